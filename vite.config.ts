@@ -1,0 +1,5 @@
+import { defineConfig } from 'vitest/config';
+
+export default defineConfig({
+  test: { include: ['{web,core-as,demo}/**/*.test.ts'] },
+});
