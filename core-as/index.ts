@@ -1,0 +1,274 @@
+// The core's exports, named for who may call them:
+//   any…     any thread
+//   owner…   the worker that runs the group, or serves the call
+//   worker…  any worker, about itself
+//   page…    thread 0
+// An `…Open…` export that returns an address leaves the guard held (see guard.ts) while JavaScript
+// fills the block, until the export named in its comment.
+
+import { allocate, usedBytes } from './allocator';
+import { total } from './counters';
+import { resolve, resolvedGeneration, retire } from './directory';
+import { keyBytes, schedulerOf } from './entry';
+import { condemn, enter, leave } from './guard';
+import {
+  CALL,
+  E_LUGGAGE,
+  M_ABORTS,
+  M_FLAGS,
+  M_ID,
+  M_METHOD,
+  M_NEXT,
+  MAILBOX_FULL,
+  REFUSAL_BYTES,
+  SHARED,
+  T_PROCESSOR,
+} from './layout';
+import { cancel, defer, nudge, peekFresh, peekWaiting, send, start } from './mailbox';
+import { createMessage, freeMessage } from './message';
+import { alert, deactivateProcessor, hasWork, park, searchAgain, unpark } from './parking';
+import { leastLoaded, vacate } from './placement';
+import { endThread, evacuate, recover } from './recovery';
+import { capacity, get, locate, processorAt, read, self, set, threadOf, write } from './region';
+import { createNotice, deliver, dropReply, giveReply, nextReply, removeStarted, roomForReply } from './replies';
+import { handOver, release, schedule, takeGroup } from './run-queue';
+import { isFree, refuse, takeShared, withdrawRefusal } from './shared-queue';
+
+export {
+  condemn as pageCondemn,
+  endThread as pageEndThread,
+  evacuate as pageEvacuate,
+  hasWork as anyHasWork,
+  isFree as pageIsFree,
+  processorAt as anyProcessorAt,
+  recover as pageRecover,
+  searchAgain as workerSearchAgain,
+  threadOf as anyThreadOf,
+  total as pageTotal,
+  usedBytes as pageUsedBytes,
+};
+
+function holdIf(block: i32): i32 {
+  if (block === 0) leave();
+  return block;
+}
+
+function leaveWith(answer: i32): i32 {
+  leave();
+  return answer;
+}
+
+/** Comes first. Returns how many threads, and processors, the region has room for. */
+export function anyAttach(bytes: i32, workerId: i32): i32 {
+  locate(bytes, workerId);
+  return capacity;
+}
+
+/** A block that is never freed, or 0. */
+export function anyReserve(bytes: i32): i32 {
+  enter();
+  return leaveWith(allocate(bytes, false));
+}
+
+/** Until `anyResolve`. */
+export function anyOpenKey(length: i32, trait: i32): i32 {
+  enter();
+  return holdIf(allocate(keyBytes(length) + (trait === SHARED ? REFUSAL_BYTES : 0), false));
+}
+
+export function anyResolve(type: i32, key: i32, length: i32, trait: i32, scheduler: i32): i32 {
+  return leaveWith(resolve(type, key, length, trait, scheduler));
+}
+
+export function anyResolvedGeneration(): i32 {
+  return resolvedGeneration;
+}
+
+/** Until `anySend`, `anyAbort`, `anyDiscard` or `ownerHandOver`. */
+export function anyOpenMessage(id: i32, method: i32, flags: i32, length: i32, urgent: bool): i32 {
+  enter();
+  const message = createMessage(CALL, length, urgent);
+  if (message !== 0) {
+    set(message + M_ID, id);
+    store<u16>(message + M_METHOD, method);
+    store<u8>(message + M_FLAGS, flags);
+  }
+  return holdIf(message);
+}
+
+/** 0, STALE or MAILBOX_FULL. After STALE the message is still the caller's: resolve and send again. */
+export function anySend(entry: i32, generation: i32, call: i32, mostQueued: i32, entered: bool): i32 {
+  if (!entered) enter();
+  const answer = send(entry, generation, call, mostQueued);
+  if (answer === MAILBOX_FULL) freeMessage(call);
+  return leaveWith(answer);
+}
+
+export function anyDiscard(message: i32): void {
+  enter();
+  freeMessage(message);
+  leave();
+}
+
+export function anyCancel(call: i32): i32 {
+  enter();
+  return leaveWith(cancel(call));
+}
+
+/** Hangs an abort's reason on one of the caller's calls. */
+export function anyAbort(call: i32, reason: i32): void {
+  set(reason + M_NEXT, get(call + M_ABORTS));
+  write(call + M_ABORTS, reason);
+  leave();
+}
+
+export function anyNudge(entry: i32, generation: i32): void {
+  enter();
+  nudge(entry, generation);
+  leave();
+}
+
+/** Until `anyNotify`. */
+export function anyOpenNotice(to: i32, kind: i32, id: i32, flags: i32, length: i32): i32 {
+  enter();
+  const notice = createNotice(to, kind, id, length);
+  if (notice !== 0) store<u8>(notice + M_FLAGS, flags);
+  return holdIf(notice);
+}
+
+export function anyNotify(notice: i32): void {
+  deliver(notice);
+  leave();
+}
+
+export function anyPeekReply(): i32 {
+  enter();
+  return leaveWith(nextReply());
+}
+
+/** Frees the reply that was peeked, and peeks the next. */
+export function anyNextReply(): i32 {
+  enter();
+  dropReply(self);
+  return leaveWith(nextReply());
+}
+
+export function anyPark(replies: bool): bool {
+  enter();
+  return <bool>leaveWith(<i32>park(replies));
+}
+
+export function anyUnpark(): void {
+  enter();
+  unpark();
+  leave();
+}
+
+export function pageAlert(workerId: i32): void {
+  alert(threadOf(workerId));
+}
+
+export function workerTakeGroup(since: i32): i32 {
+  enter();
+  return leaveWith(takeGroup(since));
+}
+
+export function workerTakeShared(): i32 {
+  enter();
+  return leaveWith(takeShared());
+}
+
+/** For an entry whose activation is on this worker. */
+export function workerSchedule(entry: i32): void {
+  enter();
+  schedule(entry);
+  leave();
+}
+
+export function workerWithdrawRefusal(entry: i32): void {
+  enter();
+  withdrawRefusal(entry, read(self + T_PROCESSOR));
+  leave();
+}
+
+export function workerDeactivateProcessor(): void {
+  enter();
+  deactivateProcessor();
+  leave();
+}
+
+export function workerVacate(): void {
+  enter();
+  vacate();
+  leave();
+}
+
+export function workerCanHandOver(entry: i32, idleOnly: bool): bool {
+  return leastLoaded(schedulerOf(entry), true, idleOnly) !== 0;
+}
+
+export function ownerPeekFresh(entry: i32): i32 {
+  enter();
+  return leaveWith(peekFresh(entry));
+}
+
+export function ownerPeekWaiting(entry: i32): i32 {
+  enter();
+  return leaveWith(peekWaiting(entry));
+}
+
+export function ownerDefer(entry: i32, access: i32): void {
+  enter();
+  defer(entry, access);
+  leave();
+}
+
+export function ownerStart(entry: i32, call: i32): bool {
+  enter();
+  return <bool>leaveWith(<i32>start(entry, call));
+}
+
+/** Until `ownerReply`. */
+export function ownerOpenReply(call: i32, length: i32): i32 {
+  enter();
+  return holdIf(roomForReply(call, length));
+}
+
+export function ownerReply(call: i32, kind: i32, flags: i32): void {
+  removeStarted(call);
+  store<u8>(call + M_FLAGS, flags);
+  giveReply(call, kind);
+  leave();
+}
+
+export function ownerRefuse(entry: i32): void {
+  enter();
+  refuse(entry);
+  leave();
+}
+
+export function ownerRelease(entry: i32, again: bool): void {
+  enter();
+  release(entry, again);
+  leave();
+}
+
+export function ownerRetire(entry: i32): bool {
+  enter();
+  return <bool>leaveWith(<i32>retire(entry));
+}
+
+/** `luggage` is an open message, or 0 for a grain with no activation. It is freed if the group stays. */
+export function ownerHandOver(entry: i32, luggage: i32): bool {
+  if (luggage === 0) enter();
+  const moved = handOver(entry, luggage);
+  if (!moved && luggage !== 0) freeMessage(luggage);
+  return <bool>leaveWith(<i32>moved);
+}
+
+export function ownerDropLuggage(entry: i32): void {
+  enter();
+  freeMessage(get(entry + E_LUGGAGE));
+  set(entry + E_LUGGAGE, 0);
+  leave();
+}

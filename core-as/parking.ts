@@ -1,0 +1,130 @@
+// The wake-up protocol. Both halves use sequentially consistent atomics.
+//
+//   To park:  1. store PARKED in the thread's signal   2. check every queue again   3. waitAsync
+//   To wake:  1. publish the work                      2. swap PARKED for AWAKE     3. notify
+//
+// Either the parker's check sees the work, or the waker's swap sees PARKED. Only the waker that wins
+// the swap notifies, so a batch of calls pays for one wake-up.
+//
+// Rejected: a blocking wait, which would starve the worker's timers and fetches; notifying on every
+// push, which costs a system call each; and waking one worker for shared work, since a parked worker
+// may be deep in a fetch continuation.
+
+import {
+  AWAKE,
+  AWAKE_THREADS,
+  CLOSED,
+  P_ACTIVE,
+  P_HEAD,
+  P_INBOX,
+  P_SCHEDULER,
+  P_STALLED,
+  P_STANDING,
+  P_THREAD,
+  PARKED,
+  S_MUTED,
+  S_VERSION,
+  T_ATTENTION,
+  T_HEAD,
+  T_IDLE,
+  T_INBOX,
+  T_PROCESSOR,
+  T_SIGNAL,
+  THREADS,
+} from './layout';
+import { get, read, schedulerAt, self, swap, write } from './region';
+
+/** The version of the scheduler's queue in which this worker found nothing for itself. */
+let searchedVersion = 0;
+let hasSearched = false;
+
+export function searchedInVain(version: i32): void {
+  searchedVersion = version;
+  hasSearched = true;
+}
+
+export function searchAgain(): void {
+  hasSearched = false;
+}
+
+export function hasSharedWork(processor: i32): bool {
+  if (read(processor + P_STANDING) === CLOSED) return false;
+  return !hasSearched || read(schedulerAt(get(processor + P_SCHEDULER)) + S_VERSION) !== searchedVersion;
+}
+
+export function hasGroups(processor: i32): bool {
+  return (read(processor + P_HEAD) | read(processor + P_INBOX)) !== 0;
+}
+
+/** `replies` is false while the thread cannot take any: it waits for a value sent by postMessage. */
+export function hasWork(replies: bool): bool {
+  if (read(self + T_ATTENTION) !== 0) return true;
+  if (replies && (get(self + T_HEAD) | read(self + T_INBOX)) !== 0) return true;
+  const processor = read(self + T_PROCESSOR);
+  return processor !== 0 && (hasGroups(processor) || hasSharedWork(processor));
+}
+
+function markAwake(thread: i32): bool {
+  if (read(thread + T_SIGNAL) !== PARKED || !swap(thread + T_SIGNAL, PARKED, AWAKE)) return false;
+  atomic.add<i32>(AWAKE_THREADS, 1);
+  return true;
+}
+
+/** True if the caller should now wait on its signal. */
+export function park(replies: bool): bool {
+  if (swap(self + T_SIGNAL, AWAKE, PARKED)) atomic.sub<i32>(AWAKE_THREADS, 1);
+  if (!hasWork(replies)) return true;
+  markAwake(self);
+  return false;
+}
+
+/** For a thread that resumes by itself. Its wait stays pending, and serves for its next park. */
+export function unpark(): void {
+  markAwake(self);
+}
+
+export function wake(thread: i32): void {
+  if (markAwake(thread)) atomic.notify(thread + T_SIGNAL, 1);
+}
+
+/** Makes a thread look at something other than its queues. */
+export function alert(thread: i32): void {
+  write(thread + T_ATTENTION, 1);
+  wake(thread);
+}
+
+export function ringDoorbell(): void {
+  alert(THREADS);
+}
+
+/** The waker marks the processor active, so the page also watches a worker too stuck to wake. */
+export function wakeProcessor(processor: i32): void {
+  if (read(processor + P_ACTIVE) === 0) {
+    write(processor + P_ACTIVE, 1);
+    ringDoorbell();
+  }
+  const thread = read(processor + P_THREAD);
+  if (thread !== 0) wake(thread);
+}
+
+/** By its worker, after a while without work. */
+export function deactivateProcessor(): void {
+  const processor = read(self + T_PROCESSOR);
+  if (processor === 0) return;
+  write(processor + P_ACTIVE, 0);
+  if (hasGroups(processor) || hasSharedWork(processor)) write(processor + P_ACTIVE, 1);
+  else ringDoorbell();
+}
+
+/** Says that work waits which another worker could take. Once, until the page has looked. */
+export function reportBacklog(scheduler: i32): void {
+  const muted = schedulerAt(scheduler) + S_MUTED;
+  if (read(muted) === 0 && swap(muted, 0, 1)) ringDoorbell();
+}
+
+/** A processor that has no worker yet counts as idle: work is what gets it one. */
+export function isIdle(processor: i32): bool {
+  if (read(processor + P_STALLED) !== 0 || hasGroups(processor)) return false;
+  const thread = read(processor + P_THREAD);
+  return thread === 0 || read(thread + T_IDLE) !== 0;
+}
