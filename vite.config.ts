@@ -1,5 +1,97 @@
+import { existsSync } from 'node:fs';
+import { fileURLToPath } from 'node:url';
+import { normalizePath, type Plugin, type UserConfig } from 'vite';
 import { defineConfig } from 'vitest/config';
+import { grainmill } from './web/vite.js';
 
-export default defineConfig({
+const path = (file: string) => normalizePath(fileURLToPath(new URL(file, import.meta.url)));
+const entries = ['index', 'worker', 'vite'];
+
+/** Points the package's names at its sources. */
+export const sourceAliases = [
+  { find: /^grainmill$/, replacement: path('web/index.ts') },
+  { find: /^grainmill\/worker$/, replacement: path('web/worker.ts') },
+];
+
+const demo = (): UserConfig => ({
+  root: path('demo'),
+  base: './',
+  plugins: [grainmill({ serviceWorker: true })],
+  resolve: { alias: sourceAliases },
+  // The scan for dependencies stops at the name 'grainmill', and so misses these.
+  optimizeDeps: { include: ['comlink', 'idb'] },
+  build: {
+    outDir: path('build/demo'),
+    emptyOutDir: true,
+    rolldownOptions: { input: [path('demo/index.html'), ...[path('demo/bench.html')].filter(existsSync)] },
+  },
+});
+
+/** The sources read coi-serviceworker from node_modules; the package, having no dependencies, carries it. */
+const embedServiceWorker: Plugin = {
+  name: 'embed-service-worker',
+  load: (id) =>
+    id === path('web/coi-serviceworker.ts')
+      ? "export { default } from 'coi-serviceworker/coi-serviceworker.min.js?raw';"
+      : null,
+};
+
+const keepEntriesApart: Plugin = {
+  name: 'keep-entries-apart',
+  generateBundle(_options, bundle) {
+    const barred = { 'index.js': path('web/grains/'), 'worker.js': path('build/core-base64.js') };
+    for (const [entry, prefix] of Object.entries(barred)) {
+      const loaded = new Set([entry]);
+      for (const file of loaded) {
+        const chunk = bundle[file];
+        if (chunk?.type !== 'chunk') continue;
+        const stray = chunk.moduleIds.find((id) => id.startsWith(prefix));
+        if (stray) this.error(`dist/${entry} must not load ${stray}, but does through ${file}.`);
+        for (const imported of chunk.imports) loaded.add(imported);
+      }
+    }
+  },
+};
+
+const packageCode = (): UserConfig => ({
+  plugins: [embedServiceWorker, keepEntriesApart],
+  build: {
+    target: 'es2022',
+    minify: false,
+    license: { fileName: 'THIRD-PARTY-LICENSES.md' },
+    lib: { entry: entries.map((entry) => path(`web/${entry}.ts`)), formats: ['es'] },
+    rolldownOptions: { external: ['vite', /^node:/], output: { chunkFileNames: 'chunk-[hash].js' } },
+  },
+});
+
+/** Bundles tsc's declarations. Entries share a chunk, so that a `Grain` is one type in all of them. */
+const packageTypes = async (): Promise<UserConfig> => {
+  const { dts } = await import('rolldown-plugin-dts');
+  return {
+    plugins: [dts({ dtsInput: true, emitDtsOnly: true })],
+    oxc: false,
+    resolve: { alias: [{ find: /^.*\/build\/core\.js$/, replacement: path('build/core.d.ts') }] },
+    build: {
+      emptyOutDir: false,
+      minify: false,
+      lib: {
+        entry: Object.fromEntries(entries.map((entry) => [entry, path(`build/types/web/${entry}.d.ts`)])),
+        formats: ['es'],
+      },
+      rolldownOptions: { external: ['vite'], output: { chunkFileNames: 'chunk-[hash].js' } },
+    },
+  };
+};
+
+const unitTests = (): UserConfig => ({
+  resolve: { alias: sourceAliases },
   test: { include: ['{web,core-as,demo}/**/*.test.ts'] },
 });
+
+const modes: Record<string, () => UserConfig | Promise<UserConfig>> = {
+  package: packageCode,
+  types: packageTypes,
+  test: unitTests,
+};
+
+export default defineConfig(({ mode }) => (modes[mode] ?? demo)());

@@ -1,0 +1,73 @@
+import { test as base } from '@playwright/test';
+import { type Browser, Tab } from './browser.js';
+import { within } from './deadline.js';
+import type { Engine } from './engines.js';
+import { describeMissing, findBrowser } from './find-browsers.js';
+import { launchWithPlaywright } from './playwright-browser.js';
+import { isolationHeaders, type ServeOptions, type Server, serveFolder } from './server.js';
+import { launchWebKitGtk } from './webkitgtk-browser.js';
+
+export { expect } from '@playwright/test';
+export { isolationHeaders };
+
+export interface Target {
+  engine: Engine;
+  isolated: boolean;
+}
+
+interface WorkerFixtures extends Target {
+  engineBrowser: Browser;
+  /** The isolation headers in an isolated project, none in a plain one. */
+  projectHeaders: Record<string, string>;
+}
+
+interface TestFixtures {
+  tab: Tab;
+  newTab(): Promise<Tab>;
+  /** Serves a folder on loopback until the test ends. `headers` defaults to `projectHeaders`. */
+  serve(folder: string, options?: ServeOptions): Promise<string>;
+}
+
+export const test = base.extend<TestFixtures, WorkerFixtures>({
+  engine: ['chromium', { option: true, scope: 'worker' }],
+  isolated: [true, { option: true, scope: 'worker' }],
+  projectHeaders: [({ isolated }, use) => use(isolated ? isolationHeaders : {}), { scope: 'worker' }],
+
+  engineBrowser: [
+    async ({ engine, isolated }, use) => {
+      const installation = findBrowser(engine);
+      if (!installation) return base.skip(true, describeMissing(engine));
+      // WebKitGTK offers SharedArrayBuffer by this switch alone, whatever the headers say.
+      const env = { ...process.env, JSC_useSharedArrayBuffer: isolated ? '1' : undefined };
+      const browser = await (engine === 'webkit' && installation.stock
+        ? launchWebKitGtk(installation.path, env)
+        : launchWithPlaywright(engine, installation, env));
+      await use(browser);
+      await browser.close();
+    },
+    { scope: 'worker', timeout: 120_000 },
+  ],
+
+  newTab: async ({ engineBrowser }, use) => {
+    const tabs: Tab[] = [];
+    await use(async () => {
+      const tab = new Tab(await engineBrowser.newTab());
+      tabs.push(tab);
+      return tab;
+    });
+    // A stuck tab may not close. Its test has failed, and so its browser is about to be replaced.
+    await within(5_000, Promise.allSettled(tabs.map((tab) => tab.close())));
+  },
+
+  tab: async ({ newTab }, use) => use(await newTab()),
+
+  serve: async ({ projectHeaders }, use) => {
+    const servers: Server[] = [];
+    await use(async (folder, options) => {
+      const server = await serveFolder(folder, { headers: projectHeaders, ...options });
+      servers.push(server);
+      return server.url;
+    });
+    for (const server of servers) server.close();
+  },
+});

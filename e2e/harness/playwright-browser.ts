@@ -1,0 +1,47 @@
+import type { LaunchOptions } from '@playwright/test';
+import * as playwright from '@playwright/test';
+import type { Browser } from './browser.js';
+import type { Engine } from './engines.js';
+import type { Installation } from './find-browsers.js';
+
+// Besides what each needs to start, these keep the browsers off the network.
+const launchOptions: Record<Engine, LaunchOptions> = {
+  chromium: {
+    args: ['--disable-gpu', '--disable-quic', '--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1'],
+  },
+  firefox: {
+    firefoxUserPrefs: {
+      'network.dns.disabled': true,
+      'network.captive-portal-service.enabled': false,
+      'network.connectivity-service.enabled': false,
+      'dom.push.connection.enabled': false,
+    },
+  },
+  webkit: {},
+};
+
+export async function launchWithPlaywright(
+  engine: Engine,
+  { path, stock }: Installation,
+  env: NodeJS.ProcessEnv,
+): Promise<Browser> {
+  const browser = await playwright[engine].launch({
+    ...launchOptions[engine],
+    ...(stock && engine === 'firefox' && { channel: 'moz-firefox' }),
+    executablePath: path,
+    env,
+  });
+  const context = await browser.newContext({ viewport: null });
+  return {
+    async newTab() {
+      const page = await context.newPage();
+      return {
+        goto: (url) => page.goto(url),
+        reload: () => page.reload(),
+        run: (expression) => page.evaluate<string>(expression),
+        close: () => page.close(),
+      };
+    },
+    close: () => browser.close(),
+  };
+}

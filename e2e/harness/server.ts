@@ -1,0 +1,42 @@
+import { once } from 'node:events';
+import { createServer } from 'node:http';
+import type { AddressInfo } from 'node:net';
+import sirv from 'sirv';
+
+export const isolationHeaders = {
+  'Cross-Origin-Opener-Policy': 'same-origin',
+  'Cross-Origin-Embedder-Policy': 'require-corp',
+};
+
+export interface ServeOptions {
+  headers?: Record<string, string>;
+  /** The sub-path, with a slash at each end. Default '/'. */
+  base?: string;
+}
+
+export interface Server {
+  /** Ends in a slash. The port is new, and so are the origin's storage and service workers. */
+  url: string;
+  close(): void;
+}
+
+export async function serveFolder(
+  folder: string,
+  { headers = {}, base = '/' }: ServeOptions = {},
+): Promise<Server> {
+  const files = sirv(folder, { dev: true });
+  const server = createServer((request, response) => {
+    for (const [name, value] of Object.entries(headers)) response.setHeader(name, value);
+    if (request.url?.startsWith(base)) {
+      request.url = request.url.slice(base.length - 1);
+      files(request, response);
+    } else {
+      response.writeHead(404).end();
+    }
+  });
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  return {
+    url: `http://127.0.0.1:${(server.address() as AddressInfo).port}${base}`,
+    close: () => server.close().closeAllConnections(),
+  };
+}

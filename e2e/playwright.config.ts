@@ -1,0 +1,21 @@
+import { join } from 'node:path';
+import { defineConfig } from '@playwright/test';
+import { engines } from './harness/engines.js';
+import type { Target } from './harness/fixtures.js';
+import { runFolder } from './harness/run.js';
+
+export default defineConfig<object, Target>({
+  testMatch: '*.spec.ts',
+  globalSetup: './harness/find-browsers.ts',
+  outputDir: join(runFolder, 'results'),
+  // Scenarios measure time and start workers of their own: a second browser would take their cores.
+  workers: 1,
+  retries: 0,
+  timeout: 60_000,
+  forbidOnly: Boolean(process.env.CI),
+  reporter: process.env.CI ? 'dot' : 'list',
+  projects: engines.flatMap((engine) => [
+    { name: engine, use: { engine, isolated: true } },
+    { name: `${engine}-plain`, use: { engine, isolated: false } },
+  ]),
+});

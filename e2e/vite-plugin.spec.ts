@@ -1,0 +1,95 @@
+import { fileURLToPath } from 'node:url';
+import { build, createServer, type InlineConfig, preview } from 'vite';
+import { grainmill } from '../web/vite.js';
+import type { Tab } from './harness/browser.js';
+import { expect, test } from './harness/fixtures.js';
+
+const root = fileURLToPath(new URL('apps/vite-plugin', import.meta.url));
+const loopback = { host: '127.0.0.1', port: 0 };
+const isolated = { page: true, worker: true, dependency: 'function' };
+
+function configure(options?: Parameters<typeof grainmill>[0], base = '/'): InlineConfig {
+  return {
+    configFile: false,
+    root,
+    base,
+    logLevel: 'error',
+    cacheDir: test.info().outputPath('cache'),
+    plugins: [grainmill(options)],
+    server: loopback,
+    preview: loopback,
+    build: {
+      outDir: test.info().outputPath('site'),
+      rolldownOptions: { input: [`${root}/index.html`, `${root}/nested/index.html`] },
+    },
+  };
+}
+
+/** Asks again and again, since the page may reload under a question. */
+const expectReport = (tab: Tab, expected: Record<string, unknown>) =>
+  expect(async () => expect(await tab.evaluate('window.report')).toMatchObject(expected)).toPass({
+    intervals: [50],
+    timeout: 20_000,
+  });
+
+test.skip(({ isolated }) => !isolated, 'the plugin decides on isolation here');
+
+test('the dev server isolates the page and its worker, and never reloads it', async ({ tab }) => {
+  const server = await (await createServer(configure({ serviceWorker: true }))).listen();
+  try {
+    const optimizer = server.environments.client.depsOptimizer;
+    await optimizer?.scanProcessing;
+    expect({ ...optimizer?.metadata.discovered, ...optimizer?.metadata.optimized }).toHaveProperty('idb');
+
+    await tab.goto(String(server.resolvedUrls?.local[0]));
+    await expectReport(tab, { ...isolated, loads: 1 });
+    await tab.reload();
+    await expectReport(tab, { ...isolated, loads: 2 });
+  } finally {
+    await server.close();
+  }
+});
+
+test('the preview server isolates the page and its worker', async ({ tab }) => {
+  await build(configure());
+  const server = await preview(configure());
+  try {
+    await tab.goto(String(server.resolvedUrls?.local[0]));
+    await expectReport(tab, { ...isolated, loads: 1 });
+    await tab.reload();
+    await expectReport(tab, { ...isolated, loads: 2 });
+  } finally {
+    await server.close();
+  }
+});
+
+test('a build has no service worker unless asked', async ({ tab, serve }) => {
+  await build(configure());
+  await tab.goto(await serve(test.info().outputPath('site'), { headers: {} }));
+  await expectReport(tab, { page: false, dependency: 'function', loads: 1 });
+  expect(await tab.evaluate(async () => (await fetch('coi-serviceworker.js')).status)).toBe(404);
+});
+
+for (const { base, servedAt, page } of [
+  { base: '/', servedAt: '/', page: '' },
+  { base: '/app/', servedAt: '/app/', page: 'nested/' },
+  { base: './', servedAt: '/some/where/', page: 'nested/' },
+]) {
+  test(`the service worker isolates ${servedAt}${page}, built with base ${base}`, async ({
+    newTab,
+    serve,
+  }) => {
+    await build(configure({ serviceWorker: true }, base));
+    const headers = { 'Content-Security-Policy': "script-src 'self'" };
+    const url = await serve(test.info().outputPath('site'), { base: servedAt, headers });
+
+    const firstVisit = await newTab();
+    await firstVisit.goto(url + page);
+    await expectReport(firstVisit, isolated);
+    await firstVisit.close();
+
+    const laterVisit = await newTab();
+    await laterVisit.goto(url);
+    await expectReport(laterVisit, { ...isolated, loads: 1 });
+  });
+}
