@@ -1,0 +1,268 @@
+import { classOf, DOM_EXCEPTION, holdingOf, peek, propertiesOf } from './errors.js';
+import { Foreign, isCloneable, takeMark } from './foreign.js';
+import * as F from './format.js';
+import { builtInOf, contentsOf, isDetached, isNative, isResizable, viewName } from './kinds.js';
+import { Numbering } from './numbering.js';
+import { nameOf, notCopyable, problemWith, type Step } from './refusal.js';
+import type { Encoded, ErrorClasses, Exporter } from './types.js';
+import { Writer } from './writer.js';
+
+const NO_ERRORS: ErrorClasses = {};
+const hasOwn = Object.prototype.hasOwnProperty;
+
+// Containers write a part with `#primitive(part) || #object(part)` rather than through one method that
+// does both: that would be one more stack frame for each level of nesting.
+class Encoder {
+  readonly #out = new Writer();
+  readonly #objects = new Numbering<unknown>();
+  /** The steps to the object being written, valid below `#depth`. */
+  readonly #path: Step[] = [];
+  #depth = 0;
+  /** Inside an error, what cannot be copied becomes text: failing would hide the error. */
+  #inError = false;
+  #foreign: Foreign | undefined;
+  #errors = NO_ERRORS;
+  #exporter: Exporter | undefined;
+
+  encode(value: unknown, root: string, errors: ErrorClasses, exporter: Exporter | undefined): Encoded {
+    const out = this.#out;
+    if (!this.#primitive(value)) {
+      this.#errors = errors;
+      this.#exporter = exporter;
+      this.#object(value, root);
+    }
+    const encoded: Encoded = { bytes: out.bytes, length: out.at, foreign: undefined, transfers: undefined };
+    this.#foreign?.cloneInto(encoded);
+    return encoded;
+  }
+
+  reset(): void {
+    this.#out.reset();
+    this.#objects.clear();
+    this.#depth = 0;
+    this.#inError = false;
+    this.#foreign = this.#exporter = undefined;
+  }
+
+  /** False, having written nothing, if this is one for `#object`. */
+  #primitive(value: unknown): boolean {
+    const out = this.#out;
+    if (typeof value === 'number') out.number(value);
+    else if (typeof value === 'string') {
+      if (value.length > F.MAX_INLINE) this.#leaf(F.FOREIGN_STRING, value);
+      else out.string(value);
+    } else if (typeof value === 'boolean') out.byte(value ? F.TRUE : F.FALSE);
+    else if (value === undefined) out.byte(F.UNDEFINED);
+    else if (value === null) out.byte(F.NULL);
+    else if (typeof value === 'bigint') {
+      out.byte(F.BIGINT);
+      out.string(`${value}`);
+    } else return false;
+    return true;
+  }
+
+  /** Takes functions and symbols too. */
+  #object(part: unknown, step: Step): void {
+    const value = part as object;
+    const number = this.#objects.meet(value);
+    if (number >= 0) {
+      this.#out.byte(F.SEEN);
+      this.#out.count(number);
+      return;
+    }
+    this.#path[this.#depth++] = step;
+    const mark = takeMark(value);
+    if (mark) this.#foreignParts().move(mark, this.#here());
+
+    if (this.#depth > F.MAX_DEPTH) {
+      this.#refuse(value, `is nested more than ${F.MAX_DEPTH} deep. Flatten it, or send a list.`);
+    } else if (typeof value !== 'object') {
+      if (typeof value !== 'function' || !this.#exported(value)) this.#refuse(value, problemWith(value));
+    } else if (Array.isArray(value)) {
+      this.#array(value);
+    } else {
+      const prototype = Object.getPrototypeOf(value);
+      if (prototype === Object.prototype || prototype === null || !this.#special(value)) {
+        this.#out.byte(F.OBJECT);
+        this.#fields(value);
+      }
+    }
+    // A step may hold a Map's key, which must not be kept alive.
+    this.#path[--this.#depth] = null;
+  }
+
+  #fields(object: object): void {
+    // V8 compiles for-in with this very check, and the read, down to a walk over the object's slots.
+    for (const key in object) {
+      if (!hasOwn.call(object, key)) continue;
+      const part = this.#inError ? peek(object, key) : (object as Record<string, unknown>)[key];
+      this.#out.key(key);
+      this.#primitive(part) || this.#object(part, key);
+    }
+    this.#out.byte(F.END_OF_FIELDS);
+  }
+
+  #array(array: unknown[]): void {
+    const length = array.length;
+    // Listing its keys would cost more than all the rest of a typical call.
+    const isArgumentList = this.#depth === 1 && length < 16 && this.#path[0] === 'arguments';
+    const dense = isArgumentList || isDense(array, length);
+    this.#out.byte(dense ? F.ARRAY : F.KEYED_ARRAY);
+    this.#out.count(length);
+    if (!dense) {
+      this.#fields(array);
+      return;
+    }
+    for (let i = 0; i < length; i++) {
+      const part = this.#inError ? peek(array, i) : array[i];
+      if (part === undefined && !(i in array)) this.#out.byte(F.HOLE);
+      else this.#primitive(part) || this.#object(part, i);
+    }
+  }
+
+  /** False, having written nothing, for an instance of a user's class. */
+  #special(value: object): boolean {
+    if (ArrayBuffer.isView(value)) {
+      this.#view(value);
+      return true;
+    }
+    const type = builtInOf(value);
+    if (type === Error) {
+      this.#error(value as Error);
+      return true;
+    }
+    const moved = this.#foreign?.moved.has(value);
+    const contents = type && !moved && contentsOf(value, type);
+    if (contents) this.#builtIn(contents[0], contents[1]);
+    else if (type || moved) this.#foreignObject(value);
+    else if (!this.#exported(value)) {
+      if (!isNative(value)) return false;
+      this.#foreignObject(value);
+    }
+    return true;
+  }
+
+  #builtIn(tag: number, parts: unknown[]): void {
+    const out = this.#out;
+    out.byte(tag);
+    if (tag === F.BUFFER) {
+      out.buffer(parts[0] as Uint8Array);
+      return;
+    }
+    if (tag === F.MAP || tag === F.SET) out.count(parts.length);
+    for (let i = 0; i < parts.length; i++) {
+      if (this.#primitive(parts[i])) continue;
+      if (tag === F.SET) this.#object(parts[i], i);
+      else this.#object(parts[i], i % 2 ? [parts[i - 1]] : null);
+    }
+  }
+
+  #view(view: ArrayBufferView): void {
+    const { buffer } = view;
+    if (isResizable(buffer) || isDetached(buffer)) {
+      this.#foreignObject(view);
+      return;
+    }
+    const out = this.#out;
+    const name = viewName(view);
+    out.byte(F.VIEW);
+    out.key(name);
+    // The buffer is no level of its own: a view must never be left with text in its place.
+    const step = this.#path[--this.#depth] as Step;
+    this.#object(buffer, step);
+    this.#depth++;
+    out.number(view.byteOffset);
+    out.number(name === 'DataView' ? view.byteLength : (view as Uint8Array).length);
+  }
+
+  #error(error: Error): void {
+    const out = this.#out;
+    const wasInError = this.#inError;
+    const [classKey, base] = classOf(error, this.#errors);
+    out.byte(F.ERROR);
+    out.byte(base);
+    this.#primitive(classKey);
+    if (base === DOM_EXCEPTION) {
+      out.string(`${peek(error, 'message')}`);
+      out.string(`${peek(error, 'name')}`);
+    }
+    this.#inError = true;
+    for (const key of propertiesOf(error)) {
+      const part = peek(error, key);
+      out.key(key);
+      out.byte(holdingOf(error, key));
+      this.#primitive(part) || this.#object(part, key);
+    }
+    out.byte(F.END_OF_FIELDS);
+    this.#inError = wasInError;
+  }
+
+  #exported(value: object): boolean {
+    let token: unknown;
+    try {
+      token = this.#exporter?.exportValue(value);
+    } catch (error) {
+      if (!this.#inError) throw error;
+      this.#describe(value);
+      return true;
+    }
+    if (token === undefined) return false;
+    this.#out.byte(F.EXPORTED);
+    this.#primitive(token) || this.#object(token, 'token');
+    return true;
+  }
+
+  #foreignObject(value: object): void {
+    if (isDetached(ArrayBuffer.isView(value) ? value.buffer : value)) this.#refuse(value, problemWith(value));
+    else if (this.#inError && !this.#foreign?.moved.has(value) && !isCloneable(value)) this.#describe(value);
+    else this.#leaf(F.FOREIGN, value);
+  }
+
+  #leaf(tag: number, value: unknown): void {
+    this.#out.byte(tag);
+    this.#out.count(this.#foreignParts().add(value, this.#here()));
+  }
+
+  #refuse(value: unknown, problem: string): void {
+    if (!this.#inError) throw notCopyable(this.#here(), problem);
+    this.#describe(value);
+  }
+
+  #describe(value: unknown): void {
+    this.#out.byte(F.DESCRIBED);
+    this.#out.string(`[${nameOf(value)}]`);
+  }
+
+  #foreignParts(): Foreign {
+    this.#foreign ??= new Foreign();
+    return this.#foreign;
+  }
+
+  #here(): Step[] {
+    return this.#path.slice(0, this.#depth);
+  }
+}
+
+/** Indices are listed first, so this rules out both holes and named properties. */
+function isDense(array: unknown[], length: number): boolean {
+  const keys = Object.keys(array);
+  return keys.length === length && (length === 0 || keys[length - 1] === `${length - 1}`);
+}
+
+/** Absent while in use: a getter or the exporter may call `encode` again. */
+let spare: Encoder | undefined;
+
+/**
+ * `root` names the value in error messages. A root named 'arguments' is taken to be a list of arguments,
+ * which has no named properties. Buffers decode fastest if the bytes are put at a multiple of 8.
+ */
+export function encode(value: unknown, root: string, errors: ErrorClasses, exporter?: Exporter): Encoded {
+  const encoder = spare ?? new Encoder();
+  spare = undefined;
+  try {
+    return encoder.encode(value, root, errors, exporter);
+  } finally {
+    encoder.reset();
+    spare = encoder;
+  }
+}

@@ -1,0 +1,67 @@
+import { GrainmillError } from '../error.js';
+import * as F from './format.js';
+import { tagOf } from './kinds.js';
+import type { ErrorClasses } from './types.js';
+
+const BASES = [
+  Error,
+  DOMException,
+  GrainmillError,
+  AggregateError,
+  EvalError,
+  RangeError,
+  ReferenceError,
+  SyntaxError,
+  TypeError,
+  URIError,
+];
+export const DOM_EXCEPTION = BASES.indexOf(DOMException);
+
+/** The key of the nearest registered class, if any, and the index of the nearest one known everywhere. */
+export function classOf(error: Error, errors: ErrorClasses): [key: string | undefined, base: number] {
+  let key: string | undefined;
+  for (let link = Object.getPrototypeOf(error); link; link = Object.getPrototypeOf(link)) {
+    key ??= Object.keys(errors).find((each) => errors[each]?.prototype === link);
+    const base = BASES.findIndex((type) => type.prototype === link);
+    if (base >= 0) return [key, base];
+  }
+  // From another realm, where only the name tells.
+  const name = tagOf(error) === 'DOMException' ? 'DOMException' : peek(error, 'name');
+  const base = BASES.findIndex((type) => type.name === name);
+  return [key, Math.max(base, 0)];
+}
+
+/** Strips a new `error` of its own properties and gives it a class, without running that constructor. */
+export function recast(error: Error, type: ErrorClasses[string] | undefined, base: number): Error {
+  for (const key of Object.getOwnPropertyNames(error)) Reflect.deleteProperty(error, key);
+  return Object.setPrototypeOf(error, (type ?? BASES[base] ?? Error).prototype);
+}
+
+/** Own properties come first: an inherited getter may depend on them. */
+export function propertiesOf(error: Error): string[] {
+  return [...new Set([...Object.getOwnPropertyNames(error), 'name', 'message', 'stack'])];
+}
+
+export function holdingOf(error: Error, key: string): number {
+  const own = Object.getOwnPropertyDescriptor(error, key);
+  if (!own) return F.INHERITED;
+  return own.enumerable ? F.ENUMERABLE : F.HIDDEN;
+}
+
+export function restore(error: Error, key: string, holding: number, value: unknown): void {
+  if (holding !== F.INHERITED || peek(error, key) !== value)
+    define(error, key, value, holding === F.ENUMERABLE);
+}
+
+export function define(target: object, key: string, value: unknown, enumerable: boolean): void {
+  Object.defineProperty(target, key, { value, enumerable, writable: true, configurable: true });
+}
+
+/** Reads a part of an error, which a getter that throws must not hide. */
+export function peek(target: object, key: string | number): unknown {
+  try {
+    return Reflect.get(target, key);
+  } catch {
+    return '[unreadable]';
+  }
+}

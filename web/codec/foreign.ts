@@ -1,0 +1,93 @@
+import { GrainmillError } from '../error.js';
+import { isDetached } from './kinds.js';
+import { notCopyable, problemWith, type Step } from './refusal.js';
+import type { Encoded } from './types.js';
+
+const marks = new WeakMap<object, Transferable[]>();
+/** Spares a lookup for every object while nothing is marked. Too high if a marked value is never sent. */
+let markCount = 0;
+
+/** Marks an argument or result, or any part of one: the listed objects move instead of being copied. */
+export function transfer<T extends object>(value: T, transferables: Transferable[]): T {
+  if (Object(value) !== value || !Array.isArray(transferables)) {
+    throw new GrainmillError('INVALID_OPTION', 'transfer takes an object and an array of what to move.');
+  }
+  if (!marks.has(value)) markCount++;
+  marks.set(value, [...transferables]);
+  return value;
+}
+
+export function takeMark(value: object): Transferable[] | undefined {
+  const mark = markCount ? marks.get(value) : undefined;
+  if (mark) {
+    marks.delete(value);
+    markCount--;
+  }
+  return mark;
+}
+
+export function isCloneable(value: unknown): boolean {
+  try {
+    structuredClone(value);
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+/**
+ * The parts of one value that cannot be bytes. They are cloned together once the rest is written, so that
+ * a failure detaches nothing and a mark may come after the object that it moves.
+ */
+export class Foreign {
+  readonly moved = new Set<unknown>();
+  readonly #leaves: unknown[] = [];
+  readonly #paths: Step[][] = [];
+  #markPath: Step[] = [];
+
+  /** Returns the leaf's index. */
+  add(leaf: unknown, path: Step[]): number {
+    this.#paths.push(path);
+    return this.#leaves.push(leaf) - 1;
+  }
+
+  move(transferables: Transferable[], path: Step[]): void {
+    this.#markPath = path;
+    for (const each of transferables) {
+      // Engines notice these only after detaching what was listed before them.
+      if (isDetached(each) || (each as ReadableStream | undefined)?.locked) throw this.#badMark();
+      this.moved.add(each);
+    }
+  }
+
+  cloneInto(encoded: Encoded): void {
+    const leaves = this.#leaves;
+    const movable = new Set(this.moved);
+    for (const leaf of leaves) {
+      const buffer = ArrayBuffer.isView(leaf) ? leaf.buffer : leaf;
+      if (buffer instanceof ArrayBuffer) movable.add(buffer);
+    }
+    // Strings cannot change, so they need no copy yet.
+    const objects = leaves.map((leaf) => (typeof leaf === 'string' ? undefined : leaf));
+    let clones: [unknown[], unknown[]];
+    try {
+      clones = structuredClone([objects, [...movable]], { transfer: [...this.moved] as Transferable[] });
+    } catch (cause) {
+      const index = objects.findIndex((leaf) => !this.moved.has(leaf) && !isCloneable(leaf));
+      const path = this.#paths[index];
+      throw path ? notCopyable(path, problemWith(leaves[index]), { cause }) : this.#badMark({ cause });
+    }
+    if (leaves.length === 0) return;
+    encoded.foreign = clones[0].map((clone, i) => clone ?? leaves[i]);
+    if (movable.size > 0) encoded.transfers = clones[1] as Transferable[];
+  }
+
+  #badMark(options?: ErrorOptions): GrainmillError {
+    return notCopyable(
+      this.#markPath,
+      'is marked to transfer something that is detached, in use or not transferable. ' +
+        'For a typed array, list its buffer.',
+      options,
+    );
+  }
+}

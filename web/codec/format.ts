@@ -1,0 +1,77 @@
+// A value is a tag byte and what the tag's comment lists. Counts are unsigned LEB128. The bytes are
+// never stored and both ends run the same build, so the format may change freely.
+//
+// Objects are numbered in the order they begin, and property keys in the order they first appear.
+// "Fields" are key and value pairs up to END_OF_FIELDS. A key is NEW_KEY and a string, or FIRST_KEY plus
+// its number.
+
+/** How many objects may lie one inside another. Both directions recurse, and workers have small stacks. */
+export const MAX_DEPTH = 1000;
+
+/** Longer strings and buffers are foreign leaves. */
+export const MAX_INLINE = 1 << 20;
+
+/** A tag below this is a string of that many UTF-16 code units, each written as a count. */
+export const SHORT_STRING = 64;
+/** The length in bytes as a uint32, and the bytes. */
+export const UTF8 = 64;
+/** A count of short strings, and the strings. UTF-8 cannot carry lone surrogates. */
+export const CHUNKED_STRING = 65;
+export const UNDEFINED = 66;
+export const NULL = 67;
+export const FALSE = 68;
+export const TRUE = 69;
+export const INT32 = 70;
+export const FLOAT64 = 71;
+/** A decimal string. */
+export const BIGINT = 72;
+/** Stands for a missing element of an ARRAY. */
+export const HOLE = 73;
+/** The number of an object that began earlier. */
+export const SEEN = 74;
+/** An index into the foreign leaves. It takes no object number, unlike FOREIGN. */
+export const FOREIGN_STRING = 75;
+
+/** Fields. */
+export const OBJECT = 76;
+/** A length, and the elements. */
+export const ARRAY = 77;
+/** A length, and fields: an array with holes or named properties. */
+export const KEYED_ARRAY = 78;
+/** A count, and that many values: keys alternate with what they map to. */
+export const MAP = 79;
+/** A count, and that many values. */
+export const SET = 80;
+/**
+ * The base class as a byte, the registered class's key or undefined, message and name if the base is
+ * DOMException, and fields that have a byte between key and value: HIDDEN, ENUMERABLE or INHERITED.
+ */
+export const ERROR = 81;
+/** A number. */
+export const DATE = 82;
+/** Source and flags. */
+export const REGEXP = 83;
+/** A primitive. */
+export const BOXED = 84;
+/** A count of bytes, a count of padding, the padding, and the bytes. */
+export const BUFFER = 85;
+/** The constructor's name as a key, the buffer, the offset and the length. */
+export const VIEW = 86;
+/** An index into the foreign leaves. */
+export const FOREIGN = 87;
+/** The exporter's token. */
+export const EXPORTED = 88;
+/** Text in place of an uncopyable part of an error. */
+export const DESCRIBED = 89;
+
+/** A tag from this one up is the integer `tag - SMALL_INT`. */
+export const SMALL_INT = 128;
+
+export const END_OF_FIELDS = 0;
+export const NEW_KEY = 1;
+export const FIRST_KEY = 2;
+
+/** How an error holds a property. */
+export const HIDDEN = 0;
+export const ENUMERABLE = 1;
+export const INHERITED = 2;

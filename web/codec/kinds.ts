@@ -1,0 +1,82 @@
+import * as F from './format.js';
+
+const TypedArray: new () => object = Object.getPrototypeOf(Uint8Array);
+const BUILT_INS = [Date, Map, Set, ArrayBuffer, RegExp, Error, Boolean, Number, String, BigInt];
+
+export function tagOf(value: unknown): string {
+  return Object.prototype.toString.call(value).slice(8, -1);
+}
+
+/** The built-in class that `value` claims to be, in this realm or another. */
+export function builtInOf(value: object): (typeof BUILT_INS)[number] | undefined {
+  for (const type of BUILT_INS) if (value instanceof type) return type;
+  if (value instanceof Object) return undefined;
+  const tag = tagOf(value);
+  return tag === 'DOMException' ? Error : BUILT_INS.find((type) => type.name === tag);
+}
+
+/**
+ * The tag of a built-in other than an error, and the values to write after it, taken from its internal
+ * slots since a subclass may override anything. Undefined if it only looks like one.
+ */
+export function contentsOf(value: object, type: (typeof BUILT_INS)[number]): [number, unknown[]] | undefined {
+  try {
+    if (type === Map || type === Set) return [type === Map ? F.MAP : F.SET, itemsOf(value, type === Map)];
+    if (type === RegExp) {
+      Reflect.get(RegExp.prototype, 'source', value);
+      const { source, flags } = new RegExp(value as RegExp);
+      return [F.REGEXP, [source, flags]];
+    }
+    if (type === ArrayBuffer) {
+      const length = Reflect.get(ArrayBuffer.prototype, 'byteLength', value);
+      if (length > F.MAX_INLINE || isResizable(value as ArrayBuffer)) return undefined;
+      return [F.BUFFER, [new Uint8Array(value as ArrayBuffer)]];
+    }
+    return [type === Date ? F.DATE : F.BOXED, [(type.prototype as object).valueOf.call(value)]];
+  } catch {
+    return undefined;
+  }
+}
+
+function itemsOf(collection: object, isMap: boolean): unknown[] {
+  const items: unknown[] = [];
+  const add = (item: unknown, key: unknown) => (isMap ? items.push(key, item) : items.push(item));
+  try {
+    ((isMap ? Map : Set).prototype as Set<unknown>).forEach.call(collection, add);
+  } catch {
+    // A reactive proxy has no internal slots, but brings its own methods.
+    (collection as Set<unknown>).forEach(add);
+  }
+  return items;
+}
+
+/** Script cannot tell whether a view over such a buffer tracks its length. */
+export function isResizable(buffer: ArrayBufferLike): boolean {
+  return (buffer as ArrayBuffer).resizable || (buffer as SharedArrayBuffer).growable;
+}
+
+export function isDetached(value: unknown): boolean {
+  if (!(value instanceof ArrayBuffer)) return false;
+  try {
+    new Uint8Array(value, 0, 0);
+    return false;
+  } catch {
+    return true;
+  }
+}
+
+export function viewName(view: ArrayBufferView): string {
+  return Reflect.get(TypedArray.prototype, Symbol.toStringTag, view) ?? 'DataView';
+}
+
+/**
+ * Whether the engine or the platform made this object's class. Their `Symbol.toStringTag` is read-only
+ * and configurable; a user's class has a getter or a field, if anything.
+ */
+export function isNative(value: object): boolean {
+  for (let link: object | null = value; link; link = Object.getPrototypeOf(link)) {
+    const tag = Object.getOwnPropertyDescriptor(link, Symbol.toStringTag);
+    if (tag?.configurable && tag.writable === false) return true;
+  }
+  return value instanceof TypedArray;
+}

@@ -1,0 +1,99 @@
+import * as F from './format.js';
+import type { Source } from './types.js';
+
+const utf8 = new TextDecoder('utf-8', { ignoreBOM: true });
+
+/** One array for each length, so that a short string is one call and no garbage. */
+const unitsByLength = Array.from({ length: F.SHORT_STRING }, (_, length) =>
+  new Array<number>(length).fill(0),
+);
+
+/** Short keys by hash. A string made afresh must be interned before each use as a property name. */
+const knownKeys = new Array<string>(1024).fill('');
+
+/** Reads what `Writer` wrote. */
+export class Reader {
+  readonly bytes: Uint8Array;
+  readonly view: DataView;
+  at: number;
+  #keys: string[] | undefined;
+
+  constructor(source: Source, offset: number) {
+    this.bytes = source.bytes;
+    this.view = source.view;
+    this.at = offset;
+  }
+
+  byte(): number {
+    return this.bytes[this.at++] as number;
+  }
+
+  count(): number {
+    let byte = this.byte();
+    if (byte < 128) return byte;
+    let value = byte & 127;
+    for (let shift = 7; byte > 127; shift += 7) {
+      byte = this.byte();
+      value |= (byte & 127) << shift;
+    }
+    return value >>> 0;
+  }
+
+  string(tag = this.byte()): string {
+    if (tag < F.SHORT_STRING) {
+      const units = unitsByLength[tag] as number[];
+      for (let i = 0; i < tag; i++) units[i] = this.count();
+      return String.fromCharCode(...units);
+    }
+    if (tag === F.UTF8) {
+      this.at += 4;
+      // TextDecoder refuses shared memory.
+      return utf8.decode(this.#copy(this.view.getUint32(this.at - 4, true)));
+    }
+    let text = '';
+    for (let left = this.count(); left > 0; left--) text += this.string();
+    return text;
+  }
+
+  /** Undefined at the end of the fields. */
+  key(): string | undefined {
+    const code = this.count();
+    if (code === F.END_OF_FIELDS) return undefined;
+    this.#keys ??= [];
+    if (code !== F.NEW_KEY) return this.#keys[code - F.FIRST_KEY];
+    const key = this.#newKey();
+    this.#keys.push(key);
+    return key;
+  }
+
+  #newKey(): string {
+    const length = this.byte();
+    if (length >= F.SHORT_STRING) return this.string(length);
+    const start = this.at;
+    let hash = length;
+    for (let i = 0; i < length; i++) hash = (hash * 31 + this.count()) & 1023;
+    this.at = start;
+    const known = knownKeys[hash] as string;
+    if (known.length === length) {
+      let i = 0;
+      while (i < length && known.charCodeAt(i) === this.count()) i++;
+      if (i === length) return known;
+      this.at = start;
+    }
+    const key = this.string(length);
+    knownKeys[hash] = key;
+    return key;
+  }
+
+  buffer(): ArrayBuffer {
+    const length = this.count();
+    const padding = this.byte();
+    this.at += padding;
+    return this.#copy(length).buffer;
+  }
+
+  #copy(length: number): Uint8Array<ArrayBuffer> {
+    this.at += length;
+    return new Uint8Array(this.bytes.subarray(this.at - length, this.at));
+  }
+}

@@ -1,0 +1,30 @@
+export interface Encoded {
+  /** Private scratch, reused: valid only until the next `encode`. May be longer than `length`. */
+  bytes: Uint8Array;
+  length: number;
+  /** Leaves that cannot be bytes, already cloned. Post them with `postMessage(foreign, transfers)`. */
+  foreign: unknown[] | undefined;
+  /** The clones that can be moved again. */
+  transfers: Transferable[] | undefined;
+}
+
+export interface Exporter {
+  /**
+   * Asked about every function, and every object but arrays, plain objects (null prototypes too) and the
+   * built-ins that the codec writes itself. Returns a token, which is any encodable value, or undefined
+   * for "not mine". Asked once per object per `encode`.
+   */
+  exportValue(value: object): unknown;
+}
+
+export interface Importer {
+  importValue(token: unknown): unknown;
+}
+
+export type ErrorClasses = Record<string, new (...args: never[]) => Error>;
+
+/** Two views over one whole buffer, from offset 0. It may be shared. */
+export interface Source {
+  bytes: Uint8Array;
+  view: DataView;
+}
