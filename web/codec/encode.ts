@@ -1,7 +1,16 @@
 import { classOf, DOM_EXCEPTION, holdingOf, peek, propertiesOf } from './errors.js';
 import { Foreign, isCloneable, takeMark } from './foreign.js';
 import * as F from './format.js';
-import { builtInOf, contentsOf, isDetached, isNative, isResizable, viewName } from './kinds.js';
+import {
+  bufferOf,
+  builtInOf,
+  contentsOf,
+  isDetached,
+  isFixed,
+  isNative,
+  layoutOf,
+  viewName,
+} from './kinds.js';
 import { Numbering } from './numbering.js';
 import { nameOf, notCopyable, problemWith, type Step } from './refusal.js';
 import type { Encoded, ErrorClasses, Exporter } from './types.js';
@@ -74,18 +83,19 @@ class Encoder {
     const mark = takeMark(value);
     if (mark) this.#foreignParts().move(mark, this.#here());
 
+    const layout = typeof value === 'object' && layoutOf(value);
     if (this.#depth > F.MAX_DEPTH) {
-      this.#refuse(value, `is nested more than ${F.MAX_DEPTH} deep. Flatten it, or send a list.`);
-    } else if (typeof value !== 'object') {
-      if (typeof value !== 'function' || !this.#exported(value)) this.#refuse(value, problemWith(value));
-    } else if (Array.isArray(value)) {
-      this.#array(value);
-    } else {
-      const prototype = Object.getPrototypeOf(value);
-      if (prototype === Object.prototype || prototype === null || !this.#special(value)) {
-        this.#out.byte(F.OBJECT);
-        this.#fields(value);
-      }
+      this.#refuse('nested too deep', `is nested more than ${F.MAX_DEPTH} deep. Flatten it, or send a list.`);
+    } else if (layout === F.ARRAY) {
+      this.#array(value as unknown[]);
+    } else if (layout === F.DESCRIBED) {
+      this.#refuse('revoked proxy', 'is a revoked proxy. Send the data that it stood for.');
+    } else if (layout === false) {
+      if (typeof value !== 'function' || !this.#exported(value))
+        this.#refuse(typeof value, problemWith(value));
+    } else if (layout === F.OBJECT || !this.#special(value)) {
+      this.#out.byte(F.OBJECT);
+      this.#fields(value);
     }
     // A step may hold a Map's key, which must not be kept alive.
     this.#path[--this.#depth] = null;
@@ -159,7 +169,7 @@ class Encoder {
 
   #view(view: ArrayBufferView): void {
     const { buffer } = view;
-    if (isResizable(buffer) || isDetached(buffer)) {
+    if (!isFixed(buffer)) {
       this.#foreignObject(view);
       return;
     }
@@ -203,7 +213,7 @@ class Encoder {
       token = this.#exporter?.exportValue(value);
     } catch (error) {
       if (!this.#inError) throw error;
-      this.#describe(value);
+      this.#describe(nameOf(value));
       return true;
     }
     if (token === undefined) return false;
@@ -213,8 +223,9 @@ class Encoder {
   }
 
   #foreignObject(value: object): void {
-    if (isDetached(ArrayBuffer.isView(value) ? value.buffer : value)) this.#refuse(value, problemWith(value));
-    else if (this.#inError && !this.#foreign?.moved.has(value) && !isCloneable(value)) this.#describe(value);
+    if (isDetached(bufferOf(value))) this.#refuse('detached', problemWith(value));
+    else if (this.#inError && !this.#foreign?.moved.has(value) && !isCloneable(value))
+      this.#describe(nameOf(value));
     else this.#leaf(F.FOREIGN, value);
   }
 
@@ -223,14 +234,14 @@ class Encoder {
     this.#out.count(this.#foreignParts().add(value, this.#here()));
   }
 
-  #refuse(value: unknown, problem: string): void {
+  #refuse(name: string, problem: string): void {
     if (!this.#inError) throw notCopyable(this.#here(), problem);
-    this.#describe(value);
+    this.#describe(name);
   }
 
-  #describe(value: unknown): void {
+  #describe(name: string): void {
     this.#out.byte(F.DESCRIBED);
-    this.#out.string(`[${nameOf(value)}]`);
+    this.#out.string(`[${name}]`);
   }
 
   #foreignParts(): Foreign {

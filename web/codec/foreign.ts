@@ -1,5 +1,5 @@
 import { GrainmillError } from '../error.js';
-import { isDetached } from './kinds.js';
+import { bufferOf, isDetached } from './kinds.js';
 import { notCopyable, problemWith, type Step } from './refusal.js';
 import type { Encoded } from './types.js';
 
@@ -64,7 +64,7 @@ export class Foreign {
     const leaves = this.#leaves;
     const movable = new Set(this.moved);
     for (const leaf of leaves) {
-      const buffer = ArrayBuffer.isView(leaf) ? leaf.buffer : leaf;
+      const buffer = bufferOf(leaf);
       if (buffer instanceof ArrayBuffer) movable.add(buffer);
     }
     // Strings cannot change, so they need no copy yet.

@@ -7,6 +7,17 @@ export function tagOf(value: unknown): string {
   return Object.prototype.toString.call(value).slice(8, -1);
 }
 
+/** ARRAY, OBJECT if it is plain, DESCRIBED for a revoked proxy, or undefined for an instance of a class. */
+export function layoutOf(value: object): number | undefined {
+  try {
+    if (Array.isArray(value)) return F.ARRAY;
+  } catch {
+    return F.DESCRIBED;
+  }
+  const prototype = Object.getPrototypeOf(value);
+  return prototype === Object.prototype || prototype === null ? F.OBJECT : undefined;
+}
+
 /** The built-in class that `value` claims to be, in this realm or another. */
 export function builtInOf(value: object): (typeof BUILT_INS)[number] | undefined {
   for (const type of BUILT_INS) if (value instanceof type) return type;
@@ -29,7 +40,7 @@ export function contentsOf(value: object, type: (typeof BUILT_INS)[number]): [nu
     }
     if (type === ArrayBuffer) {
       const length = Reflect.get(ArrayBuffer.prototype, 'byteLength', value);
-      if (length > F.MAX_INLINE || isResizable(value as ArrayBuffer)) return undefined;
+      if (length > F.MAX_INLINE || !isFixed(value as ArrayBuffer)) return undefined;
       return [F.BUFFER, [new Uint8Array(value as ArrayBuffer)]];
     }
     return [type === Date ? F.DATE : F.BOXED, [(type.prototype as object).valueOf.call(value)]];
@@ -50,15 +61,20 @@ function itemsOf(collection: object, isMap: boolean): unknown[] {
   return items;
 }
 
-/** Script cannot tell whether a view over such a buffer tracks its length. */
-export function isResizable(buffer: ArrayBufferLike): boolean {
-  return (buffer as ArrayBuffer).resizable || (buffer as SharedArrayBuffer).growable;
+/** Neither shared, detached nor resizable: script cannot tell whether a view tracks its buffer's length. */
+export function isFixed(buffer: ArrayBufferLike): boolean {
+  return (buffer as ArrayBuffer).resizable === false && !isDetached(buffer);
+}
+
+/** The buffer under a view; anything else as it is. */
+export function bufferOf(value: unknown): unknown {
+  return ArrayBuffer.isView(value) ? value.buffer : value;
 }
 
 export function isDetached(value: unknown): boolean {
-  if (!(value instanceof ArrayBuffer)) return false;
+  if (!(value instanceof ArrayBuffer) || value.byteLength > 0) return false;
   try {
-    new Uint8Array(value, 0, 0);
+    new Uint8Array(value);
     return false;
   } catch {
     return true;

@@ -1,5 +1,5 @@
 import { GrainmillError } from '../error.js';
-import { isDetached, tagOf } from './kinds.js';
+import { bufferOf, isDetached, tagOf } from './kinds.js';
 
 /** From a container to a part: a property, an index, what a Map holds under `[key]`, or null for its key. */
 export type Step = string | number | [key: unknown] | null;
@@ -31,13 +31,11 @@ export function nameOf(value: unknown): string {
 
 /** What is wrong with a value that cannot be copied, and the way out. */
 export function problemWith(value: unknown): string {
-  const buffer = ArrayBuffer.isView(value) ? value.buffer : value;
-  const name = isDetached(buffer) ? 'detached ArrayBuffer' : nameOf(value);
+  const name = isDetached(bufferOf(value)) ? 'detached ArrayBuffer' : nameOf(value);
   let wayOut = 'Send plain data instead';
   if (name === 'Promise') wayOut = 'Await it first';
   else if (/Generator$/.test(name)) wayOut = 'Only a method declared `async *` streams';
   else if (/^detached/.test(name)) wayOut = 'Copy it before it is transferred';
-  // Node's MessagePort is tagged as an EventTarget.
   else if (
     value instanceof MessagePort ||
     /^(Readable|Writable|Transform)Stream$|^OffscreenCanvas$/.test(name)
