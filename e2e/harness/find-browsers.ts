@@ -2,9 +2,9 @@ import { spawnSync } from 'node:child_process';
 import { existsSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { parseArgs } from 'node:util';
-import * as playwright from '@playwright/test';
 import which from 'which';
 import { type Engine, engines } from './engines.js';
+import { browserTypes, type Installation } from './playwright-browser.js';
 
 const sources = {
   chromium: {
@@ -20,12 +20,6 @@ const sources = {
   },
 };
 
-export interface Installation {
-  path: string;
-  /** Playwright's own builds are patched, and are driven differently from stock ones. */
-  stock: boolean;
-}
-
 export function findBrowser(engine: Engine): Installation | undefined {
   const { setting, commands } = sources[engine];
   const chosen = process.env[setting];
@@ -34,7 +28,7 @@ export function findBrowser(engine: Engine): Installation | undefined {
     .find(Boolean);
   if (path) return { path, stock: true };
   if (chosen) throw new Error(`${setting} names ${chosen}, which is not an executable.`);
-  const downloaded = playwright[engine].executablePath();
+  const downloaded = browserTypes[engine].executablePath();
   return existsSync(downloaded) ? { path: downloaded, stock: false } : undefined;
 }
 

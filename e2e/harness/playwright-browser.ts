@@ -1,8 +1,14 @@
-import type { LaunchOptions } from '@playwright/test';
-import * as playwright from '@playwright/test';
+import { chromium, firefox, type LaunchOptions, webkit } from '@playwright/test';
 import type { Browser } from './browser.js';
 import type { Engine } from './engines.js';
-import type { Installation } from './find-browsers.js';
+
+export interface Installation {
+  path: string;
+  /** Playwright's own builds are patched, and are driven differently from stock ones. */
+  stock: boolean;
+}
+
+export const browserTypes = { chromium, firefox, webkit };
 
 // Besides what each needs to start, these keep the browsers off the network.
 const launchOptions: Record<Engine, LaunchOptions> = {
@@ -25,7 +31,7 @@ export async function launchWithPlaywright(
   { path, stock }: Installation,
   env: NodeJS.ProcessEnv,
 ): Promise<Browser> {
-  const browser = await playwright[engine].launch({
+  const browser = await browserTypes[engine].launch({
     ...launchOptions[engine],
     ...(stock && engine === 'firefox' && { channel: 'moz-firefox' }),
     executablePath: path,

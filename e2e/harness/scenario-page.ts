@@ -40,9 +40,14 @@ export class ScenarioPage {
 /** The first failure gives the error its stack; the others are spelled out in its message. */
 function toError([first, ...others]: Failure[], seed: number): Error {
   const also = others.map(({ message, stack }) =>
-    [message, ...sourceFrames(stack).map((frame) => frame.replace('at', 'in'))].join('\n'),
+    [message, ...sourceFrames(stack).map(({ source, line }) => `    from ${source}, line ${line}`)].join(
+      '\n',
+    ),
   );
   const error = new Error([first?.message, ...also, `Repeat with E2E_SEED=${seed}`].join('\n\n'));
-  error.stack = [`Error: ${error.message}`, ...sourceFrames(first?.stack ?? '')].join('\n');
+  const frames = sourceFrames(first?.stack ?? '').map(
+    ({ name, source, line, column }) => `    at ${name} (${source}:${line}:${column})`,
+  );
+  error.stack = [error.message, ...frames].join('\n');
   return error;
 }

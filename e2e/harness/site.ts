@@ -78,8 +78,10 @@ export async function prepareSite(): Promise<Listing[]> {
 
 const FRAME = /^\s*(?:at (?:(.*) \()?|(.*)@)?https?:\/\/[^/]+\/(\S+?):(\d+):(\d+)\)?$/;
 
-/** Any engine's stack as V8 frames that point at the sources, which is what Playwright can show. */
-export function sourceFrames(stack: string): string[] {
+/** Any engine's stack, as places in the sources. */
+export function sourceFrames(
+  stack: string,
+): { name: string; source: string; line: number; column: number }[] {
   return stack.split('\n').flatMap((frame) => {
     const [, v8Name, otherName, file, line, column] = FRAME.exec(frame) ?? [];
     const mapFile = join(siteFolder, `${file}.map`);
@@ -90,6 +92,6 @@ export function sourceFrames(stack: string): string[] {
     const source = resolve(dirname(mapFile), origin.originalSource);
     if (source.includes('node_modules') || source.startsWith(pageFolder)) return [];
     const name = v8Name || otherName || '<anonymous>';
-    return `    at ${name} (${source}:${origin.originalLine + 1}:${origin.originalColumn + 1})`;
+    return { name, source, line: origin.originalLine + 1, column: origin.originalColumn + 1 };
   });
 }

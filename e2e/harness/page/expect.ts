@@ -3,9 +3,12 @@
 import {
   type Assertion,
   type AsymmetricMatchersContaining,
+  customMatchers,
+  type ExpectStatic,
   JestAsymmetricMatchers,
   JestChaiExpect,
   JestExtend,
+  setState,
 } from '@vitest/expect';
 import * as chai from 'chai';
 
@@ -21,3 +24,7 @@ chai.use(JestChaiExpect);
 chai.use(JestAsymmetricMatchers);
 
 export const expect = chai.expect as unknown as Expect;
+
+// toBeOneOf and toSatisfy come as extensions, which look for a state on `expect`.
+setState({}, expect as ExpectStatic);
+(chai.expect as unknown as { extend(to: Expect, matchers: object): void }).extend(expect, customMatchers);
