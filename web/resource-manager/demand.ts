@@ -32,7 +32,8 @@ function readStatistics(member: Member): number | undefined {
  */
 function guessWaiting(member: Member): number {
   const roots = rootsOf(member);
-  if (!roots.length) return member.notified || member.demand.waiting ? 1 : 0;
+  const rootless = roots.every((slot) => slot.role === 'recalled');
+  if (rootless && (member.notified || member.demand.waiting)) return 1;
   return roots.some((slot) => slot.active) && slotsOf(member, 'owned').every((slot) => slot.active) ? 1 : 0;
 }
 

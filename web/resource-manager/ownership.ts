@@ -35,7 +35,8 @@ function shrink(ledger: Ledger, member: Member): void {
 function seat(ledger: Ledger, member: Member): void {
   const owned = slotsOf(member, 'owned');
   const missing = Math.max(0, Math.min(member.share - owned.length, roomOf(member)));
-  const width = threadsFor(owned.length + missing, member.policy, ledger.threads.length);
+  const count = owned.length + missing;
+  const width = threadsFor(count, member.policy, ledger.threads.length);
   const held = threadsOf(owned);
   if (!missing && held.size === width) return;
 
@@ -44,7 +45,7 @@ function seat(ledger: Ledger, member: Member): void {
   const threads = [...ledger.threads]
     .sort((a, b) => before(b) - before(a) || owners(a) - owners(b))
     .slice(0, width);
-  const depth = Math.max(member.policy.targetOversubscriptionFactor, Math.ceil(member.share / width));
+  const depth = Math.max(member.policy.targetOversubscriptionFactor, Math.ceil(count / width));
   const seats = threads.map((thread) => ({
     thread,
     slots: owned.filter((slot) => slot.thread === thread).slice(0, depth),
