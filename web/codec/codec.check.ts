@@ -366,6 +366,15 @@ export function checkDepth(): void {
     const message = refusalOf(wrap(deepest));
     check(message.includes(`${MAX_DEPTH} deep`) && message.length < 500, message);
   }
+  const endless = (): object => ({
+    get left() {
+      return endless();
+    },
+    get right() {
+      return endless();
+    },
+  });
+  check(refusalOf(endless()).startsWith('value.left.left'), 'an endless tree was not refused at once');
   const chain = nest((cause) => new Error('link', { cause }), MAX_DEPTH * 2);
   check(roundTrip(chain) instanceof Error, 'a long chain of causes hid its error');
 }

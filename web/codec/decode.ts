@@ -2,6 +2,7 @@ import { DOM_EXCEPTION, define, recast, restore } from './errors.js';
 import * as F from './format.js';
 import { Reader } from './reader.js';
 import type { ErrorClasses, Importer, Source } from './types.js';
+import { finish, type Unfinished } from './unfinished.js';
 
 type ViewClass = new (buffer: unknown, offset: unknown, length: unknown) => object;
 
@@ -14,6 +15,7 @@ class Decoder {
   #root: unknown;
   #objects: unknown[] | undefined;
   #count = 0;
+  #unfinished: Unfinished | undefined;
 
   constructor(reader: Reader, errors: ErrorClasses, importer?: Importer, foreign?: unknown[]) {
     this.#in = reader;
@@ -35,7 +37,7 @@ class Decoder {
         input.at += 8;
         return input.view.getFloat64(input.at - 8, true);
       case F.OBJECT:
-        return this.#fields(this.#begin({}));
+        return this.#plain();
       case F.ARRAY:
         return this.#array();
       case F.TRUE:
@@ -51,7 +53,7 @@ class Decoder {
     }
   }
 
-  #begin<T>(object: T): T {
+  #number<T>(object: T): T {
     this.#remember(this.#count++, object);
     return object;
   }
@@ -64,20 +66,17 @@ class Decoder {
     }
   }
 
-  #fields(object: object): object {
+  #plain(): object {
     const input = this.#in;
-    for (let key = input.key(); key !== undefined; key = input.key()) {
-      const value = this.value();
-      if (key === '__proto__') define(object, key, value, true);
-      else (object as Record<string, unknown>)[key] = value;
-    }
+    const object = this.#number({});
+    for (let key = input.key(); key !== undefined; key = input.key()) put(object, key, this.value());
     return object;
   }
 
   #array(): unknown[] {
     const input = this.#in;
     const length = input.count();
-    const array = this.#begin(new Array<unknown>(length));
+    const array = this.#number(new Array<unknown>(length));
     for (let i = 0; i < length; i++) {
       if (input.bytes[input.at] === F.HOLE) input.at++;
       else array[i] = this.value();
@@ -96,27 +95,58 @@ class Decoder {
       }
       case F.FOREIGN_STRING:
         return this.#foreign?.[input.count()];
-      case F.KEYED_ARRAY:
-        return this.#fields(this.#begin(new Array(input.count())));
-      case F.MAP: {
-        const map = this.#begin(new Map());
-        for (let left = input.count(); left > 0; left -= 2) map.set(this.value(), this.value());
-        return map;
-      }
-      case F.SET: {
-        const set = this.#begin(new Set());
-        for (let left = input.count(); left > 0; left--) set.add(this.value());
-        return set;
-      }
-      case F.ERROR:
-        return this.#error();
+    }
+    if (isStacked(tag)) {
+      this.#unfinished ??= [];
+      const outer = this.#unfinished.length;
+      const container = this.#begin(tag);
+      finish(this.#unfinished, outer);
+      return container;
     }
     // The rest are made from their parts, but are numbered before them.
     const number = this.#count;
-    this.#begin(undefined);
+    this.#number(undefined);
     const object = this.#assemble(tag);
     this.#remember(number, object);
     return object;
+  }
+
+  /** Returns an empty container, and leaves filling it on `#unfinished`. */
+  #begin(tag: number): object {
+    let container: object;
+    if (tag === F.MAP) container = new Map();
+    else if (tag === F.SET) container = new Set();
+    else if (tag === F.ERROR) container = this.#error();
+    else container = tag === F.KEYED_ARRAY ? new Array(this.#in.count()) : {};
+    const isCollection = tag === F.MAP || tag === F.SET;
+    this.#unfinished?.push(isCollection ? this.#items(container) : this.#fields(container, tag === F.ERROR));
+    return this.#number(container);
+  }
+
+  /** The next value, which may yet have to be filled. */
+  #part(): unknown {
+    const input = this.#in;
+    return isStacked(input.bytes[input.at] as number) ? this.#begin(input.byte()) : this.value();
+  }
+
+  *#fields(object: object, isError: boolean): Unfinished[number] {
+    const input = this.#in;
+    for (let key = input.key(); key !== undefined; key = input.key()) {
+      if (isError) restore(object as Error, key, input.byte(), this.#part());
+      else put(object, key, this.#part());
+      yield;
+    }
+  }
+
+  *#items(collection: object): Unfinished[number] {
+    let key: unknown;
+    for (let left = this.#in.count(); left > 0; left--) {
+      const item = this.#part();
+      if (collection instanceof Set) collection.add(item);
+      else if (left % 2) (collection as Map<unknown, unknown>).set(key, item);
+      else key = item;
+      if (typeof item === 'object') yield;
+    }
   }
 
   #assemble(tag: number): unknown {
@@ -149,12 +179,17 @@ class Decoder {
     const classKey = this.value() as string | undefined;
     const known = classKey !== undefined && Object.hasOwn(this.#errors, classKey);
     const blank = base === DOM_EXCEPTION ? new DOMException(input.string(), input.string()) : new Error();
-    const error = this.#begin(recast(blank, known ? this.#errors[classKey] : undefined, base));
-    for (let key = input.key(); key !== undefined; key = input.key()) {
-      restore(error, key, input.byte(), this.value());
-    }
-    return error;
+    return recast(blank, known ? this.#errors[classKey] : undefined, base);
   }
+}
+
+function isStacked(tag: number): boolean {
+  return tag >= F.KEYED_ARRAY && tag <= F.DEEP_OBJECT;
+}
+
+function put(object: object, key: string, value: unknown): void {
+  if (key === '__proto__') define(object, key, value, true);
+  else (object as Record<string, unknown>)[key] = value;
 }
 
 /** Needs an importer if the exporter gave a token, and the foreign leaves if there were any. */

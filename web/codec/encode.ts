@@ -14,16 +14,18 @@ import {
 import { Numbering } from './numbering.js';
 import { nameOf, notCopyable, problemWith, type Step } from './refusal.js';
 import type { Encoded, ErrorClasses, Exporter } from './types.js';
+import { finish, type Unfinished } from './unfinished.js';
 import { Writer } from './writer.js';
 
 const NO_ERRORS: ErrorClasses = {};
+/** Plain objects and arrays down to this depth are written by recursion, which is faster. */
+const RECURSIVE_DEPTH = 32;
 const hasOwn = Object.prototype.hasOwnProperty;
 
-// Containers write a part with `#primitive(part) || #object(part)` rather than through one method that
-// does both: that would be one more stack frame for each level of nesting.
 class Encoder {
   readonly #out = new Writer();
   readonly #objects = new Numbering<unknown>();
+  readonly #unfinished: Unfinished = [];
   /** The steps to the object being written, valid below `#depth`. */
   readonly #path: Step[] = [];
   #depth = 0;
@@ -48,7 +50,7 @@ class Encoder {
   reset(): void {
     this.#out.reset();
     this.#objects.clear();
-    this.#depth = 0;
+    if (this.#depth > 0) this.#depth = this.#unfinished.length = this.#path.length = 0;
     this.#inError = false;
     this.#foreign = this.#exporter = undefined;
   }
@@ -72,6 +74,13 @@ class Encoder {
 
   /** Takes functions and symbols too. */
   #object(part: unknown, step: Step): void {
+    const outer = this.#unfinished.length;
+    this.#begin(part, step);
+    finish(this.#unfinished, outer);
+  }
+
+  /** Writes all of `part`, or leaves the rest on `#unfinished`. */
+  #begin(part: unknown, step: Step): void {
     const value = part as object;
     const number = this.#objects.meet(value);
     if (number >= 0) {
@@ -83,6 +92,7 @@ class Encoder {
     const mark = takeMark(value);
     if (mark) this.#foreignParts().move(mark, this.#here());
 
+    const outer = this.#unfinished.length;
     const layout = typeof value === 'object' && layoutOf(value);
     if (this.#depth > F.MAX_DEPTH) {
       this.#refuse('nested too deep', `is nested more than ${F.MAX_DEPTH} deep. Flatten it, or send a list.`);
@@ -94,39 +104,67 @@ class Encoder {
       if (typeof value !== 'function' || !this.#exported(value))
         this.#refuse(typeof value, problemWith(value));
     } else if (layout === F.OBJECT || !this.#special(value)) {
-      this.#out.byte(F.OBJECT);
-      this.#fields(value);
+      if (this.#depth <= RECURSIVE_DEPTH && !this.#inError) this.#plain(value);
+      else {
+        this.#out.byte(F.DEEP_OBJECT);
+        this.#unfinished.push(this.#fields(value));
+      }
     }
+    if (this.#unfinished.length === outer) this.#leave();
+  }
+
+  #leave(): void {
     // A step may hold a Map's key, which must not be kept alive.
     this.#path[--this.#depth] = null;
   }
 
-  #fields(object: object): void {
+  #plain(object: object): void {
+    const out = this.#out;
+    out.byte(F.OBJECT);
     // V8 compiles for-in with this very check, and the read, down to a walk over the object's slots.
     for (const key in object) {
       if (!hasOwn.call(object, key)) continue;
-      const part = this.#inError ? peek(object, key) : (object as Record<string, unknown>)[key];
-      this.#out.key(key);
-      this.#primitive(part) || this.#object(part, key);
+      const part = (object as Record<string, unknown>)[key];
+      out.key(key);
+      if (!this.#primitive(part)) this.#object(part, key);
     }
-    this.#out.byte(F.END_OF_FIELDS);
+    out.byte(F.END_OF_FIELDS);
+  }
+
+  *#fields(object: object, isError = false): Unfinished[number] {
+    const out = this.#out;
+    const wasInError = this.#inError;
+    this.#inError ||= isError;
+    for (const key of isError ? propertiesOf(object as Error) : Object.keys(object)) {
+      if (!isError && !hasOwn.call(object, key)) continue;
+      const part = this.#inError ? peek(object, key) : Reflect.get(object, key);
+      out.key(key);
+      if (isError) out.byte(holdingOf(object as Error, key));
+      if (this.#primitive(part)) continue;
+      this.#begin(part, key);
+      yield;
+    }
+    out.byte(F.END_OF_FIELDS);
+    this.#inError = wasInError;
+    this.#leave();
   }
 
   #array(array: unknown[]): void {
     const length = array.length;
     // Listing its keys would cost more than all the rest of a typical call.
     const isArgumentList = this.#depth === 1 && length < 16 && this.#path[0] === 'arguments';
-    const dense = isArgumentList || isDense(array, length);
-    this.#out.byte(dense ? F.ARRAY : F.KEYED_ARRAY);
+    const plain =
+      isArgumentList || (this.#depth <= RECURSIVE_DEPTH && !this.#inError && isDense(array, length));
+    this.#out.byte(plain ? F.ARRAY : F.KEYED_ARRAY);
     this.#out.count(length);
-    if (!dense) {
-      this.#fields(array);
+    if (!plain) {
+      this.#unfinished.push(this.#fields(array));
       return;
     }
     for (let i = 0; i < length; i++) {
-      const part = this.#inError ? peek(array, i) : array[i];
+      const part = array[i];
       if (part === undefined && !(i in array)) this.#out.byte(F.HOLE);
-      else this.#primitive(part) || this.#object(part, i);
+      else if (!this.#primitive(part)) this.#object(part, i);
     }
   }
 
@@ -155,16 +193,20 @@ class Encoder {
   #builtIn(tag: number, parts: unknown[]): void {
     const out = this.#out;
     out.byte(tag);
-    if (tag === F.BUFFER) {
-      out.buffer(parts[0] as Uint8Array);
-      return;
+    if (tag === F.BUFFER) out.buffer(parts[0] as Uint8Array);
+    else if (tag === F.MAP || tag === F.SET) this.#unfinished.push(this.#items(tag, parts));
+    else for (const part of parts) this.#primitive(part);
+  }
+
+  *#items(tag: number, items: unknown[]): Unfinished[number] {
+    this.#out.count(items.length);
+    for (let i = 0; i < items.length; i++) {
+      if (this.#primitive(items[i])) continue;
+      if (tag === F.SET) this.#begin(items[i], i);
+      else this.#begin(items[i], i % 2 ? [items[i - 1]] : null);
+      yield;
     }
-    if (tag === F.MAP || tag === F.SET) out.count(parts.length);
-    for (let i = 0; i < parts.length; i++) {
-      if (this.#primitive(parts[i])) continue;
-      if (tag === F.SET) this.#object(parts[i], i);
-      else this.#object(parts[i], i % 2 ? [parts[i - 1]] : null);
-    }
+    this.#leave();
   }
 
   #view(view: ArrayBufferView): void {
@@ -187,7 +229,6 @@ class Encoder {
 
   #error(error: Error): void {
     const out = this.#out;
-    const wasInError = this.#inError;
     const [classKey, base] = classOf(error, this.#errors);
     out.byte(F.ERROR);
     out.byte(base);
@@ -196,15 +237,7 @@ class Encoder {
       out.string(`${peek(error, 'message')}`);
       out.string(`${peek(error, 'name')}`);
     }
-    this.#inError = true;
-    for (const key of propertiesOf(error)) {
-      const part = peek(error, key);
-      out.key(key);
-      out.byte(holdingOf(error, key));
-      this.#primitive(part) || this.#object(part, key);
-    }
-    out.byte(F.END_OF_FIELDS);
-    this.#inError = wasInError;
+    this.#unfinished.push(this.#fields(error, true));
   }
 
   #exported(value: object): boolean {
@@ -218,7 +251,7 @@ class Encoder {
     }
     if (token === undefined) return false;
     this.#out.byte(F.EXPORTED);
-    this.#primitive(token) || this.#object(token, 'token');
+    if (!this.#primitive(token)) this.#object(token, 'token');
     return true;
   }
 

@@ -58,7 +58,7 @@ export function define(target: object, key: string, value: unknown, enumerable: 
 }
 
 /** Reads a part of an error, which a getter that throws must not hide. */
-export function peek(target: object, key: string | number): unknown {
+export function peek(target: object, key: string): unknown {
   try {
     return Reflect.get(target, key);
   } catch {

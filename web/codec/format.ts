@@ -5,7 +5,7 @@
 // "Fields" are key and value pairs up to END_OF_FIELDS. A key is NEW_KEY and a string, or FIRST_KEY plus
 // its number.
 
-/** How many objects may lie one inside another. Both directions recurse, and workers have small stacks. */
+/** How many objects may lie one inside another. It stops getters that make new objects for ever. */
 export const MAX_DEPTH = 1000;
 
 /** Longer strings and buffers are foreign leaves. */
@@ -36,7 +36,8 @@ export const FOREIGN_STRING = 75;
 export const OBJECT = 76;
 /** A length, and the elements. */
 export const ARRAY = 77;
-/** A length, and fields: an array with holes or named properties. */
+// The tags from KEYED_ARRAY to DEEP_OBJECT are written and read without recursion.
+/** A length, and fields: an array that has holes or named properties, or lies deep. */
 export const KEYED_ARRAY = 78;
 /** A count, and that many values: keys alternate with what they map to. */
 export const MAP = 79;
@@ -47,22 +48,24 @@ export const SET = 80;
  * DOMException, and fields that have a byte between key and value: HIDDEN, ENUMERABLE or INHERITED.
  */
 export const ERROR = 81;
+/** Fields. */
+export const DEEP_OBJECT = 82;
 /** A number. */
-export const DATE = 82;
+export const DATE = 83;
 /** Source and flags. */
-export const REGEXP = 83;
+export const REGEXP = 84;
 /** A primitive. */
-export const BOXED = 84;
+export const BOXED = 85;
 /** A count of bytes, a count of padding, the padding, and the bytes. */
-export const BUFFER = 85;
+export const BUFFER = 86;
 /** The constructor's name as a key, the buffer, the offset and the length. */
-export const VIEW = 86;
+export const VIEW = 87;
 /** An index into the foreign leaves. */
-export const FOREIGN = 87;
+export const FOREIGN = 88;
 /** The exporter's token. */
-export const EXPORTED = 88;
+export const EXPORTED = 89;
 /** Text in place of an uncopyable part of an error. */
-export const DESCRIBED = 89;
+export const DESCRIBED = 90;
 
 /** A tag from this one up is the integer `tag - SMALL_INT`. */
 export const SMALL_INT = 128;
