@@ -182,14 +182,18 @@ export const anyValue: fc.Arbitrary<unknown> = fc
   });
 
 export function checkAgainstStructuredClone(seed: number, numRuns = 200): void {
-  const property = fc.property(
-    fc.oneof(primitive, { arbitrary: anyValue, weight: 3 }),
-    fc.nat(64),
-    (value, at) => {
-      assertSame(deliver(encode(value, 'value', {}), {}, undefined, at), structuredClone(value));
-    },
-  );
+  // Deep values are written another way.
+  const buried = fc
+    .tuple(anyValue, fc.nat(40))
+    .map(([value, depth]) => nest((inner) => [inner], depth, value));
+  const property = fc.property(fc.oneof(primitive, anyValue, buried), fc.nat(64), (value, offset) => {
+    assertSame(deliver(encode(value, 'value', {}), {}, undefined, offset), structuredClone(value));
+  });
   fc.assert(property, { seed, numRuns });
+}
+
+function nest(wrap: (inner: unknown) => object, depth: number, core: unknown = 1): unknown {
+  return Array.from({ length: depth }).reduce(wrap, core);
 }
 
 function twice<T>(value: T): T[] {
@@ -355,11 +359,6 @@ export function checkDepth(): void {
     (inner) => new Map([[1, inner]]),
     (inner) => new Set([inner]),
   ];
-  const nest = (wrap: (inner: unknown) => object, depth: number) => {
-    let value: unknown = 1;
-    for (let i = 0; i < depth; i++) value = wrap(value);
-    return value;
-  };
   for (const wrap of wrappers) {
     const deepest = nest(wrap, MAX_DEPTH);
     assertSame(roundTrip(deepest), deepest);

@@ -20,7 +20,6 @@ import { Writer } from './writer.js';
 const NO_ERRORS: ErrorClasses = {};
 /** Plain objects and arrays down to this depth are written by recursion, which is faster. */
 const RECURSIVE_DEPTH = 32;
-const hasOwn = Object.prototype.hasOwnProperty;
 
 class Encoder {
   readonly #out = new Writer();
@@ -76,7 +75,7 @@ class Encoder {
   #object(part: unknown, step: Step): void {
     const outer = this.#unfinished.length;
     this.#begin(part, step);
-    finish(this.#unfinished, outer);
+    if (this.#unfinished.length > outer) finish(this.#unfinished, outer);
   }
 
   /** Writes all of `part`, or leaves the rest on `#unfinished`. */
@@ -121,9 +120,9 @@ class Encoder {
   #plain(object: object): void {
     const out = this.#out;
     out.byte(F.OBJECT);
-    // V8 compiles for-in with this very check, and the read, down to a walk over the object's slots.
     for (const key in object) {
-      if (!hasOwn.call(object, key)) continue;
+      // biome-ignore lint/suspicious/noPrototypeBuiltins: V8 folds only this spelling into the for-in.
+      if (!Object.prototype.hasOwnProperty.call(object, key)) continue;
       const part = (object as Record<string, unknown>)[key];
       out.key(key);
       if (!this.#primitive(part)) this.#object(part, key);
@@ -136,7 +135,7 @@ class Encoder {
     const wasInError = this.#inError;
     this.#inError ||= isError;
     for (const key of isError ? propertiesOf(object as Error) : Object.keys(object)) {
-      if (!isError && !hasOwn.call(object, key)) continue;
+      if (!isError && !Object.hasOwn(object, key)) continue;
       const part = this.#inError ? peek(object, key) : Reflect.get(object, key);
       out.key(key);
       if (isError) out.byte(holdingOf(object as Error, key));

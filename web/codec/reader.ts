@@ -42,8 +42,16 @@ export class Reader {
   string(tag = this.byte()): string {
     if (tag < F.SHORT_STRING) {
       const units = unitsByLength[tag] as number[];
-      for (let i = 0; i < tag; i++) units[i] = this.count();
-      return String.fromCharCode(...units);
+      const { bytes, at } = this;
+      let seenBits = 0;
+      for (let i = 0; i < tag; i++) {
+        const byte = bytes[at + i] as number;
+        units[i] = byte;
+        seenBits |= byte;
+      }
+      if (seenBits < 128) this.at += tag;
+      else for (let i = 0; i < tag; i++) units[i] = this.count();
+      return String.fromCharCode.apply(null, units);
     }
     if (tag === F.UTF8) {
       this.at += 4;
