@@ -22,6 +22,7 @@ interface WorkerFixtures extends Target {
 }
 
 interface TestFixtures {
+  skipIfMissing: undefined;
   tab: Tab;
   newTab(): Promise<Tab>;
   /** Serves a folder on loopback until the test ends. `headers` defaults to `projectHeaders`. */
@@ -33,10 +34,19 @@ export const test = base.extend<TestFixtures, WorkerFixtures>({
   isolated: [true, { option: true, scope: 'worker' }],
   projectHeaders: [({ isolated }, use) => use(isolated ? isolationHeaders : {}), { scope: 'worker' }],
 
+  // Not in `engineBrowser`: a skip there counts once, and the tests after it pass without running.
+  skipIfMissing: [
+    ({ engine }, use) => {
+      base.skip(!findBrowser(engine), describeMissing(engine));
+      return use(undefined);
+    },
+    { auto: true },
+  ],
+
   engineBrowser: [
     async ({ engine, isolated }, use) => {
       const installation = findBrowser(engine);
-      if (!installation) return base.skip(true, describeMissing(engine));
+      if (!installation) throw new Error(describeMissing(engine));
       // WebKitGTK offers SharedArrayBuffer by this switch alone, whatever the headers say.
       const env = { ...process.env, JSC_useSharedArrayBuffer: isolated ? '1' : undefined };
       const browser = await (engine === 'webkit' && installation.stock
