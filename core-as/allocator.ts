@@ -44,7 +44,7 @@ function shiftOf(sizeClass: i32): i32 {
 }
 
 function fullMask(sizeClass: i32): i64 {
-  return (<i64>-1) >>> (64 - (1 << (CHUNK_SHIFT - shiftOf(sizeClass))));
+  return <i64>-1 >>> (64 - (1 << (CHUNK_SHIFT - shiftOf(sizeClass))));
 }
 
 function partialWord(sizeClass: i32, word: i32): i32 {

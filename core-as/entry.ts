@@ -1,15 +1,6 @@
 // What never changes about an entry, and the pins that keep it from being retired.
 
-import {
-  E_KEY,
-  E_PINS,
-  K_LENGTH,
-  K_SCHEDULER,
-  K_TEXT,
-  K_TRAIT,
-  MAILBOX_FULL,
-  STALE,
-} from './layout';
+import { E_KEY, E_PINS, K_LENGTH, K_SCHEDULER, K_TEXT, K_TRAIT, MAILBOX_FULL, STALE } from './layout';
 import { get } from './region';
 
 export function traitOf(entry: i32): i32 {

@@ -30,7 +30,15 @@ import { alert, deactivateProcessor, hasWork, park, searchAgain, unpark } from '
 import { leastLoaded, vacate } from './placement';
 import { endThread, evacuate, recover } from './recovery';
 import { capacity, get, locate, processorAt, read, self, set, threadOf, write } from './region';
-import { createNotice, deliver, dropReply, giveReply, nextReply, removeStarted, roomForReply } from './replies';
+import {
+  createNotice,
+  deliver,
+  dropReply,
+  giveReply,
+  nextReply,
+  removeStarted,
+  roomForReply,
+} from './replies';
 import { handOver, release, schedule, takeGroup } from './run-queue';
 import { isFree, refuse, takeShared, withdrawRefusal } from './shared-queue';
 

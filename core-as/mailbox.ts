@@ -60,7 +60,7 @@ export function send(entry: i32, generation: i32, call: i32, mostQueued: i32): i
   const refusal = pin(entry, generation, mostQueued);
   if (refusal !== 0) return refusal;
   set(call + M_ENTRY, entry);
-  store<u8>(call + M_ACCOUNT, schedulerOf(entry) * 2 + <i32>(traitOf(entry) === SHARED));
+  store<u8>(call + M_ACCOUNT, schedulerOf(entry) * 2 + i32(traitOf(entry) === SHARED));
   count(ARRIVED, call);
   post(entry, call);
   return 0;

@@ -1,5 +1,15 @@
 import { allocate, free, sizeOf } from './allocator';
-import { M_ABORTS, M_CALLER, M_KIND, M_LENGTH, M_NEXT, M_OVERFLOW, M_PAYLOAD, NOTICE, T_NOTICE_BYTES } from './layout';
+import {
+  M_ABORTS,
+  M_CALLER,
+  M_KIND,
+  M_LENGTH,
+  M_NEXT,
+  M_OVERFLOW,
+  M_PAYLOAD,
+  NOTICE,
+  T_NOTICE_BYTES,
+} from './layout';
 import { get, selfId, set, threadOf } from './region';
 
 /** A message from this thread with room for `length` bytes, or 0. */

@@ -31,8 +31,10 @@ export function serves(processor: i32, scheduler: i32, borrowedToo: bool): bool 
 function loadOf(processor: i32): i32 {
   const residents = read(processor + P_RESIDENTS);
   const thread = read(processor + P_THREAD);
-  const busy = <i32>hasGroups(processor) + <i32>(thread !== 0 && read(thread + T_RUNNING) !== 0);
-  return (read(processor + P_STALLED) << 30) + residents * 16 + busy * (6 + residents * 2) + <i32>(thread === 0);
+  const busy = i32(hasGroups(processor)) + i32(thread !== 0 && read(thread + T_RUNNING) !== 0);
+  return (
+    (read(processor + P_STALLED) << 30) + residents * 16 + busy * (6 + residents * 2) + i32(thread === 0)
+  );
 }
 
 export function arrive(processor: i32, trait: i32): void {

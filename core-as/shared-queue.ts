@@ -37,7 +37,7 @@ export function isFree(thread: i32): bool {
 
 export function announce(scheduler: i32): void {
   atomic.add<i32>(schedulerAt(scheduler) + S_VERSION, 1);
-  let anyFree = false;
+  let anyFree: bool = false;
   for (let index = read(PROCESSOR_COUNT) - 1; index >= 0; index--) {
     const processor = processorAt(index);
     const thread = read(processor + P_THREAD);

@@ -1,0 +1,213 @@
+import type { instantiate } from '../../build/core.js';
+import {
+  AWAKE_THREADS,
+  K_TEXT,
+  M_CALLER,
+  M_CONSUMED,
+  M_FLAGS,
+  M_ID,
+  M_KIND,
+  M_LENGTH,
+  M_OVERFLOW,
+  M_PAYLOAD,
+  M_STATE,
+  NO_ENTRY,
+  NO_ROOM,
+  PARKED,
+  RETURNED,
+  SERVER_SHIFT,
+  STALE,
+  T_ATTENTION,
+  T_SIGNAL,
+} from '../../core-as/layout.js';
+
+type Exports = Awaited<ReturnType<typeof instantiate>>;
+
+/** Bytes to copy into the region. `bytes` may be longer than `length`. */
+export interface Packet {
+  readonly bytes: Uint8Array;
+  readonly length: number;
+}
+
+/** What the core needs to know of a grain type. */
+export interface Route {
+  readonly index: number;
+  readonly trait: number;
+  readonly scheduler: number;
+  readonly maxQueuedCalls: number;
+}
+
+/** A grain, and where it was last found. `entry` is 0 before the first call. */
+export interface Address {
+  readonly type: Route;
+  readonly key: string;
+  entry: number;
+  generation: number;
+}
+
+const WASM_PAGE = 65536;
+/** A reply of this many bytes fits in any call's block. */
+export const SMALLEST_PAYLOAD = 64 - M_PAYLOAD;
+
+export function createRegion(bytes: number): WebAssembly.Memory {
+  const pages = Math.ceil(bytes / WASM_PAGE);
+  return new WebAssembly.Memory({ initial: pages, maximum: pages, shared: true });
+}
+
+/** One thread's handle on the region: what any thread may do, as a caller. */
+export class Core {
+  readonly wasm: Exports;
+  readonly bytes: Uint8Array;
+  readonly view: DataView;
+  readonly words: Int32Array;
+  readonly units: Uint16Array;
+  readonly workerId: number;
+  /** How many threads, and processors, the region has room for. */
+  readonly capacity: number;
+  /** This thread's record. */
+  readonly self: number;
+
+  constructor(module: WebAssembly.Module, memory: WebAssembly.Memory, workerId: number) {
+    const { buffer } = memory;
+    this.wasm = new WebAssembly.Instance(module, { env: { memory } }).exports as Exports;
+    this.bytes = new Uint8Array(buffer);
+    this.view = new DataView(buffer);
+    this.words = new Int32Array(buffer);
+    this.units = new Uint16Array(buffer);
+    this.workerId = workerId;
+    this.capacity = this.wasm.anyAttach(buffer.byteLength, workerId);
+    this.self = this.wasm.anyThreadOf(workerId);
+  }
+
+  get(address: number): number {
+    return this.words[address >> 2] as number;
+  }
+
+  set(address: number, value: number): void {
+    this.words[address >> 2] = value;
+  }
+
+  read(address: number): number {
+    return Atomics.load(this.words, address >> 2);
+  }
+
+  write(address: number, value: number): void {
+    Atomics.store(this.words, address >> 2, value);
+  }
+
+  fill(message: number, { bytes, length }: Packet): void {
+    const region = this.bytes;
+    const at = message + M_PAYLOAD;
+    // A subarray costs more than copying a few bytes.
+    if (length > 64) region.set(bytes.subarray(0, length), at);
+    else for (let index = 0; index < length; index++) region[at + index] = bytes[index] as number;
+  }
+
+  /** Finds or creates the grain's entry. False if there is no room. */
+  resolve(address: Address, trait = address.type.trait): boolean {
+    const { key, type } = address;
+    const block = this.wasm.anyOpenKey(key.length, trait);
+    if (block === 0) return false;
+    const at = (block + K_TEXT) >> 1;
+    for (let index = 0; index < key.length; index++) this.units[at + index] = key.charCodeAt(index);
+    const entry = this.wasm.anyResolve(type.index, block, key.length, trait, type.scheduler);
+    if (entry < 0) return false;
+    address.entry = entry;
+    address.generation = this.wasm.anyResolvedGeneration();
+    return true;
+  }
+
+  /** The call's block, or NO_ROOM, NO_ENTRY or MAILBOX_FULL. */
+  send(address: Address, id: number, method: number, flags: number, packet: Packet): number {
+    const { wasm } = this;
+    const call = wasm.anyOpenMessage(id, method, flags, packet.length, false);
+    if (call === 0) return NO_ROOM;
+    this.fill(call, packet);
+    const most = address.type.maxQueuedCalls;
+    let answer =
+      address.entry === 0 ? STALE : wasm.anySend(address.entry, address.generation, call, most, true);
+    while (answer === STALE) {
+      if (!this.resolve(address)) {
+        wasm.anyDiscard(call);
+        return NO_ENTRY;
+      }
+      answer = wasm.anySend(address.entry, address.generation, call, most, false);
+    }
+    return answer === 0 ? call : answer;
+  }
+
+  /** False if there is no room now. */
+  notify(to: number, kind: number, id: number, flags: number, packet: Packet): boolean {
+    const notice = this.wasm.anyOpenNotice(to, kind, id, flags, packet.length);
+    if (notice === 0) return false;
+    this.fill(notice, packet);
+    this.wasm.anyNotify(notice);
+    return true;
+  }
+
+  /** Shows an abort's reason to whoever serves the call, now or later. False if there is no room now. */
+  abort(call: number, packet: Packet): boolean {
+    const reason = this.wasm.anyOpenMessage(0, 0, 0, packet.length, true);
+    if (reason === 0) return false;
+    this.fill(reason, packet);
+    this.wasm.anyAbort(call, reason);
+    return true;
+  }
+
+  setConsumed(call: number, items: number): void {
+    this.write(call + M_CONSUMED, items);
+  }
+
+  /** The id of the worker that has started the call and not yet answered, or 0. */
+  serverOf(call: number): number {
+    return this.read(call + M_STATE) >>> SERVER_SHIFT;
+  }
+
+  isQueued(call: number): boolean {
+    return this.read(call + M_STATE) === 0;
+  }
+
+  isReturned(call: number): boolean {
+    return (this.read(call + M_STATE) & RETURNED) !== 0;
+  }
+
+  kindOf(message: number): number {
+    return this.bytes[message + M_KIND] as number;
+  }
+
+  flagsOf(message: number): number {
+    return this.bytes[message + M_FLAGS] as number;
+  }
+
+  idOf(message: number): number {
+    return this.get(message + M_ID);
+  }
+
+  callerOf(message: number): number {
+    return this.get(message + M_CALLER);
+  }
+
+  payloadOf(message: number): number {
+    return (this.get(message + M_OVERFLOW) || message) + M_PAYLOAD;
+  }
+
+  lengthOf(message: number): number {
+    return this.get((this.get(message + M_OVERFLOW) || message) + M_LENGTH);
+  }
+
+  /** Whether someone alerted this thread since it last asked. */
+  takeAlert(): boolean {
+    const word = (this.self + T_ATTENTION) >> 2;
+    return Atomics.load(this.words, word) !== 0 && Atomics.exchange(this.words, word, 0) !== 0;
+  }
+
+  awakeThreads(): number {
+    return this.read(AWAKE_THREADS);
+  }
+
+  /** After `anyPark`. Undefined if the thread was woken meanwhile. */
+  wait(): Promise<unknown> | undefined {
+    const waiting = Atomics.waitAsync(this.words, (this.self + T_SIGNAL) >> 2, PARKED);
+    return waiting.async ? waiting.value : undefined;
+  }
+}

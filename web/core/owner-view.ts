@@ -1,0 +1,185 @@
+import {
+  CANCELLED,
+  CLOSED,
+  CONDEMNED,
+  E_DEFERRED,
+  E_GENERATION,
+  E_LOCAL,
+  E_LUGGAGE,
+  E_SINCE,
+  E_WAITING_COUNT,
+  M_ABORTS,
+  M_ACCESS,
+  M_CONSUMED,
+  M_METHOD,
+  M_NEXT,
+  M_STATE,
+  P_ACTIVE,
+  P_SCHEDULER,
+  P_STANDING,
+  T_BEAT,
+  T_GUARD,
+  T_IDLE,
+  T_METHOD,
+  T_PROCESSOR,
+  T_REQUESTS,
+  T_RUNNING,
+  TRACING,
+} from '../../core-as/layout.js';
+import { Core, type Packet } from './core.js';
+import { keyOf, typeOf } from './entry-key.js';
+
+const STAMPS_PER_MS = 16;
+
+/** A worker's handle on the region: it also owns groups and serves calls. */
+export class OwnerView extends Core {
+  // The worker itself.
+
+  isCondemned(): boolean {
+    return (this.read(this.self + T_GUARD) & CONDEMNED) !== 0;
+  }
+
+  condemnSelf(): void {
+    this.wasm.pageCondemn(this.workerId);
+  }
+
+  beat(): void {
+    this.set(this.self + T_BEAT, this.get(this.self + T_BEAT) + 1);
+  }
+
+  setRunning(entry: number): void {
+    this.set(this.self + T_RUNNING, entry);
+  }
+
+  setMethod(method: number): void {
+    this.set(this.self + T_METHOD, method);
+  }
+
+  setIdle(idle: boolean): void {
+    this.set(this.self + T_IDLE, idle ? 1 : 0);
+  }
+
+  countRequests(change: number): void {
+    this.set(this.self + T_REQUESTS, this.get(this.self + T_REQUESTS) + change);
+  }
+
+  isTracing(): boolean {
+    return this.get(TRACING) !== 0;
+  }
+
+  // Its processor.
+
+  /** The index of the scheduler that it works for, or -1 in the pool. */
+  scheduler(): number {
+    const processor = this.read(this.self + T_PROCESSOR);
+    return processor === 0 ? -1 : this.read(processor + P_SCHEDULER);
+  }
+
+  isRecalled(): boolean {
+    const processor = this.read(this.self + T_PROCESSOR);
+    return processor !== 0 && this.read(processor + P_STANDING) === CLOSED;
+  }
+
+  isActive(): boolean {
+    const processor = this.read(this.self + T_PROCESSOR);
+    return processor !== 0 && this.read(processor + P_ACTIVE) !== 0;
+  }
+
+  /** Groups that it sees for the first time count as runnable since `sinceMs`. */
+  takeGroup(sinceMs: number): number {
+    return this.wasm.workerTakeGroup((sinceMs * STAMPS_PER_MS) | 0);
+  }
+
+  // Entries that it owns.
+
+  waitedMs(entry: number, nowMs: number): number {
+    return ((((nowMs * STAMPS_PER_MS) | 0) - this.get(entry + E_SINCE)) | 0) / STAMPS_PER_MS;
+  }
+
+  typeOf(entry: number): number {
+    return typeOf(this, entry);
+  }
+
+  keyOf(entry: number): string {
+    return keyOf(this, entry);
+  }
+
+  generationOf(entry: number): number {
+    return this.get(entry + E_GENERATION);
+  }
+
+  localOf(entry: number): number {
+    return this.get(entry + E_LOCAL);
+  }
+
+  setLocal(entry: number, local: number): void {
+    this.set(entry + E_LOCAL, local);
+  }
+
+  luggageOf(entry: number): number {
+    return this.get(entry + E_LUGGAGE);
+  }
+
+  waitingCount(entry: number): number {
+    return this.get(entry + E_WAITING_COUNT);
+  }
+
+  /** A place in line, behind the calls that wait now. */
+  takeTicket(entry: number): number {
+    return this.get(entry + E_DEFERRED);
+  }
+
+  isTicketDue(entry: number, ticket: number): boolean {
+    return ((this.get(entry + E_DEFERRED) - this.waitingCount(entry) - ticket) | 0) >= 0;
+  }
+
+  /** The oldest call in the mailbox, or 0. */
+  peekAny(entry: number): number {
+    const fresh = this.wasm.ownerPeekFresh(entry);
+    return (this.waitingCount(entry) > 0 && this.wasm.ownerPeekWaiting(entry)) || fresh;
+  }
+
+  /** False if there is no room for the luggage, or no other processor. */
+  handOver(entry: number, flags: number, packet: Packet): boolean {
+    const luggage = this.wasm.anyOpenMessage(0, 0, flags, packet.length, false);
+    if (luggage === 0) return false;
+    this.fill(luggage, packet);
+    return Boolean(this.wasm.ownerHandOver(entry, luggage));
+  }
+
+  // Calls that it serves.
+
+  methodOf(call: number): number {
+    return this.units[(call + M_METHOD) >> 1] as number;
+  }
+
+  accessOf(call: number): number {
+    return this.bytes[call + M_ACCESS] as number;
+  }
+
+  isCancelled(call: number): boolean {
+    return (this.read(call + M_STATE) & CANCELLED) !== 0;
+  }
+
+  consumedOf(call: number): number {
+    return this.read(call + M_CONSUMED);
+  }
+
+  /** The message with the latest abort's reason, or 0. */
+  latestAbort(call: number): number {
+    return this.read(call + M_ABORTS);
+  }
+
+  earlierAbort(reason: number): number {
+    return this.get(reason + M_NEXT);
+  }
+
+  /** False if there is no room for the packet. */
+  reply(call: number, kind: number, flags: number, packet: Packet): boolean {
+    const message = this.wasm.ownerOpenReply(call, packet.length);
+    if (message === 0) return false;
+    this.fill(message, packet);
+    this.wasm.ownerReply(call, kind, flags);
+    return true;
+  }
+}

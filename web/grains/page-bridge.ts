@@ -1,0 +1,88 @@
+import { PageView } from '../core/index.js';
+import type { Batch } from '../messaging/batch.js';
+import { Bridge } from '../messaging/bridge.js';
+import { type Boot, type MethodInfo, PAGE_ID, post, type RegionReport } from '../messaging/protocol.js';
+import { SharedTransport } from '../messaging/shared-transport.js';
+import { TraceReader } from '../trace/reader.js';
+import type { Activation } from './activation.js';
+import type { WorkerEndpoint } from './worker-endpoint.js';
+
+/** A method with a turn this long is not trusted to keep finished replies waiting. */
+const SLOW_MS = 1;
+/** A batch this old may have cancellations queued behind it. */
+const STALE_MS = 2;
+
+/** Where the page is not isolated, the one worker also does the page's part in the region. */
+export class PageBridge {
+  readonly #worker: WorkerEndpoint;
+  readonly #view: PageView;
+  readonly #bridge: Bridge;
+  readonly #trace: TraceReader;
+  readonly #isQuick = new WeakMap<MethodInfo, boolean>();
+  readonly #census = new Map<string, boolean>();
+  #flushedAt = 0;
+
+  constructor(worker: WorkerEndpoint, { module, workerId }: Boot, memory: WebAssembly.Memory) {
+    const view = new PageView(module, memory, PAGE_ID);
+    view.openThread(PAGE_ID);
+    view.openThread(workerId);
+    view.openProcessor(0, 0, false);
+    view.assign(0, workerId);
+    const transport = new SharedTransport(view, 0);
+    transport.onRetry = () => worker.kick();
+    this.#worker = worker;
+    this.#view = view;
+    this.#trace = new TraceReader(view);
+    this.#bridge = new Bridge(transport, worker.types, (batch) => post(worker.page, 'batch', batch));
+  }
+
+  accept(batch: Batch): void {
+    this.#bridge.accept(batch);
+    if (Date.now() - batch.sentAt > STALE_MS) this.#worker.pump.kickLater();
+    else this.#worker.pump.resume();
+  }
+
+  noteActive({ label, behaviour }: Activation, isActive: boolean): void {
+    if (behaviour.grainClass) this.#census.set(label, isActive);
+  }
+
+  #post(): void {
+    if (this.#census.size > 0) post(this.#worker.page, 'census', this.#census);
+    this.#census.clear();
+    this.#bridge.flush();
+  }
+
+  flush(): void {
+    this.#post();
+    if (!this.#worker.core.isTracing()) return;
+    const { records, dropped } = this.#trace.read([this.#worker.workerId], Infinity);
+    if (records.length + dropped > 0) post(this.#worker.page, 'traced', [records, dropped]);
+  }
+
+  /** A callback should reach the page while the turn that calls it still runs. */
+  flushSoon(): void {
+    const now = performance.now();
+    if (now - this.#flushedAt < SLOW_MS) return;
+    this.#flushedAt = now;
+    this.#post();
+  }
+
+  beforeTurn(method: MethodInfo): void {
+    if (!this.#isQuick.get(method)) this.#post();
+  }
+
+  afterTurn(method: MethodInfo, durationMs: number): void {
+    if (durationMs > SLOW_MS || !this.#isQuick.has(method)) this.#isQuick.set(method, durationMs <= SLOW_MS);
+  }
+
+  setTracing(tracing: boolean): void {
+    this.flush();
+    this.#view.setTracing(tracing);
+  }
+
+  inspect(): RegionReport {
+    this.flush();
+    const view = this.#view;
+    return { usedBytes: view.wasm.pageUsedBytes(), totals: view.counters(0), activations: view.residents(0) };
+  }
+}

@@ -1,0 +1,170 @@
+// IndexedDB. Stored format 1 is described in docs/persistence.md, and every release must open it.
+
+import { type IDBPDatabase, openDB } from 'idb';
+import { GrainmillError } from '../error.js';
+import { within } from '../messaging/countdown.js';
+
+const FORMAT = 1;
+const STORE = 'grains';
+const OPEN_LIMIT_MS = 5000;
+
+export type StoredKey = [type: string, key: string];
+
+export interface StoredRecord {
+  /** Random, so that a record which was deleted and written again cannot pass for the one that was read. */
+  revision: string;
+  version: number;
+  state: unknown;
+  /** The objects in `state` that stand for grain references. */
+  references: { type: string; key: string }[];
+}
+
+interface Write {
+  key: StoredKey;
+  expected: string | undefined;
+  /** Undefined deletes. */
+  record: StoredRecord | undefined;
+  resolve(): void;
+  reject(error: unknown): void;
+}
+
+function conflict({ key, expected }: Write, found: StoredRecord | undefined): GrainmillError {
+  const cause =
+    expected && !found ? 'was deleted, alone or with its database,' : 'was written by another runtime';
+  return new GrainmillError(
+    'STATE_CONFLICT',
+    `The stored state of ${key.join('/')} ${cause} since it was read here. Call again, or use ctx.readState().`,
+  );
+}
+
+/** One worker's connection. Writes that are ready while a transaction runs share the next. */
+export class Storage {
+  readonly #name: string;
+  /** Throws if this worker has been given up, and its grains may live elsewhere soon. */
+  readonly #checkFence: () => void;
+  #database: Promise<IDBPDatabase> | undefined;
+  #ready: Write[] = [];
+  #isWriting = false;
+
+  constructor(name: string, checkFence: () => void) {
+    this.#name = name;
+    this.#checkFence = checkFence;
+  }
+
+  #failure(key: StoredKey, verb: string, cause: unknown): GrainmillError {
+    const { name, message } = cause as Error;
+    const advice =
+      name === 'QuotaExceededError'
+        ? "The site's storage is full: free some, or store less."
+        : name === 'VersionError' || name === 'NotFoundError'
+          ? 'The database belongs to a newer grainmill or to other code: give start() another name.'
+          : 'What is stored is unchanged.';
+    return new GrainmillError(
+      'STORAGE_FAILED',
+      `The state of ${key.join('/')} could not be ${verb} the database "${this.#name}" (${name}: ${message}). ${advice}`,
+      { cause },
+    );
+  }
+
+  async #connect(): Promise<IDBPDatabase> {
+    const forget = () => {
+      this.#database = undefined;
+    };
+    const opening = openDB(this.#name, FORMAT, {
+      upgrade: (database) => database.createObjectStore(STORE),
+      // Someone wants to delete or upgrade it.
+      blocking(_current, _blocked, event) {
+        (event.target as IDBDatabase).close();
+        forget();
+      },
+      terminated: forget,
+    });
+    return within(OPEN_LIMIT_MS, opening, () => {
+      opening.then((late) => late.close(), forget);
+      throw new DOMException('another tab is deleting or upgrading it; close that tab', 'Blocked');
+    });
+  }
+
+  #open(): Promise<IDBPDatabase> {
+    this.#database ??= this.#connect().catch((error) => {
+      this.#database = undefined;
+      throw error;
+    });
+    return this.#database;
+  }
+
+  async read(key: StoredKey): Promise<StoredRecord | undefined> {
+    try {
+      return await (await this.#open()).get(STORE, key);
+    } catch (error) {
+      throw this.#failure(key, 'read from', error);
+    }
+  }
+
+  /** Resolves once committed. Rejects with STATE_CONFLICT unless the stored revision is `expected`. */
+  write(key: StoredKey, expected: string | undefined, record: StoredRecord | undefined): Promise<void> {
+    return new Promise((resolve, reject) => {
+      this.#ready.push({ key, expected, record, resolve, reject });
+      if (!this.#isWriting) void this.#writeAll();
+    });
+  }
+
+  async #writeAll(): Promise<void> {
+    this.#isWriting = true;
+    while (this.#ready.length > 0) {
+      const database = await this.#open().catch((error) => {
+        for (const write of this.#ready.splice(0))
+          write.reject(this.#failure(write.key, 'written to', error));
+      });
+      if (!database) continue;
+      // Every revision is read before anything is written, so one key gets one write a transaction.
+      const batch = new Map<string, Write>();
+      this.#ready = this.#ready.filter((write) => {
+        const name = JSON.stringify(write.key);
+        return batch.has(name) || !batch.set(name, write);
+      });
+      await this.#commit(database, [...batch.values()]);
+    }
+    this.#isWriting = false;
+  }
+
+  async #commit(database: IDBPDatabase, writes: Write[]): Promise<void> {
+    try {
+      const refusals = await this.#transact(database, writes);
+      for (const write of writes) {
+        if (refusals.has(write)) write.reject(refusals.get(write));
+        else write.resolve();
+      }
+    } catch (error) {
+      const [only] = writes;
+      if (only && writes.length === 1) only.reject(this.#failure(only.key, 'written to', error));
+      // Nothing was written, and one of them may be to blame.
+      else for (const write of writes) await this.#commit(database, [write]);
+    }
+  }
+
+  async #transact(database: IDBPDatabase, writes: Write[]): Promise<Map<Write, unknown>> {
+    this.#checkFence();
+    const refusals = new Map<Write, unknown>();
+    const transaction = database.transaction(STORE, 'readwrite');
+    const { store } = transaction;
+    const change = async () => {
+      const found: (StoredRecord | undefined)[] = await Promise.all(writes.map(({ key }) => store.get(key)));
+      this.#checkFence();
+      writes.forEach((write, index) => {
+        const { key, expected, record } = write;
+        try {
+          if (found[index]?.revision !== expected) refusals.set(write, conflict(write, found[index]));
+          // A request that fails aborts the transaction, and `done` tells.
+          else (record ? store.put(record, key) : store.delete(key)).catch(() => {});
+        } catch (error) {
+          refusals.set(write, this.#failure(key, 'written to', error));
+        }
+      });
+      // Now, so that a long turn on this worker cannot keep the store locked for the others.
+      transaction.commit();
+    };
+    await Promise.all([change(), transaction.done]);
+    return refusals;
+  }
+}

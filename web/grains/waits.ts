@@ -1,0 +1,49 @@
+import { Alarm } from '../messaging/alarms.js';
+import { post, type Wait } from '../messaging/protocol.js';
+import { ACTIVE, type Activation } from './activation.js';
+import type { WorkerEndpoint } from './worker-endpoint.js';
+
+const CHECK_MS = 250;
+const OLD_MS = 500;
+const MOST_WAITS = 1000;
+
+/** Tells the page who has long been waiting for whom here. It joins all workers' waits to find cycles. */
+export class WaitReporter {
+  readonly #worker: WorkerEndpoint;
+  readonly #alarm = new Alarm(() => this.#check());
+  #reported = '';
+
+  constructor(worker: WorkerEndpoint) {
+    this.#worker = worker;
+  }
+
+  watch(): void {
+    const { unsettled } = this.#worker.caller;
+    // The check takes time in proportion to the calls, so it gets rarer with them.
+    if (!this.#alarm.isSet && (unsettled > 0 || this.#reported)) this.#alarm.set(CHECK_MS + unsettled / 100);
+  }
+
+  #check(): void {
+    const { caller, core, page } = this.#worker;
+    const waits = new Map<string, Wait>();
+    for (const { cohort, target, ticket, during, method } of caller.sent.values()) {
+      const from = target.home as Activation | undefined;
+      if (!from || !cohort || cohort.ageMs < OLD_MS || (from.requests === 0 && from.phase === ACTIVE))
+        continue;
+      const isQueued = core.isQueued(ticket);
+      const wait = {
+        from: from.label,
+        fromMethod: during.name,
+        to: target.label,
+        toMethod: method.name,
+        isQueued,
+      };
+      const name = JSON.stringify([wait.from, wait.to, isQueued]);
+      if (!waits.has(name) && waits.set(name, wait).size === MOST_WAITS) break;
+    }
+    const summary = [...waits.keys()].join();
+    if (summary !== this.#reported) post(page, 'waits', [...waits.values()]);
+    this.#reported = summary;
+    this.watch();
+  }
+}

@@ -1,0 +1,32 @@
+/** A queue whose `shift` costs the same at any length, which an array's does not. */
+export class Fifo<T> {
+  #items: (T | undefined)[] = [];
+  #head = 0;
+  #tail = 0;
+
+  get length(): number {
+    return this.#tail - this.#head;
+  }
+
+  push(item: T): void {
+    this.#items[this.#tail++] = item;
+  }
+
+  peek(): T | undefined {
+    return this.#head === this.#tail ? undefined : this.#items[this.#head];
+  }
+
+  shift(): T | undefined {
+    if (this.#head === this.#tail) return undefined;
+    const item = this.#items[this.#head];
+    this.#items[this.#head++] = undefined;
+    if (this.#head > 1024 && this.#head >= this.length) {
+      this.#items = this.#items.slice(this.#head, this.#tail);
+      this.#tail -= this.#head;
+      this.#head = 0;
+    } else if (this.#head === this.#tail) {
+      this.#head = this.#tail = 0;
+    }
+    return item;
+  }
+}

@@ -1,0 +1,141 @@
+import { type Remote, wrap } from 'comlink';
+import { GrainmillError } from '../error.js';
+import { within } from '../messaging/countdown.js';
+import { type Boot, type Control, listen, type Manifest } from '../messaging/protocol.js';
+import { coreFailed, startFailed } from './start-errors.js';
+
+const HOST_LIMIT_MS = 30_000;
+
+function loadFailed(event: Event): GrainmillError {
+  const { message, filename, lineno, error } = event as ErrorEvent;
+  if (message)
+    return startFailed(
+      `the worker's script failed: ${message}${filename ? ` (${filename}:${lineno})` : ''}`,
+      error,
+    );
+  return startFailed(
+    "the worker's script, or one that it imports, did not load. Check that its URL gives JavaScript and not an " +
+      "HTML page, that the Worker has { type: 'module' }, and on an isolated page that the script is served with " +
+      'the Cross-Origin-Embedder-Policy header too.',
+  );
+}
+
+const used = new WeakSet<Worker>();
+
+function create(make: () => Worker): Worker {
+  let worker: Worker;
+  try {
+    worker = make();
+  } catch (cause) {
+    throw startFailed(`options.worker threw (${String(cause)}).`, cause);
+  }
+  if (typeof worker?.terminate !== 'function' || used.has(worker)) {
+    throw new GrainmillError(
+      'INVALID_OPTION',
+      'options.worker must return a new Worker each time it is called.',
+    );
+  }
+  used.add(worker);
+  return worker;
+}
+
+/** One Web Worker, from its creation to its real end. */
+export class PoolWorker {
+  readonly port: Worker;
+  readonly control: Remote<Control>;
+  /** Rejects with START_FAILED or INVALID_OPTION. */
+  readonly hosted: Promise<Manifest>;
+  /** Aborts when the worker is terminated, and removes every listener on it. */
+  readonly signal: AbortSignal;
+  readonly createdAt = performance.now();
+  id = 0;
+  /** It has been sent `boot`, so it can be told other things too. */
+  isBriefed = false;
+  isBooted = false;
+  isLost = false;
+  readonly #ending = new AbortController();
+  readonly #lock = `grainmill worker ${Math.random()}`;
+
+  constructor(make: () => Worker) {
+    let failure: GrainmillError | undefined;
+    try {
+      this.port = create(make);
+    } catch (error) {
+      // Every way to fail shows in `hosted`.
+      failure = error as GrainmillError;
+      this.port = Object.assign(new EventTarget(), { terminate() {}, postMessage() {} }) as unknown as Worker;
+    }
+    const { port } = this;
+    const { signal } = this.#ending;
+    this.signal = signal;
+    this.control = wrap({
+      postMessage: (message, transfer) => port.postMessage(message, transfer as Transferable[]),
+      addEventListener: (type, listener) => port.addEventListener(type, listener, { signal }),
+      removeEventListener: (type, listener) => port.removeEventListener(type, listener),
+    });
+    const answer = new Promise<Manifest>((hosted, reject) => {
+      listen(
+        port,
+        { hosted, invalid: (message) => reject(new GrainmillError('INVALID_OPTION', message)) },
+        { signal },
+      );
+      if (failure) reject(failure);
+      const onError = (event: Event) => {
+        event.preventDefault();
+        reject(loadFailed(event));
+      };
+      port.addEventListener('error', onError, { signal });
+    });
+    this.hosted = within(HOST_LIMIT_MS, this.unlessEnded(answer), () => {
+      throw startFailed(
+        `the worker did not call host() within ${HOST_LIMIT_MS} ms. End its entry with export default host({ grains }).`,
+      );
+    });
+  }
+
+  /** A worker that has been terminated answers nothing. */
+  unlessEnded<T>(answer: PromiseLike<T>): Promise<T> {
+    return new Promise((resolve, reject) => {
+      const onEnd = () => reject(new GrainmillError('WORKER_LOST', 'The worker ended before it answered.'));
+      if (this.signal.aborted) onEnd();
+      this.signal.addEventListener('abort', onEnd);
+      answer.then(resolve, reject).then(() => this.signal.removeEventListener('abort', onEnd));
+    });
+  }
+
+  /** `onEnd` is called if the worker ends by itself. */
+  async boot(boot: Omit<Boot, 'lock' | 'workerId'>, onEnd: () => void): Promise<void> {
+    const { signal } = this;
+    const locked = () => void navigator.locks.request(this.#lock, { signal }, onEnd).catch(() => {});
+    listen(this.port, { closing: onEnd, locked }, { signal });
+    this.isBriefed = true;
+    await this.unlessEnded(this.control.boot({ ...boot, workerId: this.id, lock: this.#lock })).catch(
+      (error) => {
+        throw coreFailed(error);
+      },
+    );
+    this.isBooted = true;
+  }
+
+  terminate(): void {
+    this.port.terminate();
+    this.#ending.abort();
+  }
+
+  /** After `terminate`, which a busy worker may outlive by seconds. Rejects if `signal` aborts first. */
+  async whenEnded(signal: AbortSignal): Promise<void> {
+    if (this.isBriefed) await navigator.locks?.request(this.#lock, { signal }, () => {});
+  }
+}
+
+const QUICK_LOSS_MS = 1000;
+
+/** How long to wait before replacing a worker: longer each time that one is lost soon after its start. */
+export class BackOff {
+  #quickLosses = 0;
+
+  after({ createdAt, isBooted }: PoolWorker): number {
+    if (isBooted && performance.now() - createdAt > QUICK_LOSS_MS) this.#quickLosses = 0;
+    return Math.min((isBooted ? 5 : 100) * 2 ** this.#quickLosses++, isBooted ? 1000 : 5000);
+  }
+}

@@ -1,0 +1,25 @@
+/** Times are milliseconds on the page's `performance.now()` clock. Later releases may add kinds. */
+export type TraceEvent =
+  | {
+      kind: 'turn';
+      at: number;
+      durationMs: number;
+      workerId: number;
+      scheduler: string;
+      grain: string;
+      method: string;
+    }
+  | { kind: 'migration'; at: number; grain: string; fromWorkerId: number; toWorkerId: number }
+  | {
+      kind: 'processor-added' | 'processor-removed';
+      at: number;
+      scheduler: string;
+      processorId: number;
+      hardwareThread: number;
+    }
+  | { kind: 'dropped'; at: number; count: number };
+
+/** What a ring holds: a turn, or a grain's arrival from another worker. */
+export type TraceRecord =
+  | [at: number, workerId: number, type: number, key: string, durationMs: number, method: string]
+  | [at: number, workerId: number, type: number, key: string, fromWorkerId: number];
