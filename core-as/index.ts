@@ -13,8 +13,10 @@ import { keyBytes, schedulerOf } from './entry';
 import { condemn, enter, leave } from './guard';
 import {
   CALL,
+  E_LOCAL,
   E_LUGGAGE,
   M_ABORTS,
+  M_CONSUMED,
   M_FLAGS,
   M_ID,
   M_METHOD,
@@ -22,6 +24,7 @@ import {
   MAILBOX_FULL,
   REFUSAL_BYTES,
   SHARED,
+  STALE,
   T_PROCESSOR,
 } from './layout';
 import { cancel, defer, nudge, peekFresh, peekWaiting, send, start } from './mailbox';
@@ -78,14 +81,16 @@ export function anyReserve(bytes: i32): i32 {
   return leaveWith(allocate(bytes, false));
 }
 
-/** Until `anyResolve`. */
-export function anyOpenKey(length: i32, trait: i32): i32 {
-  enter();
-  return holdIf(allocate(keyBytes(length) + (trait === SHARED ? REFUSAL_BYTES : 0), false));
+/** Until `anyResolve`. With an open message, `isOpen`, the guard stays held throughout. */
+export function anyOpenKey(length: i32, trait: i32, isOpen: bool): i32 {
+  if (!isOpen) enter();
+  const key = allocate(keyBytes(length) + (trait === SHARED ? REFUSAL_BYTES : 0), false);
+  return isOpen ? key : holdIf(key);
 }
 
-export function anyResolve(type: i32, key: i32, length: i32, trait: i32, scheduler: i32): i32 {
-  return leaveWith(resolve(type, key, length, trait, scheduler));
+export function anyResolve(type: i32, key: i32, length: i32, trait: i32, scheduler: i32, isOpen: bool): i32 {
+  const entry = resolve(type, key, length, trait, scheduler);
+  return isOpen ? entry : leaveWith(entry);
 }
 
 export function anyResolvedGeneration(): i32 {
@@ -104,16 +109,14 @@ export function anyOpenMessage(id: i32, method: i32, flags: i32, length: i32, ur
   return holdIf(message);
 }
 
-/** 0, STALE or MAILBOX_FULL. After STALE the message is still the caller's: resolve and send again. */
-export function anySend(entry: i32, generation: i32, call: i32, mostQueued: i32, entered: bool): i32 {
-  if (!entered) enter();
+/** 0, STALE or MAILBOX_FULL. After STALE the message is still open: resolve and send again. */
+export function anySend(entry: i32, generation: i32, call: i32, mostQueued: i32): i32 {
   const answer = send(entry, generation, call, mostQueued);
   if (answer === MAILBOX_FULL) freeMessage(call);
-  return leaveWith(answer);
+  return answer === STALE ? answer : leaveWith(answer);
 }
 
 export function anyDiscard(message: i32): void {
-  enter();
   freeMessage(message);
   leave();
 }
@@ -127,6 +130,12 @@ export function anyCancel(call: i32): i32 {
 export function anyAbort(call: i32, reason: i32): void {
   set(reason + M_NEXT, get(call + M_ABORTS));
   write(call + M_ABORTS, reason);
+  leave();
+}
+
+export function anyConsume(call: i32, items: i32): void {
+  enter();
+  write(call + M_CONSUMED, items);
   leave();
 }
 
@@ -213,6 +222,12 @@ export function workerVacate(): void {
 
 export function workerCanHandOver(entry: i32, idleOnly: bool): bool {
   return leastLoaded(schedulerOf(entry), true, idleOnly) !== 0;
+}
+
+export function ownerSetLocal(entry: i32, local: i32): void {
+  enter();
+  set(entry + E_LOCAL, local);
+  leave();
 }
 
 export function ownerPeekFresh(entry: i32): i32 {

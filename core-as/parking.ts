@@ -22,6 +22,8 @@ import {
   P_STANDING,
   P_THREAD,
   PARKED,
+  S_HEAD,
+  S_INBOX,
   S_MUTED,
   S_VERSION,
   T_ATTENTION,
@@ -120,6 +122,18 @@ export function deactivateProcessor(): void {
 export function reportBacklog(scheduler: i32): void {
   const muted = schedulerAt(scheduler) + S_MUTED;
   if (read(muted) === 0 && swap(muted, 0, 1)) ringDoorbell();
+}
+
+/**
+ * Comes before the turn, however long that is. Shared work that was announced while this worker
+ * looked free was not reported as backlog, so it is now.
+ */
+export function markBusy(processor: i32): void {
+  if (get(self + T_IDLE) === 0) return;
+  write(self + T_IDLE, 0);
+  const scheduler = get(processor + P_SCHEDULER);
+  const queue = schedulerAt(scheduler);
+  if ((read(queue + S_HEAD) | read(queue + S_INBOX)) !== 0) reportBacklog(scheduler);
 }
 
 /** A processor that has no worker yet counts as idle: work is what gets it one. */

@@ -30,7 +30,7 @@ import {
   WAITING,
 } from './layout';
 import { push, reverse, takeAll } from './list';
-import { reportBacklog, wakeProcessor } from './parking';
+import { markBusy, reportBacklog, wakeProcessor } from './parking';
 import { depart, place } from './placement';
 import { get, read, schedulerAt, self, set, swap, write } from './region';
 import { offer } from './shared-queue';
@@ -74,6 +74,7 @@ export function takeGroup(since: i32): i32 {
     if (entry === 0) return 0;
     for (let other = entry; other !== 0; other = get(other + E_NEXT)) set(other + E_SINCE, since);
   }
+  markBusy(processor);
   set(processor + P_HEAD, get(entry + E_NEXT));
   if (traitOf(entry) === MOVABLE) atomic.sub<i32>(processor + P_MOVABLE, 1);
   atomic.add<i32>(entry + E_INBOX, RUNNING - RUNNABLE);

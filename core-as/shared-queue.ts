@@ -26,7 +26,14 @@ import {
 } from './layout';
 import { push, reverse, takeAll } from './list';
 import { lock } from './lock';
-import { hasSharedWork, reportBacklog, searchAgain, searchedInVain, wakeProcessor } from './parking';
+import {
+  hasSharedWork,
+  markBusy,
+  reportBacklog,
+  searchAgain,
+  searchedInVain,
+  wakeProcessor,
+} from './parking';
 import { serves } from './placement';
 import { get, indexOfProcessor, processorAt, read, schedulerAt, self, set, write } from './region';
 
@@ -107,5 +114,6 @@ export function takeShared(): i32 {
     atomic.add<i32>(entry + E_INBOX, RUNNING - RUNNABLE);
   }
   write(queue + S_LOCK, 0);
+  if (entry !== 0) markBusy(processor);
   return entry;
 }

@@ -3,7 +3,6 @@ import {
   AWAKE_THREADS,
   K_TEXT,
   M_CALLER,
-  M_CONSUMED,
   M_FLAGS,
   M_ID,
   M_KIND,
@@ -104,13 +103,13 @@ export class Core {
   }
 
   /** Finds or creates the grain's entry. False if there is no room. */
-  resolve(address: Address, trait = address.type.trait): boolean {
+  resolve(address: Address, trait = address.type.trait, isSending = false): boolean {
     const { key, type } = address;
-    const block = this.wasm.anyOpenKey(key.length, trait);
+    const block = this.wasm.anyOpenKey(key.length, trait, isSending);
     if (block === 0) return false;
     const at = (block + K_TEXT) >> 1;
     for (let index = 0; index < key.length; index++) this.units[at + index] = key.charCodeAt(index);
-    const entry = this.wasm.anyResolve(type.index, block, key.length, trait, type.scheduler);
+    const entry = this.wasm.anyResolve(type.index, block, key.length, trait, type.scheduler, isSending);
     if (entry < 0) return false;
     address.entry = entry;
     address.generation = this.wasm.anyResolvedGeneration();
@@ -124,14 +123,13 @@ export class Core {
     if (call === 0) return NO_ROOM;
     this.fill(call, packet);
     const most = address.type.maxQueuedCalls;
-    let answer =
-      address.entry === 0 ? STALE : wasm.anySend(address.entry, address.generation, call, most, true);
+    let answer = address.entry === 0 ? STALE : wasm.anySend(address.entry, address.generation, call, most);
     while (answer === STALE) {
-      if (!this.resolve(address)) {
+      if (!this.resolve(address, address.type.trait, true)) {
         wasm.anyDiscard(call);
         return NO_ENTRY;
       }
-      answer = wasm.anySend(address.entry, address.generation, call, most, false);
+      answer = wasm.anySend(address.entry, address.generation, call, most);
     }
     return answer === 0 ? call : answer;
   }
@@ -155,7 +153,7 @@ export class Core {
   }
 
   setConsumed(call: number, items: number): void {
-    this.write(call + M_CONSUMED, items);
+    this.wasm.anyConsume(call, items);
   }
 
   /** The id of the worker that has started the call and not yet answered, or 0. */

@@ -55,8 +55,9 @@ export class OwnerView extends Core {
     this.set(this.self + T_METHOD, method);
   }
 
-  setIdle(idle: boolean): void {
-    this.set(this.self + T_IDLE, idle ? 1 : 0);
+  /** Taking a group undoes it. */
+  markIdle(): void {
+    this.set(this.self + T_IDLE, 1);
   }
 
   countRequests(change: number): void {
@@ -113,7 +114,7 @@ export class OwnerView extends Core {
   }
 
   setLocal(entry: number, local: number): void {
-    this.set(entry + E_LOCAL, local);
+    this.wasm.ownerSetLocal(entry, local);
   }
 
   luggageOf(entry: number): number {

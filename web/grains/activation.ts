@@ -128,6 +128,7 @@ export class Activation implements Home, InFlight {
     if (!extras?.hasRefused || !extras.mailbox) return;
     extras.hasRefused = false;
     this.worker.core.wasm.workerWithdrawRefusal(extras.mailbox.entry);
+    this.worker.kick();
   }
 
   enqueue(turn: Turn): void {

@@ -2,7 +2,7 @@
 
 import { MOVABLE } from '../core/index.js';
 import { Alarm } from '../messaging/alarms.js';
-import type { Activation } from './activation.js';
+import { ACTIVE, type Activation } from './activation.js';
 import { deactivate } from './lifecycle.js';
 
 const FIRST_HOLD_MS = 20;
@@ -38,6 +38,7 @@ function mayLeave(activation: Activation): boolean {
 /** Begins the deactivation if the time has come. */
 export function leaveIfQuiet(activation: Activation, isBalancing: boolean): boolean {
   const { worker, entry } = activation;
+  if (activation.phase !== ACTIVE) return false;
   if (isBalancing && !activation.leaving) {
     const isWorthIt = isQuiet(activation) && !activation.extras?.heldObservers?.size && !worker.balancing;
     if (!isWorthIt || !worker.core.wasm.workerCanHandOver(entry, true)) return false;

@@ -100,10 +100,8 @@ export class Dispatcher implements Work {
     ringDue(now);
 
     const hasRun = (this.#running !== undefined && this.#continueRun(this.#running)) || this.#startRun();
-    if (hasRun === this.#isIdle) {
-      this.#isIdle = !hasRun;
-      core.setIdle(!hasRun);
-    }
+    if (!hasRun && !this.#isIdle) core.markIdle();
+    this.#isIdle = !hasRun;
     if (!hasRun) {
       this.#runStart = Infinity;
       return this.#progress;

@@ -22,8 +22,8 @@ export class SharedTransport implements Transport {
   /** What found no room, by receiver. Each entry tries again, and says whether it went. */
   readonly #outboxes = new Map<number, Fifo<() => boolean>>();
   readonly #retry = new Alarm(() => this.#flush());
-  /** Tickets with an abort in the outbox. */
-  readonly #aborting = new Set<number>();
+  /** By ticket, the aborts in the outbox. Tickets are reused, so each entry checks that it is still there. */
+  readonly #aborting = new Map<number, Set<Packet>>();
   #isStalled = false;
   #isWaiting = false;
   /** Called after the outboxes have been tried again. */
@@ -55,8 +55,8 @@ export class SharedTransport implements Transport {
     };
     if (attach(reason)) return;
     const kept = keep(reason);
-    this.#aborting.add(ticket);
-    this.postLater(ABORTS, () => !this.#aborting.has(ticket) || attach(kept));
+    this.#aborting.set(ticket, (this.#aborting.get(ticket) ?? new Set()).add(kept));
+    this.postLater(ABORTS, () => !this.#aborting.get(ticket)?.has(kept) || attach(kept));
   }
 
   consume(ticket: number, items: number): void {

@@ -17,7 +17,7 @@ function tell(path: Wait[]): Cycle {
   };
 }
 
-/** Cycles that contain a call which has not started. Each grain is in at most one of them. */
+/** Cycles that contain a call which has not started. Each is told once. */
 export function findCycles(waits: readonly Wait[]): Cycle[] {
   const outgoing = new Map<string, Wait[]>();
   for (const wait of waits) {
