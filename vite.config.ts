@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
-import { normalizePath, type Plugin, type UserConfig } from 'vite';
+import { normalizePath, type Plugin, type Rolldown, type UserConfig } from 'vite';
 import { defineConfig } from 'vitest/config';
 import { grainmill } from './web/vite.js';
 
@@ -53,6 +53,13 @@ const keepEntriesApart: Plugin = {
   },
 };
 
+const packageBundling = {
+  external: ['vite', /^node:/],
+  output: { chunkFileNames: 'chunk-[hash].js' },
+  // Otherwise comments name each module's path, and the package depends on where it was built.
+  experimental: { attachDebugInfo: 'none' },
+} satisfies Rolldown.InputOptions & { output: Rolldown.OutputOptions };
+
 const packageCode = (): UserConfig => ({
   plugins: [embedServiceWorker, keepEntriesApart],
   build: {
@@ -60,15 +67,26 @@ const packageCode = (): UserConfig => ({
     minify: false,
     license: { fileName: 'THIRD-PARTY-LICENSES.md' },
     lib: { entry: entries.map((entry) => path(`web/${entry}.ts`)), formats: ['es'] },
-    rolldownOptions: { external: ['vite', /^node:/], output: { chunkFileNames: 'chunk-[hash].js' } },
+    rolldownOptions: packageBundling,
   },
 });
+
+/** The bundler moves some doc comments to the end of the line before, where editors do not look. */
+const restoreDocComments: Plugin = {
+  name: 'restore-doc-comments',
+  generateBundle(_options, bundle) {
+    for (const chunk of Object.values(bundle)) {
+      if (chunk.type !== 'chunk') continue;
+      chunk.code = chunk.code.replace(/(?<=\S) (\/\*\*.*\*\/)(\n *)/g, '$2$1$2');
+    }
+  },
+};
 
 /** Bundles tsc's declarations. Entries share a chunk, so that a `Grain` is one type in all of them. */
 const packageTypes = async (): Promise<UserConfig> => {
   const { dts } = await import('rolldown-plugin-dts');
   return {
-    plugins: [dts({ dtsInput: true, emitDtsOnly: true })],
+    plugins: [dts({ dtsInput: true, emitDtsOnly: true }), restoreDocComments],
     oxc: false,
     resolve: { alias: [{ find: /^.*\/build\/core\.js$/, replacement: path('build/core.d.ts') }] },
     build: {
@@ -78,7 +96,7 @@ const packageTypes = async (): Promise<UserConfig> => {
         entry: Object.fromEntries(entries.map((entry) => [entry, path(`build/types/web/${entry}.d.ts`)])),
         formats: ['es'],
       },
-      rolldownOptions: { external: ['vite'], output: { chunkFileNames: 'chunk-[hash].js' } },
+      rolldownOptions: packageBundling,
     },
   };
 };

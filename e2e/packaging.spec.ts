@@ -1,0 +1,189 @@
+import { cpSync, readdirSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, isolationHeaders } from './harness/fixtures.js';
+import { bin, checkout, run } from './packaging/commands.js';
+import { eventually, INSTALL_TIMEOUT_MS, inOneProject, test } from './packaging/fixtures.js';
+import { app, step, tarball } from './packaging/installed.js';
+import { blocksOf, writeFiles } from './packaging/manual.js';
+
+test.describe.configure({ timeout: INSTALL_TIMEOUT_MS });
+
+const MOTTO = 'written in a grain';
+const toured = (isolated: boolean) => ({
+  isolated,
+  motto: MOTTO,
+  booked: 49,
+  counted: [1, 2, 3],
+  lost: 'NOT_FOUND',
+});
+const read = (...path: string[]) => readFileSync(join(...path), 'utf8');
+
+async function buildWithVite(folder: string, ...args: string[]): Promise<void> {
+  const project = await app();
+  expect(await run(project, bin(project, 'vite'), 'build', '--outDir', folder, ...args)).not.toMatch(
+    /externalized|warn/i,
+  );
+}
+
+const viteSite = step('vite-site', (folder) => buildWithVite(folder, '--base', '/shop/'));
+const serviceWorkerSite = step('service-worker-site', (folder) =>
+  buildWithVite(folder, '--config', 'isolating.config.js'),
+);
+
+const webpackSite = step('webpack-site', async (folder) => {
+  const context = await app();
+  const { default: webpack } = await import('webpack');
+  const summary = await new Promise((resolve) =>
+    webpack({ mode: 'production', context, entry: './main.js', output: { path: folder } }, (error, stats) =>
+      resolve(error ?? stats?.toString('errors-warnings')),
+    ),
+  );
+  expect(summary).toBe('webpack compiled successfully');
+  writeFiles(folder, { 'index.html': read(context, 'index.html').replace('type="module"', 'defer') });
+});
+
+const unbundledSite = step('unbundled-site', async (folder) => {
+  const project = await app();
+  cpSync(join(project, 'node_modules/grainmill/dist'), join(folder, 'grainmill'), { recursive: true });
+  writeFiles(folder, {
+    'index.html': read(project, 'index.html'),
+    'main.js': read(project, 'main.js').replace("from 'grainmill'", "from './grainmill/index.js'"),
+    'grains.js': read(project, 'grains.js').replace(
+      "from 'grainmill/worker'",
+      "from './grainmill/worker.js'",
+    ),
+  });
+});
+
+/** The response headers that the manual gives under a heading. */
+function documentedHeaders(heading: string): Record<string, string> {
+  const block = blocksOf('docs/deployment.md').find((each) => each.heading === heading);
+  const lines = String(block?.code).matchAll(/^([\w-]+): (.*)$/gm);
+  return Object.fromEntries([...lines].map(([, name, value]) => [name, value]));
+}
+
+test.describe('the package', () => {
+  inOneProject();
+
+  test('holds only its build, and publint and attw find nothing', async () => {
+    const file = await tarball();
+    await run(checkout, bin(checkout, 'publint'), 'run', file, '--strict');
+    await run(checkout, bin(checkout, 'attw'), file, '--profile', 'esm-only', '--no-definitely-typed');
+    const installed = join(await app(), 'node_modules/grainmill');
+    expect(readdirSync(installed).filter((name) => !/^(README|LICENSE)/.test(name))).toEqual([
+      'dist',
+      'package.json',
+    ]);
+    expect(JSON.parse(read(installed, 'package.json'))).not.toHaveProperty('dependencies');
+  });
+
+  test('can be imported in Node, where it leaves nothing running and start explains itself', async () => {
+    const script = `
+      import { start } from 'grainmill';
+      import { grainmill } from 'grainmill/vite';
+      import app from './grains.js';
+      const { code, message } = await start({ worker() {} }).catch((error) => error);
+      console.log(JSON.stringify([grainmill().name, Object.keys(app.grains), code, message]));`;
+    const output = await run(await app(), process.execPath, '--input-type=module', '--eval', script);
+    expect(JSON.parse(output)).toEqual([
+      'grainmill',
+      ['Clerk', 'Ledger'],
+      'START_FAILED',
+      expect.stringContaining('only in the browser'),
+    ]);
+  });
+
+  test('has types that check in an app, with either module resolution', async () => {
+    const project = await app();
+    const tsc = (options: string) => run(project, bin(checkout, 'tsc'), ...options.split(' '));
+    const common = `--strict --target es2022 --lib es2022,dom --allowJs --checkJs --declaration --outDir typed`;
+    expect(await tsc(`${common} --module nodenext types.ts main.js`)).toBe('');
+    expect(await tsc(`${common} --module preserve types.ts main.js`)).toBe('');
+    // Vite's own declarations need Node's.
+    expect(await tsc(`${common} --module nodenext --skipLibCheck isolating.config.js`)).toBe('');
+  });
+
+  test("keeps grain code out of the page's bundle, and the Wasm out of the worker's", async () => {
+    for (const [folder, pageFile] of [
+      [join(await viteSite(), 'assets'), /^index-/],
+      [await webpackSite(), /^main\./],
+    ] as const) {
+      const scripts = readdirSync(folder).filter((file) => file.endsWith('.js'));
+      const holdings = (isPage: boolean) => {
+        const files = scripts.filter((file) => pageFile.test(file) === isPage);
+        const code = files.map((file) => read(folder, file)).join();
+        return {
+          grains: code.includes(MOTTO),
+          host: code.includes('DedicatedWorkerGlobalScope'),
+          wasm: code.includes(btoa('\0asm\x01\0')),
+        };
+      };
+      expect(holdings(true)).toEqual({ grains: false, host: false, wasm: true });
+      expect(holdings(false)).toEqual({ grains: true, host: true, wasm: false });
+    }
+  });
+
+  test("is documented with the plugin's two headers for every host", () => {
+    expect(documentedHeaders('Isolation')).toEqual(isolationHeaders);
+    const hosts = blocksOf('docs/deployment.md').filter(({ heading }) => heading === 'Headers by host');
+    expect(hosts).not.toEqual([]);
+    for (const { language, code } of hosts) {
+      if (language === 'json') JSON.parse(code);
+      for (const [name, value] of Object.entries(isolationHeaders)) {
+        expect(code).toMatch(new RegExp(`${name}\\W+(value\\W+)?${value}[\\s";]`));
+      }
+    }
+  });
+});
+
+test.describe('an app that installed the tarball', () => {
+  for (const [how, site, base] of [
+    ['as a Vite build under a sub-path', viteSite, '/shop/'],
+    ['built by webpack', webpackSite, '/'],
+    ['from module scripts with no bundler', unbundledSite, '/'],
+  ] as const) {
+    test(`runs ${how}, under the documented CSP`, async ({ tab, serve, projectHeaders, isolated }) => {
+      const policy = documentedHeaders('Content Security Policy');
+      expect(policy).toEqual({ 'Content-Security-Policy': "script-src 'self' 'wasm-unsafe-eval'" });
+      await tab.goto(await serve(await site(), { base, headers: { ...projectHeaders, ...policy } }));
+      await eventually(tab, 'window.report', toured(isolated));
+    });
+  }
+
+  test("is told when its CSP lacks 'wasm-unsafe-eval'", async ({ tab, serve, projectHeaders }) => {
+    const headers = { ...projectHeaders, 'Content-Security-Policy': "script-src 'self'" };
+    await tab.goto(await serve(await viteSite(), { base: '/shop/', headers }));
+    await eventually(tab, 'window.report', {
+      code: 'START_FAILED',
+      message: expect.stringContaining("add 'wasm-unsafe-eval' to script-src"),
+    });
+  });
+
+  test.describe(() => {
+    test.skip(({ isolated }) => isolated, 'Vite alone sets no headers');
+
+    test('runs under Vite dev with no configuration', async ({ tab, viteDev }) => {
+      await tab.goto(await viteDev(await app()));
+      await eventually(tab, 'window.report', toured(false));
+    });
+  });
+
+  test.describe(() => {
+    test.skip(({ isolated }) => !isolated, 'the service worker decides on isolation here');
+
+    test('is isolated by the service worker on first and later visits', async ({ newTab, serve }) => {
+      const url = await serve(await serviceWorkerSite(), { base: '/pages/', headers: {} });
+      const firstVisit = await newTab();
+      await firstVisit.goto(url);
+      await eventually(firstVisit, 'window.report', toured(true));
+      await firstVisit.close();
+
+      const laterVisit = await newTab();
+      await laterVisit.goto(url);
+      await eventually(laterVisit, 'window.report', toured(true));
+      expect(await laterVisit.evaluate("performance.getEntriesByType('navigation')[0].type")).toBe(
+        'navigate',
+      );
+    });
+  });
+});

@@ -1,0 +1,30 @@
+import type { Tab } from '../harness/browser.js';
+import { test as base, expect } from '../harness/fixtures.js';
+import { type DevServer, startVite } from './commands.js';
+
+/** The first test to need the package also packs and installs it. */
+export const INSTALL_TIMEOUT_MS = 600_000;
+
+export const test = base.extend<{ viteDev(project: string, root?: string): Promise<string> }>({
+  // biome-ignore lint/correctness/noEmptyPattern: Playwright reads a fixture's needs from this pattern
+  viteDev: async ({}, use) => {
+    const servers: DevServer[] = [];
+    await use(async (project, root = project) => {
+      const server = await startVite(project, root);
+      servers.push(server);
+      return server.url;
+    });
+    await Promise.all(servers.map((server) => server.close()));
+  },
+});
+
+/** For tests that use no browser. */
+export const inOneProject = () =>
+  test.skip(({ engine, isolated }) => engine !== 'chromium' || !isolated, 'the same in every project');
+
+/** Asks again and again, since the page may reload under a question. */
+export const eventually = (tab: Tab, expression: string, expected: unknown) =>
+  expect(async () => expect(await tab.evaluate(expression)).toEqual(expected)).toPass({
+    intervals: [50],
+    timeout: 45_000,
+  });

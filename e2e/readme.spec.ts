@@ -1,0 +1,49 @@
+import { readdirSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { pathToFileURL } from 'node:url';
+import { expect } from './harness/fixtures.js';
+import { bin, run } from './packaging/commands.js';
+import { eventually, INSTALL_TIMEOUT_MS, inOneProject, test } from './packaging/fixtures.js';
+import { app, repository, step, writeProject } from './packaging/installed.js';
+import { blocksOf, filesOf, pageFor, promisedLogs, writeFiles } from './packaging/manual.js';
+
+test.describe.configure({ timeout: INSTALL_TIMEOUT_MS });
+
+const GIT_URL = "<this repository's git URL>";
+const example = filesOf('README.md');
+
+const followed = step('readme-app', async (folder) => {
+  const commands = blocksOf('README.md').find(({ code }) => code.includes(GIT_URL))?.code;
+  if (!commands) throw new Error(`README.md has no commands that mention ${GIT_URL}.`);
+  writeProject(folder, ['vite']);
+  await run(folder, 'sh', '-ec', commands.replace(GIT_URL, `"git+${pathToFileURL(await repository())}"`));
+  writeFiles(folder, { ...example, 'index.html': pageFor('main.ts') });
+  await run(folder, bin(folder, 'vite'), 'build');
+});
+
+test.describe("an empty Vite project that follows the README's steps", () => {
+  test('prints what the example promises when built', async ({ tab, serve }) => {
+    await tab.goto(await serve(join(await followed(), 'dist')));
+    await eventually(tab, 'logs', promisedLogs(example['main.ts']));
+  });
+
+  test('prints it under Vite dev, isolated and without a reload', async ({ tab, viteDev, isolated }) => {
+    test.skip(!isolated, 'the plugin decides on isolation here');
+    await tab.goto(await viteDev(await followed()));
+    await eventually(tab, 'logs', promisedLogs(example['main.ts']));
+    expect(await tab.evaluate('crossOriginIsolated')).toBe(true);
+    expect(await tab.evaluate("performance.getEntriesByType('navigation')[0].type")).toBe('navigate');
+  });
+
+  test.describe(() => {
+    inOneProject();
+
+    test('gets from git the same files that the tarball holds', async () => {
+      const contents = (project: string) => {
+        const dist = join(project, 'node_modules/grainmill/dist');
+        return readdirSync(dist).map((file) => [file, readFileSync(join(dist, file), 'utf8')]);
+      };
+      expect(contents(await followed())).toEqual(contents(await app()));
+    });
+  });
+});
