@@ -34,6 +34,8 @@ export interface Route {
   readonly trait: number;
   readonly scheduler: number;
   readonly maxQueuedCalls: number;
+  /** By method: whether it gets in however full the mailbox is. */
+  readonly exempt?: readonly boolean[];
 }
 
 /** A grain, and where it was last found. `entry` is 0 before the first call. */
@@ -122,7 +124,7 @@ export class Core {
     const call = wasm.anyOpenMessage(id, method, flags, packet.length, false);
     if (call === 0) return NO_ROOM;
     this.fill(call, packet);
-    const most = address.type.maxQueuedCalls;
+    const most = address.type.exempt?.[method] ? 2 ** 31 - 1 : address.type.maxQueuedCalls;
     let answer = address.entry === 0 ? STALE : wasm.anySend(address.entry, address.generation, call, most);
     while (answer === STALE) {
       if (!this.resolve(address, address.type.trait, true)) {

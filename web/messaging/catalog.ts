@@ -28,6 +28,8 @@ export function catalogOf(manifest: Manifest, { schedulers, isolated }: Settings
     access: type.access,
     asks: type.asks,
     methods: type.methods,
+    // A method that interleaves may be the only way to free a grain that is stuck.
+    exempt: type.methods.map(({ access }) => access === FREE && type.access !== FREE),
     index,
     scheduler: isolated ? schedulers.findIndex(({ name }) => name === type.schedulerName) : 0,
   }));
