@@ -1,0 +1,11 @@
+import { defineConfig } from '@playwright/test';
+import suite from '../playwright.config.js';
+
+process.env.E2E_TOPICS = 'chaos';
+
+export default defineConfig({
+  ...suite,
+  testMatch: 'soak.ts',
+  globalSetup: '../harness/find-browsers.ts',
+  reporter: 'list',
+});
