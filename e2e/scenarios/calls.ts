@@ -1,4 +1,5 @@
 import { GrainmillError, grainId, ResourceManager, withOptions } from 'grainmill';
+import { createElement, useEffect, useState } from 'react';
 import { expect, scenario, until } from '../harness/scenario.js';
 import type app from './calls.grains.js';
 import { range, schedulerOf } from './load.helpers.js';
@@ -130,6 +131,19 @@ scenario('a call that times out says which it was, and is dropped if it had not 
   expect(await peer.next()).toBe(1);
 });
 
+function Keeper({ value, onKept }) {
+  const [kept, setKept] = useState(null);
+  useEffect(() => (kept ? onKept(kept) : setKept(value)), [kept, value, onKept]);
+  return null;
+}
+
+async function throughReactState(value) {
+  const root = (await import('react-dom/client')).createRoot(document.createElement('div'));
+  const kept = await new Promise((onKept) => root.render(createElement(Keeper, { value, onKept })));
+  root.unmount();
+  return kept;
+}
+
 scenario('a reference can be awaited, logged, stringified and kept without sending anything', async (t) => {
   const runtime = await t.start<typeof app>({ worker });
   const peer = runtime.grain('Peer', 'a');
@@ -138,11 +152,9 @@ scenario('a reference can be awaited, logged, stringified and kept without sendi
   expect(`${peer}`).toBe('Peer/a');
   expect(JSON.parse(JSON.stringify({ peer }))).toEqual({ peer: { type: 'Peer', key: 'a' } });
   expect(grainId(peer)).toEqual({ type: 'Peer', key: 'a' });
-  // React calls a function given as state, compares with Object.is, and probes and walks what it is given.
-  expect(typeof peer).toBe('object');
+  expect(await throughReactState(peer)).toBe(peer);
   expect(runtime.grain('Peer', 'a')).toBe(peer);
-  for (const probe of ['then', '$$typeof', '@@iterator', Symbol.iterator])
-    expect(peer[probe]).toBeUndefined();
+  for (const probe of ['$$typeof', '@@iterator', Symbol.iterator]) expect(peer[probe]).toBeUndefined();
   expect({ ...Object.freeze(peer) }).toEqual({});
   expect(await schedulerOf(runtime)).toMatchObject({ arrived: 0 });
 

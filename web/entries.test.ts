@@ -1,0 +1,14 @@
+import { expect, test } from 'vitest';
+import * as page from './index.js';
+import * as vite from './vite.js';
+import * as worker from './worker.js';
+
+const onBothSides = ['GrainmillError', 'grainId', 'observer', 'oneWay', 'transfer', 'withOptions'];
+
+test.each([
+  ['grainmill', page, [...onBothSides, 'ResourceManager', 'getSchedulerId', 'start', 'toChromeTrace']],
+  ['grainmill/worker', worker, [...onBothSides, 'Grain', 'host']],
+  ['grainmill/vite', vite, ['grainmill']],
+])('%s exports its public names and no others', (_name, entry, names) => {
+  expect(Object.keys(entry).sort()).toEqual(names.sort());
+});
