@@ -1,0 +1,131 @@
+import { type TraceEvent, toChromeTrace } from 'grainmill';
+import type { Mill } from '../mill/mill.js';
+import { ARROWS, clamp, whenStale } from '../ui/canvas.js';
+import { byId, element, isShown, onNextFrame } from '../ui/dom.js';
+import { duration, whole } from '../ui/format.js';
+import { endOf, GUTTER, type Mark, Plot } from './plot.js';
+
+const KEPT_EVENTS = 10_000;
+const SHORTEST_SPAN_MS = 2;
+const LONGEST_SPAN_MS = 16_000;
+
+const isMark = (event: TraceEvent): event is Mark => event.kind === 'turn' || event.kind === 'migration';
+
+function describe(mark: Mark): (Node | string)[] {
+  if (mark.kind === 'migration') {
+    return [
+      element('b', '', mark.grain),
+      ` moved from worker ${mark.fromWorkerId} to worker ${mark.toWorkerId}`,
+    ];
+  }
+  const where = `on worker ${mark.workerId} of ${mark.scheduler}, at ${(mark.at / 1000).toFixed(3)} s`;
+  return [element('b', '', `${mark.grain}.${mark.method}`), ` ran for ${duration(mark.durationMs)} ${where}`];
+}
+
+function download(events: TraceEvent[]): void {
+  const href = URL.createObjectURL(new Blob([toChromeTrace(events)], { type: 'application/json' }));
+  Object.assign(element('a', ''), { href, download: 'grainmill-trace.json' }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 10_000);
+}
+
+/** Looking into the past pauses the demo, or what is looked at would soon be discarded. */
+export function mountTimeline(mill: Mill, pause: () => void): void {
+  const canvas = byId<HTMLCanvasElement>('turns');
+  const details = byId('turn-details');
+  const plot = new Plot(canvas);
+  const workers = new Set<number>();
+  let events: TraceEvent[] = [];
+  let latest = 0;
+  let until = 0;
+  let spanMs = 2000;
+  let chosen: Mark | undefined;
+
+  const redraw = onNextFrame(() => {
+    if (!isShown(canvas)) return;
+    if (mill.isRunning) until = latest;
+    const rows = [...workers].sort((a, b) => a - b);
+    plot.draw(events.filter(isMark), rows, until - spanMs, spanMs, chosen);
+    const dropped = events.reduce((sum, event) => sum + (event.kind === 'dropped' ? event.count : 0), 0);
+    byId('span').textContent = duration(spanMs);
+    byId('event-count').textContent = `${whole(events.length)} events kept, ${whole(dropped)} dropped`;
+  });
+  whenStale(canvas, redraw);
+
+  mill.started.on(() => {
+    events = [];
+    chosen = undefined;
+    workers.clear();
+  });
+  mill.traced.on((batch) => {
+    for (const event of batch) {
+      events.push(event);
+      if (event.kind === 'turn') workers.add(event.workerId);
+      if (event.kind === 'migration') workers.add(event.fromWorkerId).add(event.toWorkerId);
+      if (isMark(event)) until = latest = Math.max(latest, endOf(event));
+    }
+    events.splice(0, events.length - KEPT_EVENTS);
+    redraw();
+  });
+
+  function choose(mark: Mark | undefined): void {
+    if (!mark || mark === chosen) return;
+    chosen = mark;
+    details.replaceChildren(...describe(mark));
+    redraw();
+  }
+
+  function panTo(at: number): void {
+    until = clamp(at, Math.min(latest, (events[0]?.at ?? latest) + spanMs / 2), latest + spanMs / 2);
+    redraw();
+  }
+
+  /** `anchor` is the place that stays put: 0 at the left edge, 1 at the right. */
+  function zoom(factor: number, anchor = 0.5): void {
+    const before = spanMs;
+    spanMs = clamp(spanMs / factor, SHORTEST_SPAN_MS, LONGEST_SPAN_MS);
+    panTo(until - (1 - anchor) * (before - spanMs));
+  }
+
+  function stepThrough(direction: number): void {
+    pause();
+    const marks = events.filter(isMark).sort((a, b) => a.at - b.at);
+    const index = chosen ? marks.indexOf(chosen) : -1;
+    choose(index < 0 ? marks.findLast(({ at }) => at <= until) : marks[index + direction]);
+    if (chosen && (chosen.at > until || chosen.at < until - spanMs)) panTo(chosen.at + spanMs / 2);
+  }
+
+  const plotWidth = () => canvas.clientWidth - GUTTER;
+  let draggedTo: number | undefined;
+  canvas.addEventListener('pointerdown', (event) => {
+    pause();
+    draggedTo = event.clientX;
+    choose(plot.markAt(event.offsetX, event.offsetY));
+  });
+  canvas.addEventListener('pointermove', (event) => {
+    if (!event.buttons) draggedTo = undefined;
+    if (draggedTo === undefined) return choose(plot.markAt(event.offsetX, event.offsetY));
+    panTo(until - ((event.clientX - draggedTo) / plotWidth()) * spanMs);
+    draggedTo = event.clientX;
+  });
+  canvas.addEventListener(
+    'wheel',
+    (event) => {
+      if (!event.ctrlKey && document.activeElement !== canvas) return;
+      event.preventDefault();
+      zoom(1.25 ** -Math.sign(event.deltaY), (event.offsetX - GUTTER) / plotWidth());
+    },
+    { passive: false },
+  );
+  canvas.addEventListener('keydown', (event) => {
+    if (event.ctrlKey || event.metaKey || event.altKey) return;
+    const direction = ARROWS[event.key]?.x;
+    const factor = { '+': 2, '=': 2, '-': 1 / 2 }[event.key];
+    if (direction) stepThrough(direction);
+    else if (factor) zoom(factor, chosen ? clamp(1 - (until - chosen.at) / spanMs, 0, 1) : 0.5);
+    else return;
+    event.preventDefault();
+  });
+  byId('span-in').addEventListener('click', () => zoom(2));
+  byId('span-out').addEventListener('click', () => zoom(1 / 2));
+  byId('download').addEventListener('click', () => download(events));
+}
