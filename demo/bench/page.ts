@@ -1,0 +1,44 @@
+import { drawResult, element } from './chart.js';
+import { threads } from './contenders.js';
+import { toMarkdown } from './report.js';
+import { cases, runCase } from './run.js';
+import type { Result } from './types.js';
+
+/** An ordinary browser takes its time to measure a heap: up to a minute, four times over. */
+const ON_REQUEST_ONLY = 'activation';
+
+export function showPage(tiny: boolean): void {
+  const byId = (id: string) => document.getElementById(id) as HTMLElement;
+  const isChromium = navigator.userAgent.includes('Chrome/');
+  const results = new Map<string, Result>();
+
+  const entries = cases.map(({ id, title }) => {
+    const output = element('div', {});
+    const button = element('button', { type: 'button', ariaLabel: `Run ${title}` }, 'Run');
+    const heading = element('header', {}, element('h2', {}, title), button);
+    const note = id === ON_REQUEST_ONLY ? 'It takes minutes, so “Run all” leaves it out.' : '';
+    output.append(note);
+    byId('cases').append(element('section', { id, className: 'bench-case' }, heading, output));
+    return { id, title, output, button };
+  });
+
+  async function run(chosen: typeof entries): Promise<void> {
+    const buttons = document.querySelectorAll('button');
+    for (const button of buttons) button.disabled = true;
+    for (const [index, { id, title, output }] of chosen.entries()) {
+      byId('status').textContent = `Running ${index + 1} of ${chosen.length}: ${title}`;
+      const result = await runCase({ id, tiny });
+      results.set(id, result);
+      output.replaceChildren(...drawResult(result, isChromium));
+      byId('markdown').textContent = toMarkdown([...results.values()], isChromium);
+    }
+    byId('status').textContent = 'Done.';
+    for (const button of buttons) button.disabled = false;
+  }
+
+  for (const entry of entries) entry.button.onclick = () => run([entry]);
+  byId('run-all').onclick = () => run(entries.filter(({ id }) => id !== ON_REQUEST_ONLY));
+  byId('status').textContent = crossOriginIsolated
+    ? `${threads} hardware threads.`
+    : 'This page is not cross-origin isolated, so grainmill runs in one worker, over postMessage.';
+}

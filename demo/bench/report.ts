@@ -1,0 +1,97 @@
+// From samples to rows, for the page's chart and the driver's table alike.
+
+import { median } from './timing.js';
+import type { Figures, Metric, Result, Target } from './types.js';
+
+export interface Row {
+  contender: string;
+  isSubject: boolean;
+  value: number;
+  figure: string;
+  ratio: string;
+  must: string;
+  goal: string;
+  verdict: string;
+}
+
+export interface Section {
+  title: string;
+  metric: Metric;
+  rows: Row[];
+}
+
+export const MISSED = 'NO';
+
+const format = (value: number) => value.toLocaleString('en-US', { maximumSignificantDigits: 3 });
+const withUnit = (value: number, unit: string) => `${format(value)} ${unit}`.trim().replace(/ (?=[%/])/, '');
+
+/** Round by round, since the two figures of one round were taken at nearly the same moment. */
+function ratiosOf(metric: Metric, subject: number[], other: number[]): number[] {
+  const isInverse = metric.ratio === 'speed' && !metric.higherIsBetter;
+  return other
+    .map((value, round) => ((subject[round] ?? NaN) / value) ** (isInverse ? -1 : 1))
+    .filter(Number.isFinite);
+}
+
+function describeRatios(metric: Metric, ratios: number[]): string {
+  if (ratios.length === 0) return '';
+  const spread = `${format(Math.min(...ratios))}–${format(Math.max(...ratios))}`;
+  return `${format(median(ratios))}× the ${metric.ratio} (${spread})`;
+}
+
+function judge(value: number, { must, goal }: Target, isFloor: boolean, show: (bound: number) => string) {
+  const describe = (bound?: number) => (bound === undefined ? '' : `${isFloor ? '≥' : '≤'} ${show(bound)}`);
+  const meets = (bound?: number) => bound !== undefined && (isFloor ? value >= bound : value <= bound);
+  let verdict = '';
+  if (meets(goal)) verdict = 'goal';
+  else if (must !== undefined) verdict = meets(must) ? 'yes' : MISSED;
+  else if (goal !== undefined) verdict = 'short of the goal';
+  return { must: describe(must), goal: describe(goal), verdict };
+}
+
+export function sectionsOf(result: Result, isChromium: boolean): Section[] {
+  const sections = Object.entries(result.metrics).map(([key, metric]) => {
+    const valuesOf = (samples: Figures[] = []) => samples.flatMap((figures) => figures[key] ?? []);
+    const elsewhere: Metric['targets'] = result.isCall ? { Comlink: { must: 1 } } : {};
+    const targets = isChromium ? metric.targets : elsewhere;
+    const subject = valuesOf(result.samples[result.subject]);
+    const rows = Object.entries(result.samples).flatMap(([contender, samples]): Row[] => {
+      const values = valuesOf(samples);
+      if (values.length === 0) return [];
+      const isSubject = contender === result.subject;
+      const value = metric.highest ? Math.max(...values) : median(values);
+      const ratios = isSubject || !metric.ratio ? [] : ratiosOf(metric, subject, values);
+      const target = targets?.[contender] ?? {};
+      const judgement = isSubject
+        ? judge(value, target, metric.higherIsBetter === true, (bound) => withUnit(bound, metric.unit))
+        : judge(median(ratios), target, metric.ratio === 'speed', (bound) => `${format(bound)}×`);
+      const figure = withUnit(value, metric.unit);
+      return [{ contender, isSubject, value, figure, ratio: describeRatios(metric, ratios), ...judgement }];
+    });
+    return { title: metric.label ? `${result.title}: ${metric.label}` : result.title, metric, rows };
+  });
+  return sections.filter(({ rows }) => rows.length > 0);
+}
+
+export function remarkOn({ error, skipped }: Result): string | undefined {
+  if (error) return `FAILED: ${error}`;
+  return skipped && `Skipped: ${skipped}.`;
+}
+
+export function toMarkdown(results: Result[], isChromium: boolean): string {
+  const header = ['Case', 'Contender', 'Median', 'The first has (range)', 'Must reach', 'Goal', 'Met'];
+  const lines = results.flatMap((result) =>
+    sectionsOf(result, isChromium).flatMap(({ title, metric, rows }) =>
+      rows.map(({ contender, figure, ratio, must, goal, verdict }, index) => {
+        const name = index === 0 ? `${title}${metric.highest ? ', worst round' : ''}` : '';
+        return [name, contender, figure, ratio, must, goal, verdict];
+      }),
+    ),
+  );
+  const table = [header, header.map(() => '---'), ...lines].map((cells) => `| ${cells.join(' | ')} |`);
+  const remarks = results.flatMap((result) => {
+    const remark = remarkOn(result);
+    return remark ? [`- ${result.title}. ${remark}`] : [];
+  });
+  return [...table, ...(remarks.length > 0 ? ['', ...remarks] : [])].join('\n');
+}

@@ -1,0 +1,4 @@
+import { worker } from 'workerpool';
+import { churn, queens } from '../work.js';
+
+worker({ churn, queens });

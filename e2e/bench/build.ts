@@ -1,0 +1,67 @@
+import { execSync } from 'node:child_process';
+import { readdirSync, statSync } from 'node:fs';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { gzipSync } from 'node:zlib';
+import { build, type InlineConfig, type Rolldown } from 'vite';
+import type { Result } from '../../demo/bench/types.js';
+import { sourceAliases } from '../../vite.config.js';
+
+export const projectPath = (path: string) => fileURLToPath(new URL(`../../${path}`, import.meta.url));
+
+const common: InlineConfig = { configFile: false, logLevel: 'error', resolve: { alias: sourceAliases } };
+
+export function buildCoreIfStale(): void {
+  const changedAt = (path: string) => statSync(projectPath(path), { throwIfNoEntry: false })?.mtimeMs ?? 0;
+  const sources = [
+    'asconfig.json',
+    ...readdirSync(projectPath('core-as')).map((file) => join('core-as', file)),
+  ];
+  if (Math.max(...sources.map(changedAt)) < changedAt('build/core-base64.js')) return;
+  execSync('npm run --silent build:core', { cwd: projectPath(''), stdio: ['ignore', 2, 2] });
+}
+
+export async function buildPage(outDir: string, minify = true): Promise<void> {
+  await build({
+    ...common,
+    root: projectPath('demo'),
+    base: './',
+    worker: { format: 'es' },
+    build: {
+      outDir,
+      emptyOutDir: true,
+      minify,
+      sourcemap: !minify,
+      reportCompressedSize: false,
+      rolldownOptions: { input: projectPath('demo/bench.html') },
+    },
+  });
+}
+
+export const SIZE_CASE = 'size';
+
+export async function measureSize(): Promise<Result> {
+  const { output } = (await build({
+    ...common,
+    root: projectPath('e2e/bench/minimal-app'),
+    worker: { format: 'es' },
+    build: { write: false, modulePreload: false },
+  })) as Rolldown.RolldownOutput;
+  const sizes = { page: 0, worker: 0 };
+  for (const file of output) {
+    // To the page's build, the files of a worker are assets.
+    if (file.type === 'chunk') sizes.page += gzipSync(file.code).length / 1000;
+    else if (!file.fileName.endsWith('.html')) sizes.worker += gzipSync(file.source).length / 1000;
+  }
+  const targets = { grainmill: { must: 30, goal: 15 } };
+  return {
+    id: SIZE_CASE,
+    title: 'size, minified and gzipped',
+    metrics: {
+      page: { label: 'page', unit: 'kB', targets },
+      worker: { label: 'worker', unit: 'kB', targets },
+    },
+    subject: 'grainmill',
+    samples: { grainmill: [sizes] },
+  };
+}
