@@ -1,0 +1,122 @@
+import { getSchedulerId, observer, ResourceManager } from 'grainmill';
+import { expect, scenario, until } from '../harness/scenario.js';
+import { CALLERS, KINDS, startRoutes } from './routes.page.js';
+
+const worker = () => new Worker(new URL('./callbacks.grains.ts', import.meta.url), { type: 'module' });
+const schedulers = { readers: { maxConcurrency: 1 } };
+
+scenario('callbacks come before the result and end with it, and observers last until disposed', async (t) => {
+  const { onEveryRoute } = await startRoutes(t);
+  await onEveryRoute('callbacks', (seen) =>
+    expect(seen).toEqual({
+      heard: [[1, new Map([['a', 1n]])], [2, 14], [3], ['done'], { returned: undefined }],
+      asResult: 'NOT_COPYABLE',
+    }),
+  );
+  await onEveryRoute('observers', (seen) =>
+    expect(seen).toEqual({ heard: [1, 2, 3], aborted: [false, true], log: ['disposed'] }),
+  );
+  expect(t.diagnostics).toEqual([]);
+});
+
+scenario(
+  '100,000 calls with a callback and a signal each leave nothing behind',
+  async (t) => {
+    const { runtime, probe, onEveryRoute, usedBytes } = await startRoutes(t);
+    const callOnEveryRoute = (calls) =>
+      onEveryRoute('manyCalls', (seen) => expect(seen).toEqual({ heard: calls, listeners: 0 }), {
+        args: [calls],
+      });
+    await callOnEveryRoute(1);
+    const before = await usedBytes();
+    await callOnEveryRoute(Math.ceil(100_000 / (CALLERS.length * KINDS.length)));
+
+    await until(async () => (await usedBytes()) <= before);
+    for (const { arrived, completed, enqueued } of (await runtime.inspect()).schedulers)
+      expect({ completed, enqueued }).toEqual({ completed: arrived, enqueued: 0 });
+    for (const caller of CALLERS) expect(await probe(caller, 'task', 'survivors'), caller).toBe(0);
+    expect(await runtime.run('survivors', []), 'the callee').toBe(0);
+  },
+  { timeoutMs: 120_000 },
+);
+
+scenario("an observer's signal aborts when its grain goes away, and not before", async (t) => {
+  const runtime = await t.start({ worker, schedulers });
+  const subscribe = async (type, key) => {
+    const listener = observer(() => {});
+    await runtime.grain(type, key).subscribe(listener);
+    return listener;
+  };
+  const [deactivated, lost] = [await subscribe('Feed', 'a'), await subscribe('Feed', 'b')];
+  await runtime.grain('Feed', 'a').leave();
+  await until(() => deactivated.signal.aborted);
+  expect(lost.signal.aborted).toBe(false);
+  await expect(runtime.grain('Feed', 'b').closeWorker()).rejects.toMatchObject({ code: 'WORKER_LOST' });
+  await until(() => lost.signal.aborted);
+
+  // Between grains, whichever of the two goes away, the other learns of it.
+  const [feed, reader] = [runtime.grain('Feed', 'c'), runtime.grain('Reader', 'c')];
+  await reader.follow(feed);
+  await feed.publish('news');
+  await until(async () => (await reader.status()).heard.length > 0);
+  expect(await reader.status()).toEqual({ heard: ['news'], aborted: false });
+  await feed.leave();
+  await until(async () => (await reader.status()).aborted);
+  await reader.follow(feed);
+  expect(await feed.subscribers()).toBe(1);
+  await reader.leave();
+  await until(async () => (await feed.subscribers()) === 0);
+
+  const stopped = await subscribe('Feed', 'd');
+  await runtime.stop();
+  expect(stopped.signal.aborted).toBe(true);
+});
+
+scenario('a grain that holds an observer is dropped as idle only once that is disposed', async (t) => {
+  const runtime = await t.start({ worker, schedulers });
+  const activations = async () =>
+    (await runtime.inspect()).schedulers
+      .flatMap(({ processors }) => processors)
+      .reduce((sum, processor) => sum + processor.activations, 0);
+  const listener = observer(() => {});
+  await runtime.grain('BriefFeed', 'held').subscribe(listener);
+  await runtime.grain('BriefFeed', 'idle later').subscribers();
+  await until(async () => (await activations()) < 2);
+  expect(await runtime.grain('BriefFeed', 'held').subscribers()).toBe(1);
+  listener.dispose();
+  await until(async () => (await activations()) === 0);
+});
+
+scenario(
+  'on a recall, observers in state travel with the grain and others abort',
+  async (t) => {
+    const resourceManager = new ResourceManager({ hardwareThreads: 3 });
+    const runtime = await t.start({ worker, resourceManager, schedulers });
+    const feeds = [];
+    while (new Set(feeds.map(({ workerId }) => workerId)).size < 2) {
+      const feed = runtime.grain('MovableFeed', String(feeds.length));
+      const heard = [];
+      const [inState, inField] = [observer((news) => heard.push(news)), observer(() => {})];
+      feeds.push({ feed, heard, inState, inField, workerId: await feed.subscribe(inState, inField) });
+    }
+
+    const id = getSchedulerId();
+    const rival = resourceManager.registerScheduler({
+      getId: () => id,
+      getPolicy: () => ({ minConcurrency: 1, maxConcurrency: 1 }),
+      addVirtualProcessors: ([root]) => root.activate(),
+      removeVirtualProcessors() {},
+    });
+    t.defer(() => rival.shutdown());
+    rival.requestInitialVirtualProcessors();
+    const moved = await until(() => feeds.find(({ inField }) => inField.signal.aborted));
+
+    expect(await moved.feed.publish('news')).not.toBe(moved.workerId);
+    await until(() => moved.heard.length > 0);
+    expect(moved.heard).toEqual(['news']);
+    expect(moved.inState.signal.aborted).toBe(false);
+    await moved.feed.leave();
+    await until(() => moved.inState.signal.aborted);
+  },
+  { needs: 'two workers' },
+);

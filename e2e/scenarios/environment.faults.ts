@@ -1,0 +1,10 @@
+/** Has this thread refuse Wasm memory as a browser does. Returns the function that undoes it. */
+export function refuseMemory() {
+  const { Memory } = WebAssembly;
+  WebAssembly.Memory = new Proxy(Memory, {
+    construct() {
+      throw new RangeError('could not allocate');
+    },
+  });
+  return () => Object.assign(WebAssembly, { Memory });
+}
