@@ -25,15 +25,18 @@ export class StreamReader implements AsyncIterableIterator<unknown> {
 
   /** The functions that feed a reader, which its user must not see. */
   static feed(reader: StreamReader) {
+    // In a grain, items that came before an abort may still be queued as turns.
+    let isDiscarded = false;
     return {
       push(item: unknown): void {
-        if (reader.#ending) return;
+        if (isDiscarded || reader.#ending) return;
         reader.#items.push(item);
         reader.#serve();
       },
       end: (value: unknown) => reader.#end(async () => ({ done: true, value })),
       fail: (error: unknown) => reader.#end(() => Promise.reject(error)),
       discard(): void {
+        isDiscarded = true;
         reader.#items = new Fifo();
       },
     };
