@@ -118,6 +118,8 @@ export class PoolWorker {
   }
 
   terminate(): void {
+    // An error that is already on its way must not reach the page as an uncaught one.
+    this.port.onerror = (event) => event.preventDefault();
     this.port.terminate();
     this.#ending.abort();
   }
