@@ -11,7 +11,7 @@ export interface Installation {
 export const browserTypes = { chromium, firefox, webkit };
 
 // Besides what each needs to start, these keep the browsers off the network.
-const launchOptions: Record<Engine, LaunchOptions> = {
+export const launchOptions: Record<Engine, LaunchOptions> = {
   chromium: {
     args: ['--disable-gpu', '--disable-quic', '--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1'],
   },

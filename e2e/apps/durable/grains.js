@@ -1,0 +1,47 @@
+import { Grain, host } from 'grainmill/worker';
+
+class Counter extends Grain {
+  static options = { persistent: true };
+  state = { count: 0 };
+  get() {
+    return this.state.count;
+  }
+  addUnsaved() {
+    this.state.count++;
+  }
+  async add(ballastBytes = 0) {
+    // Random, since browsers compress what they store.
+    const ballast = new Uint8Array(ballastBytes).map(() => Math.random() * 256);
+    this.state = { count: this.state.count + 1, ballast };
+    await this.ctx.writeState();
+    return this.state.count;
+  }
+  async reload() {
+    await this.ctx.readState();
+    return this.state.count;
+  }
+}
+
+class Waiter extends Grain {
+  static options = { methods: { open: 'alwaysInterleave', isWaiting: 'alwaysInterleave' } };
+  async wait() {
+    await new Promise((resolve) => {
+      this.release = resolve;
+    });
+    return 'opened';
+  }
+  relay(key) {
+    return this.ctx.grain(Waiter, key).wait();
+  }
+  isWaiting() {
+    return Boolean(this.release);
+  }
+  open() {
+    this.release();
+  }
+  pause(ms) {
+    return this.ctx.delay(ms);
+  }
+}
+
+export default host({ grains: { Counter, Waiter } });

@@ -1,0 +1,131 @@
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { fileURLToPath } from 'node:url';
+import type { LaunchOptions, Page } from '@playwright/test';
+import { build } from 'vite';
+import { sourceAliases } from '../vite.config.js';
+import { findBrowser } from './harness/find-browsers.js';
+import { test as base, expect } from './harness/fixtures.js';
+import { browserTypes, launchOptions } from './harness/playwright-browser.js';
+import { runFolder } from './harness/run.js';
+
+const site = join(runFolder, 'durable');
+const QUOTA_KIB = 2048;
+
+const test = base.extend<{ url: string; launch(options?: LaunchOptions): Promise<Page> }>({
+  url: async ({ serve }, use) => {
+    if (!existsSync(site)) {
+      await build({
+        configFile: false,
+        root: fileURLToPath(new URL('apps/durable', import.meta.url)),
+        logLevel: 'error',
+        resolve: { alias: sourceAliases },
+        build: { outDir: site },
+      });
+    }
+    await use(await serve(site));
+  },
+
+  // A browser of the test's own, for settings and protocol commands that a `tab` does not offer.
+  launch: async ({ engine, url }, use) => {
+    const opened: { close(): Promise<void> }[] = [];
+    await use(async (options) => {
+      const { path, stock } = findBrowser(engine) ?? {};
+      const browser = await browserTypes[engine].launch({
+        ...launchOptions[engine],
+        ...(stock && engine === 'firefox' && { channel: 'moz-firefox' }),
+        executablePath: path,
+        ...options,
+      });
+      opened.push(browser);
+      const page = await browser.newPage({ viewport: null });
+      await page.goto(url);
+      return page;
+    });
+    for (const browser of opened) await browser.close();
+  },
+});
+
+const counter = (method: string, argument = '') => `app.call('Counter', 'a', '${method}', ${argument})`;
+
+test('an acknowledged write survives a reload and a closed tab', async ({ tab, newTab, url }) => {
+  await tab.goto(url);
+  for (const count of [1, 2]) {
+    await tab.evaluate('app.start()');
+    expect(await tab.evaluate(counter('add'))).toBe(count);
+    await tab.evaluate(counter('addUnsaved'));
+    await tab.reload();
+  }
+  await tab.evaluate('app.start()');
+  expect(await tab.evaluate(counter('add'))).toBe(3);
+  await tab.close();
+
+  const later = await newTab();
+  await later.goto(url);
+  await later.evaluate('app.start()');
+  expect(await later.evaluate(counter('get'))).toBe(3);
+});
+
+test('two tabs that increment one grain, retrying on a conflict, lose no update', async ({ newTab, url }) => {
+  const rounds = 30;
+  const tabs = [await newTab(), await newTab()];
+  for (const tab of tabs) {
+    await tab.goto(url);
+    await tab.evaluate('app.start()');
+    await tab.evaluate(`void (app.adding = app.addInRounds(${rounds}))`);
+  }
+  const results = (await Promise.all(tabs.map((tab) => tab.evaluate('app.adding')))) as {
+    counts: number[];
+    conflicts: number;
+  }[];
+
+  const acknowledged = results.flatMap(({ counts }) => counts).sort((a, b) => a - b);
+  expect(acknowledged).toEqual(Array.from({ length: 2 * rounds }, (_, index) => index + 1));
+  expect(results.reduce((sum, { conflicts }) => sum + conflicts, 0)).toBeGreaterThanOrEqual(rounds - 1);
+  for (const tab of tabs) expect(await tab.evaluate(counter('reload'))).toBe(2 * rounds);
+});
+
+test('a full quota fails the write that does not fit, and no other', async ({ engine, launch, url }) => {
+  test.skip(engine === 'webkit', 'WebKitGTK has no setting for the quota');
+  const page = await launch({
+    firefoxUserPrefs: {
+      ...launchOptions.firefox.firefoxUserPrefs,
+      'dom.quotaManager.temporaryStorage.fixedLimit': QUOTA_KIB,
+    },
+  });
+  if (engine === 'chromium') {
+    const session = await page.context().newCDPSession(page);
+    const { origin } = new URL(url);
+    await session.send('Storage.overrideQuotaForOrigin', { origin, quotaSize: QUOTA_KIB * 1024 });
+  }
+  await page.evaluate('app.start({ schedulers: { default: { maxConcurrency: 1 } } })');
+  const addToAll = (bytes: number) =>
+    page.evaluate(`Promise.all([
+      app.call('Counter', 'first', 'add'), ${counter('add', `${bytes}`)}, app.call('Counter', 'last', 'add'),
+    ])`);
+  expect(await addToAll(0)).toEqual([1, 1, 1]);
+
+  const full = { code: 'STORAGE_FAILED', message: expect.stringMatching(/Counter\/a.*storage is full/) };
+  expect(await addToAll(2 * QUOTA_KIB * 1024)).toEqual([2, full, 2]);
+  expect(await page.evaluate(counter('reload'))).toBe(1);
+  expect(await addToAll(0)).toEqual([3, 2, 3]);
+});
+
+test('a frozen page causes no timeout and no loss', async ({ engine, launch }) => {
+  test.skip(engine !== 'chromium', 'only Chromium can be told to freeze a page');
+  const page = await launch();
+  const session = await page.context().newCDPSession(page);
+  await page.evaluate(
+    'app.start({ callTimeoutMs: 2500, schedulers: { default: { maxConcurrency: 1, turnLimitMs: 1500 } } })',
+  );
+  await page.evaluate('app.watchForGaps(), app.beginWaiting()');
+
+  await session.send('Page.setWebLifecycleState', { state: 'frozen' });
+  await sleep(3200);
+  await session.send('Page.setWebLifecycleState', { state: 'active' });
+
+  expect(await page.evaluate('app.endWaiting()')).toEqual(['opened', 'opened']);
+  expect(await page.evaluate('app.longestGapMs')).toBeGreaterThan(3000);
+  expect(await page.evaluate('app.diagnostics')).toEqual([]);
+});

@@ -1,0 +1,230 @@
+import { getSchedulerId, grainId, ResourceManager } from 'grainmill';
+import { expect, scenario, until } from '../harness/scenario.js';
+import {
+  getRecord,
+  ONE_WORKER,
+  openDatabase,
+  outcome,
+  putRecords,
+  range,
+  recordOf,
+} from './faults.support.js';
+import { records, richState } from './stored-format-1.fixture.js';
+
+const worker = () => new Worker(new URL('./persistence.grains.ts', import.meta.url), { type: 'module' });
+
+scenario(
+  'state is saved only by writeState, as it was then, and can be read again and cleared',
+  async (t) => {
+    const runtime = await t.start({ worker, schedulers: ONE_WORKER });
+    const store = runtime.grain('Store', 'a');
+    await store.set({ count: 5 });
+    expect(await store.read()).toEqual({ count: 0 });
+
+    await store.addWithoutWaiting(20);
+    expect(await store.get()).toEqual({ count: -1 });
+    expect(await store.read()).toEqual({ count: 20 });
+    await store.set({ count: 99 });
+    await store.leave();
+    expect(await store.get()).toEqual({ count: 20 });
+    expect(await runtime.grain('Profile', 'a').get()).toEqual({ count: 0 });
+
+    expect(await store.clear()).toEqual({ count: 0 });
+    expect(await getRecord(t.name, 'Store', 'a')).toBeUndefined();
+    expect(await store.add()).toBe(1);
+
+    for (const operation of ['writeState', 'readState', 'clearState']) {
+      await expect(runtime.grain('Probe', '').useStorage(operation)).rejects.toMatchObject({
+        code: 'INVALID_OPERATION',
+        message: expect.stringContaining('persistent: true'),
+      });
+    }
+    expect(t.diagnostics).toEqual([]);
+  },
+);
+
+scenario('an acknowledged write survives idle collection, a lost worker and stop', async (t) => {
+  const runtime = await t.start({ worker, schedulers: ONE_WORKER });
+  const brief = runtime.grain('Brief', 'a');
+  await brief.add();
+  await brief.set({ count: 99 });
+  await until(async () => (await runtime.inspect()).schedulers[0].processors[0].activations === 0);
+  expect(await brief.get()).toEqual({ count: 1 });
+
+  const store = runtime.grain('Store', 'a');
+  expect(await outcome(store.addAndClose())).toBe('WORKER_LOST');
+  expect(await store.add()).toBe(2);
+
+  await runtime.stop({ graceMs: 0 });
+  const next = await t.start({ worker, schedulers: ONE_WORKER });
+  expect(await next.grain('Store', 'a').add()).toBe(3);
+});
+
+scenario(
+  'a grain that moves keeps its unsaved state, and its right to write',
+  async (t) => {
+    const resourceManager = new ResourceManager({ hardwareThreads: 2 });
+    const runtime = await t.start({ worker, resourceManager });
+    const stores = range(6).map((key) => runtime.grain('Store', `${key}`));
+    for (const store of stores) {
+      await store.add();
+      await store.set({ count: 10 });
+    }
+    const describeAll = () => Promise.all(stores.map((store) => store.describe()));
+    const { processors } = (await runtime.inspect()).schedulers[0];
+    expect(processors.map(({ activations }) => activations > 0)).toEqual([true, true]);
+
+    const id = getSchedulerId();
+    const rival = resourceManager.registerScheduler({
+      getId: () => id,
+      getPolicy: () => ({ minConcurrency: 1, maxConcurrency: 1 }),
+      addVirtualProcessors: ([root]) => root.activate(),
+      removeVirtualProcessors() {},
+    });
+    t.defer(() => rival.shutdown());
+    rival.requestInitialVirtualProcessors();
+    await until(async () => (await runtime.inspect()).schedulers[0].processors.length === 1);
+
+    const places = await describeAll();
+    expect(new Set(places.map(({ workerId }) => workerId)).size).toBe(1);
+    expect(places.map(({ reason }) => reason)).toContain('moved');
+    for (const store of stores) {
+      expect((await getRecord(t.name, 'Store', grainId(store).key)).state).toEqual({ count: 1 });
+      expect(await store.add()).toBe(11);
+      expect(await store.read()).toEqual({ count: 11 });
+    }
+  },
+  { needs: 'two workers' },
+);
+
+scenario('a write or a clear over what another runtime wrote is refused', async (t) => {
+  const start = async () => (await t.start({ worker, schedulers: ONE_WORKER })).grain('Store', 'a');
+  const [ours, theirs] = await Promise.all([start(), start()]);
+  await ours.get();
+  await theirs.add();
+  const [refused, queued] = [ours.add(), ours.add()];
+  await expect(refused).rejects.toMatchObject({
+    code: 'STATE_CONFLICT',
+    message: expect.stringMatching(/Store\/a was written by another runtime/),
+  });
+  expect(await queued).toBe(2);
+
+  expect(await theirs.addAfterConflict()).toEqual(['STATE_CONFLICT', 3]);
+  expect(await outcome(ours.clear())).toBe('STATE_CONFLICT');
+  expect(await ours.get()).toEqual({ count: 3 });
+
+  // As many writes as before, so that a revision which merely counted them would match.
+  await theirs.clear();
+  await theirs.addWithoutWaiting(3);
+  expect(await outcome(ours.add())).toBe('STATE_CONFLICT');
+});
+
+scenario('writes that are ready together share a transaction, and fail one by one', async (t) => {
+  const runtime = await t.start({ worker, schedulers: ONE_WORKER });
+  const probe = runtime.grain('Probe', '');
+  const stores = range(40).map((key) => runtime.grain('Store', `${key}`));
+  await Promise.all([probe.watch(), ...stores.map((store) => store.get())]);
+
+  /** Keeps the store locked until every call has started, so that all their writes are ready. */
+  async function together(makeCalls: () => Promise<unknown>[]) {
+    const database = await openDatabase(t.name);
+    const lock = database.transaction('grains', 'readwrite').objectStore('grains');
+    let isLocked = true;
+    const keepLocked = () => {
+      if (isLocked) lock.count().onsuccess = keepLocked;
+    };
+    keepLocked();
+    const calls = makeCalls().map(outcome);
+    await until(async () => (await runtime.inspect()).schedulers[0].enqueued === 0);
+    isLocked = false;
+    database.close();
+    return Promise.all(calls);
+  }
+  const storedStates = () =>
+    Promise.all(range(40).map(async (key) => (await getRecord(t.name, 'Store', `${key}`)).state));
+
+  expect(await together(() => stores.map((store) => store.add()))).toEqual(Array(40).fill(1));
+  expect(await probe.takeTransactions()).toBeOneOf([1, 2]);
+
+  await putRecords(t.name, [[['Store', '10'], recordOf('theirs')]]);
+  const refusals = { 10: 'STATE_CONFLICT', 20: 'STORAGE_FAILED' };
+  expect(
+    await together(() =>
+      stores.map((store, key) => (key === 20 ? store.saveModule() : store.save('second'))),
+    ),
+  ).toEqual(range(40).map((key) => refusals[key]));
+  expect(await probe.takeTransactions()).toBeOneOf([1, 2]);
+  const kept = { 10: 'theirs', 20: { count: 1 } };
+  expect(await storedStates()).toEqual(range(40).map((key) => kept[key] ?? 'second'));
+
+  await stores[10].get();
+  expect(
+    await together(() => stores.map((store, key) => store.save(key === 30 ? 'aborts' : 'third'))),
+  ).toEqual(range(40).map((key) => (key === 30 ? 'STORAGE_FAILED' : undefined)));
+  expect(await storedStates()).toEqual(range(40).map((key) => (key === 30 ? 'second' : 'third')));
+});
+
+scenario('the fixture of stored format 1 opens whole', async (t) => {
+  await putRecords(t.name, records);
+  const runtime = await t.start({ worker, schedulers: ONE_WORKER });
+  const store = (key: string) => runtime.grain('Store', key);
+  expect(await store('plain').get()).toStrictEqual({ count: 7 });
+  expect(await store('').get()).toBeNull();
+
+  const rich = await store('ключ/🌾').get();
+  expect(rich).toStrictEqual(richState);
+  expect(rich.twice[0]).toBe(rich.twice[1]);
+  expect(rich.cycle.self).toBe(rich.cycle);
+
+  const { owner, friends, lookalike } = await store('linked').get();
+  expect(owner === store('plain') && friends.get('best') === store('ключ/🌾')).toBe(true);
+  expect(lookalike).toStrictEqual({ type: 'Store', key: 'plain' });
+  expect(await store('linked').askOwner()).toEqual({ count: 7 });
+
+  const { store: upgradedReference, ...upgraded } = await runtime.grain('Profile', 'old').get();
+  expect(upgraded).toEqual({ names: ['Ada', 'Lovelace'], fromVersion: 1 });
+  expect(upgradedReference === store('plain')).toBe(true);
+
+  for (const [[type, key], record] of records) {
+    expect(await getRecord(t.name, type, key)).toStrictEqual(record);
+    await runtime.grain(type, key).save('written over');
+  }
+});
+
+scenario('what is written is stored format 1, and its grain references work when read back', async (t) => {
+  const runtime = await t.start({ worker, schedulers: ONE_WORKER });
+  const [holder, owner] = [runtime.grain('Profile', 'holder'), runtime.grain('Store', 'owner')];
+  await owner.save(richState);
+  const file = new File(['text'], 'notes.txt');
+  await holder.save({ owner, deep: [new Set([holder]), new Map([[owner, 1]])] });
+
+  const database = await openDatabase(t.name);
+  const { keyPath, autoIncrement, indexNames } = database.transaction('grains').objectStore('grains');
+  expect([database.version, ...database.objectStoreNames]).toEqual([1, 'grains']);
+  expect([keyPath, autoIncrement, indexNames.length]).toEqual([null, false, 0]);
+  database.close();
+  const revision = expect.any(String);
+  const first = await getRecord(t.name, 'Store', 'owner');
+  expect(first).toStrictEqual({ revision, version: 1, state: richState, references: [] });
+
+  const record = await getRecord(t.name, 'Profile', 'holder');
+  const [ownerId, holderId] = [owner, holder].map((grain) => ({ ...grainId(grain) }));
+  expect(record).toStrictEqual({
+    revision,
+    version: 3,
+    state: { owner: ownerId, deep: [new Set([holderId]), new Map([[ownerId, 1]])] },
+    references: expect.any(Array),
+  });
+  const [[inSet], inMap] = record.state.deep;
+  const standIns = new Set([record.state.owner, inSet, ...inMap.keys()]);
+  expect(record.references.filter((each) => standIns.has(each))).toHaveLength(standIns.size);
+  expect(record.references).toHaveLength(standIns.size);
+
+  await owner.save({ count: 1, file });
+  expect((await getRecord(t.name, 'Store', 'owner')).revision).not.toBe(first.revision);
+  await Promise.all([holder.leave(), owner.leave()]);
+  const { deep } = await holder.get();
+  expect(deep[0].has(holder) && deep[1].has(owner)).toBe(true);
+  const read = await holder.askOwner();
+  expect([read.count, read.file.name, await read.file.text()]).toEqual([1, 'notes.txt', 'text']);
+});

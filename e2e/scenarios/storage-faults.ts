@@ -1,0 +1,116 @@
+import { expect, scenario } from '../harness/scenario.js';
+import { getRecord, ONE_WORKER, openDatabase, putRecords, recordOf, settled } from './faults.support.js';
+
+const worker = () => new Worker(new URL('./persistence.grains.ts', import.meta.url), { type: 'module' });
+
+const failure = (code: string, message: RegExp) => ({ code, message: expect.stringMatching(message) });
+
+scenario('older state is upgraded; a throwing upgrade and newer state leave the record alone', async (t) => {
+  const stored = {
+    older: recordOf({ name: 'Ada Lovelace' }, 2),
+    broken: recordOf({ name: null }, 1),
+    newer: recordOf({ names: [] }, 4),
+  };
+  await putRecords(
+    t.name,
+    Object.entries(stored).map(([key, record]) => [['Profile', key], record]),
+  );
+  const runtime = await t.start({ worker, schedulers: ONE_WORKER });
+  const [older, broken, newer] = Object.keys(stored).map((key) => runtime.grain('Profile', key));
+
+  expect(await older.get()).toEqual({ names: ['Ada', 'Lovelace'], fromVersion: 2 });
+  for (const method of ['save', 'clear']) {
+    await expect(broken[method]()).rejects.toMatchObject({
+      ...failure('STORAGE_FAILED', /upgrade of Profile\/broken from version 1 to 3 threw/),
+      cause: expect.any(TypeError),
+    });
+    await expect(newer[method]()).rejects.toMatchObject(
+      failure('STATE_CONFLICT', /Profile\/newer is stored as version 4.*up to 3/),
+    );
+  }
+  for (const [key, record] of Object.entries(stored)) {
+    expect(await getRecord(t.name, 'Profile', key)).toEqual(record);
+  }
+
+  await older.save({ names: ['Grace'] });
+  expect(await older.read()).toEqual({ names: ['Grace'] });
+  await putRecords(t.name, [[['Profile', 'broken'], stored.older]]);
+  expect(await broken.get()).toMatchObject({ fromVersion: 2 });
+});
+
+scenario('a write that is refused leaves the record alone, and the next one works', async (t) => {
+  const runtime = await t.start({ worker, schedulers: ONE_WORKER });
+  const store = runtime.grain('Store', 'a');
+  await Promise.all([store.add(), runtime.grain('Probe', '').watch()]);
+  const before = await getRecord(t.name, 'Store', 'a');
+
+  await expect(store.save('too large')).rejects.toMatchObject({
+    ...failure('STORAGE_FAILED', /Store\/a could not be written.*storage is full/),
+    cause: expect.objectContaining({ name: 'QuotaExceededError' }),
+  });
+  expect(await store.get()).toBe('too large');
+  expect(await store.save('aborts').catch(String)).toMatch(/ConstraintError/);
+  await expect(store.saveModule()).rejects.toMatchObject(failure('STORAGE_FAILED', /DataCloneError/));
+  await expect(store.saveFunction()).rejects.toMatchObject(failure('NOT_COPYABLE', /this\.state\.list\[0\]/));
+  expect(await getRecord(t.name, 'Store', 'a')).toEqual(before);
+
+  await store.save({ count: 5 });
+  expect(await store.read()).toEqual({ count: 5 });
+  expect(t.diagnostics).toEqual([]);
+});
+
+scenario('a deleted database is not written back from memory, and a newer one is left alone', async (t) => {
+  const runtime = await t.start({ worker, schedulers: ONE_WORKER });
+  const store = runtime.grain('Store', 'a');
+  await store.save({ count: 10 });
+  await settled(indexedDB.deleteDatabase(t.name));
+  await expect(store.add()).rejects.toMatchObject(failure('STATE_CONFLICT', /Store\/a was deleted/));
+  expect(await getRecord(t.name, 'Store', 'a')).toBeUndefined();
+  expect(await store.add()).toBe(1);
+
+  const before = await getRecord(t.name, 'Store', 'a');
+  (await openDatabase(t.name, 2, 'more')).close();
+  const foreign = failure('STORAGE_FAILED', /newer grainmill or to other code/);
+  await expect(store.add()).rejects.toMatchObject(foreign);
+  await expect(runtime.grain('Store', 'b').get()).rejects.toMatchObject(foreign);
+  expect(await getRecord(t.name, 'Store', 'a')).toEqual(before);
+
+  await settled(indexedDB.deleteDatabase(t.name));
+  (await openDatabase(t.name, 1, 'of other code')).close();
+  await expect(runtime.grain('Store', 'b').get()).rejects.toMatchObject(foreign);
+});
+
+scenario('a blocked database fails reads and writes until it is free again', async (t) => {
+  const runtime = await t.start({ worker, schedulers: ONE_WORKER });
+  const [store, probe] = [runtime.grain('Store', 'a'), runtime.grain('Probe', '')];
+  await store.add();
+  const before = await getRecord(t.name, 'Store', 'a');
+
+  // An upgrade waits for a connection that will not close, and every later opening waits behind it.
+  const stubborn = await openDatabase(t.name);
+  t.defer(() => stubborn.close());
+  const upgrade = indexedDB.open(t.name, 2);
+  upgrade.onupgradeneeded = () => upgrade.transaction.abort();
+  const abandoned = new Promise((resolve) => {
+    upgrade.onerror = (event) => resolve(event.preventDefault());
+  });
+  await new Promise((resolve) => {
+    upgrade.onblocked = resolve;
+  });
+
+  await probe.hurry(20);
+  const blocked = failure('STORAGE_FAILED', /another tab is deleting or upgrading it/);
+  await Promise.all([
+    expect(store.add()).rejects.toMatchObject(blocked),
+    expect(runtime.grain('Store', 'b').get()).rejects.toMatchObject(blocked),
+  ]);
+  await probe.relax();
+
+  stubborn.close();
+  await abandoned;
+  expect(await getRecord(t.name, 'Store', 'a')).toEqual(before);
+  expect(await store.read()).toEqual({ count: 1 });
+  expect(await store.add()).toBe(2);
+  // It would wait for ever if the opening that was given up had left a connection.
+  await settled(indexedDB.deleteDatabase(t.name));
+});
