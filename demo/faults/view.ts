@@ -2,6 +2,7 @@ import { GrainmillError, type Runtime, start } from 'grainmill';
 import { byId, log, showFailure } from '../ui/dom.js';
 import { showSources } from '../ui/source.js';
 import type app from './grains.js';
+// biome-ignore lint/correctness/useImportExtensions: this is the file's text, not its module
 import source from './grains.ts?raw';
 
 const COUNTERS = ['Counter', 'SavedCounter'] as const;

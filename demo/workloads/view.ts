@@ -7,6 +7,7 @@ import { FLOCKS } from './birds.js';
 import { onGrains, onMainThread } from './engines.js';
 import { Fractal } from './fractal.js';
 import { mountFractalControls, TOUR } from './fractal-controls.js';
+// biome-ignore lint/correctness/useImportExtensions: this is the file's text, not its module
 import source from './grains.ts?raw';
 import { mountMeters } from './meters.js';
 import { Sky } from './sky.js';

@@ -1,0 +1,65 @@
+import { existsSync, renameSync } from 'node:fs';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import type { Browser, Page } from '@playwright/test';
+import { build } from 'vite';
+import { findBrowser } from '../harness/find-browsers.js';
+import { test as base, expect as baseExpect } from '../harness/fixtures.js';
+import { browserTypes, launchOptions } from '../harness/playwright-browser.js';
+import { runFolder } from '../harness/run.js';
+
+export const SUB_PATH = '/some/where/';
+export const expect = baseExpect.configure({ timeout: 45_000 });
+
+interface WorkerFixtures {
+  /** The folder of the static demo, built once a run. */
+  site: string;
+  /** Playwright's own, for real clicks and keys. Not for WebKitGTK. */
+  driven: Browser;
+}
+
+export const test = base.extend<{ demo: Page }, WorkerFixtures>({
+  site: [
+    // biome-ignore lint/correctness/noEmptyPattern: Playwright requires the pattern
+    async ({}, use) => {
+      const site = join(runFolder, 'demo');
+      if (!existsSync(site)) {
+        const configFile = fileURLToPath(new URL('../../vite.config.ts', import.meta.url));
+        await build({ configFile, logLevel: 'error', build: { outDir: `${site}-unfinished` } });
+        renameSync(`${site}-unfinished`, site);
+      }
+      await use(site);
+    },
+    { scope: 'worker', timeout: 120_000 },
+  ],
+
+  driven: [
+    async ({ engine }, use) => {
+      const installation = findBrowser(engine);
+      const browser = await browserTypes[engine].launch({
+        ...launchOptions[engine],
+        ...(installation?.stock && engine === 'firefox' && { channel: 'moz-firefox' }),
+        executablePath: installation?.path,
+      });
+      await use(browser);
+      await browser.close();
+    },
+    { scope: 'worker', timeout: 120_000 },
+  ],
+
+  /** A blank page. Its test fails on a console error, an uncaught error or a request outside the sub-path. */
+  demo: async ({ driven }, use) => {
+    const page = await driven.newPage({ viewport: { width: 1280, height: 1000 } });
+    const problems: string[] = [];
+    page.on('console', (message) => message.type() === 'error' && problems.push(message.text()));
+    page.on('pageerror', (error) => problems.push(String(error.stack ?? error)));
+    page.on('request', (request) => {
+      const { protocol, hostname, pathname } = new URL(request.url());
+      const isOwn = hostname === '127.0.0.1' && pathname.startsWith(SUB_PATH);
+      if (protocol.startsWith('http') && !isOwn) problems.push(`Requested ${request.url()}`);
+    });
+    await use(page);
+    await page.context().close();
+    expect(problems).toEqual([]);
+  },
+});
