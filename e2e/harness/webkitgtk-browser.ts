@@ -80,9 +80,17 @@ export async function launchWebKitGtk(path: string, env: NodeJS.ProcessEnv): Pro
       const { handle } = await command<{ handle: string }>(firstWindow, 'POST', '/window/new', {
         type: 'window',
       });
+      // The driver can answer a navigation before the page's module scripts have run.
+      const navigate = async (path: string, body: object) => {
+        await command(handle, 'POST', path, body);
+        const script = `const [done] = arguments;
+          if (document.readyState === 'complete') done(null);
+          else addEventListener('load', () => done(null));`;
+        await command(handle, 'POST', '/execute/async', { script, args: [] });
+      };
       return {
-        goto: (url) => command(handle, 'POST', '/url', { url }),
-        reload: () => command(handle, 'POST', '/refresh', {}),
+        goto: (url) => navigate('/url', { url }),
+        reload: () => navigate('/refresh', {}),
         run: (expression) =>
           command(handle, 'POST', '/execute/async', { script: `${expression}.then(arguments[0])`, args: [] }),
         close: () => command(handle, 'DELETE', '/window'),
