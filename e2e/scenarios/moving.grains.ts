@@ -26,13 +26,15 @@ class Traveller extends Grain {
     seat[0] = 1;
     this.state.seat = seat;
   }
+  /** Slow until `hurry`, so that calls are still waiting however long the moves take. */
   take(number) {
     const { state } = this;
     if (this.hasLeft) state.faults.push(`call ${number} ran after onDeactivate`);
     if (number !== state.next) state.faults.push(`call ${number} came in place of ${state.next}`);
     state.next = number + 1;
-    if (!state.isHurried) burn(2);
-    return number;
+    if (state.isHurried) return number;
+    burn(2);
+    return number % 4 === 0 ? this.ctx.delay(0).then(() => number) : number;
   }
   hurry() {
     this.state.isHurried = true;

@@ -8,10 +8,13 @@ class Subject extends Grain {
     burn(ms);
     return this.ctx.workerId;
   }
-  /** Sets `done[0]` at the end, for a page that is blocked. */
-  async manyTurns(count, done) {
+  /** `done[0]` tells a blocked page that `manyTurns` has ended. */
+  share(done) {
+    this.state.done = done;
+  }
+  async manyTurns(count) {
     for (let turn = 1; turn < count; turn++) await this.ctx.delay(0);
-    if (done) Atomics.store(done, 0, 1);
+    if (this.state.done) Atomics.store(this.state.done, 0, 1);
   }
 }
 

@@ -103,13 +103,17 @@ scenario(
 );
 
 scenario('every turn is either delivered or counted as dropped', async (t) => {
-  const runtime = await t.start({ worker, memoryBytes: 2 ** 20 });
+  const runtime = await t.start({
+    worker,
+    resourceManager: new ResourceManager({ hardwareThreads: 1 }),
+    memoryBytes: 2 ** 20,
+  });
   const subject = runtime.grain('Subject', 'a');
-  await subject.work(0);
+  const done = t.isolated ? new Int32Array(new SharedArrayBuffer(4)) : undefined;
+  await subject.share(done);
   await record(runtime).stop();
   const trace = record(runtime);
-  const done = t.isolated ? new Int32Array(new SharedArrayBuffer(4)) : undefined;
-  const call = subject.manyTurns(2000, done);
+  const call = subject.manyTurns(2000);
   if (done) {
     // While the page is blocked nobody reads the worker's ring, so it overflows.
     const deadline = performance.now() + 10_000;

@@ -40,9 +40,10 @@ class Sender extends Grain {
   }
 }
 
-/** Returns only once `count` threads are inside it together. */
-function meet(buffer, count) {
-  const arrived = new Int32Array(buffer);
+let arrived;
+
+/** Returns only once `count` threads have come, in all. */
+function meet(count) {
   const deadline = Date.now() + 15_000;
   Atomics.add(arrived, 0, 1);
   while (Atomics.load(arrived, 0) < count && Date.now() < deadline) Atomics.wait(arrived, 1, 0, 2);
@@ -54,10 +55,11 @@ class Member extends Grain {
     return this.ctx.workerId;
   }
   meet(buffer, count) {
-    return meet(buffer, count);
+    arrived = new Int32Array(buffer);
+    return meet(count);
   }
-  meetInTasks(buffer, count) {
-    return Promise.all(Array.from({ length: count }, () => this.ctx.run(meet, [buffer, count])));
+  meetInTasks(count) {
+    return Promise.all(Array.from({ length: count }, () => this.ctx.run(meet, [count * 2])));
   }
 }
 

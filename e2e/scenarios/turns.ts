@@ -56,7 +56,7 @@ scenario(
     const place = new SharedArrayBuffer(8);
     const met = await Promise.all([...byWorker.values()].map((member) => member.meet(place, 4)));
     expect(met).toEqual([true, true, true, true]);
-    expect(await members[0].meetInTasks(new SharedArrayBuffer(8), 4)).toEqual([true, true, true, true]);
+    expect(await members[0].meetInTasks(4)).toEqual([true, true, true, true]);
   },
   { needs: 'several workers', timeoutMs: 40_000 },
 );
