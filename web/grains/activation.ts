@@ -85,6 +85,8 @@ export class Activation implements Home, InFlight {
   hasServed = false;
   /** Alternates, so that neither turns nor new requests can starve the other. */
   steps = 0;
+  /** How many runs in a row have ended with work left. */
+  overruns = 0;
   turns: Fifo<Turn> | undefined;
   jobs: Fifo<Job> | undefined;
   /** Accepted calls that wait for their parcel, or for a stateless activation to be ready. */

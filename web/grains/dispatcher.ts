@@ -24,7 +24,10 @@ export class Dispatcher implements Work {
   #settings: SchedulerSettings;
   /** The activation whose group is running. */
   #running: Activation | undefined;
-  #runStart = Infinity;
+  #runStart = 0;
+  /** The sum of all turns. Waits are measured on it, since only other grains' turns are a reason to move. */
+  #busyMs = 0;
+  #busyAtRunStart = Infinity;
   #isBalancing = false;
   #mustYield = false;
   /** The scheduler's queue gets a quantum, as if it were one more group. */
@@ -103,7 +106,7 @@ export class Dispatcher implements Work {
     if (!hasRun && !this.#isIdle) core.markIdle();
     this.#isIdle = !hasRun;
     if (!hasRun) {
-      this.#runStart = Infinity;
+      this.#busyAtRunStart = Infinity;
       return this.#progress;
     }
     this.#hasWorked = true;
@@ -153,6 +156,7 @@ export class Dispatcher implements Work {
     const durationMs = now - this.#now;
     const { longTurnMs } = this.#settings;
     this.#turnOf = undefined;
+    this.#busyMs += durationMs;
     if (!this.#running) this.#core.setRunning(0);
     worker.recorder.turn(activation, this.#now, durationMs);
     worker.bridge?.afterTurn(activation.during, durationMs);
@@ -174,10 +178,11 @@ export class Dispatcher implements Work {
     if (this.#isSharedNext) this.#sharedUntil = now + this.#settings.quantumMs;
     if ((this.#isSharedNext || now < this.#sharedUntil) && this.#serveShared()) return true;
     this.#sharedUntil = 0;
-    const entry = core.takeGroup(Math.min(this.#runStart, now));
+    const entry = core.takeGroup(Math.min(this.#busyAtRunStart, this.#busyMs));
     if (entry === 0) return this.#serveShared();
     this.#isSharedNext = true;
     this.#runStart = now;
+    this.#busyAtRunStart = this.#busyMs;
 
     let activation = this.#worker.activations.get(core.localOf(entry));
     const type = activation?.type ?? (this.#worker.types[core.typeOf(entry)] as TypeInfo);
@@ -193,9 +198,10 @@ export class Dispatcher implements Work {
 
   #hasWaited(entry: number, activation: Activation | undefined): boolean {
     const extras = activation?.extend();
-    const now = this.#now;
-    if (extras ? extras.isStuck || now < extras.settledAt : this.#core.luggageOf(entry) !== 0) return false;
-    const waitedMs = Math.min(this.#core.waitedMs(entry, now), now - (extras?.ranUntil ?? 0));
+    const busyMs = this.#busyMs;
+    if (extras ? extras.isStuck || this.#now < extras.settledAt : this.#core.luggageOf(entry) !== 0)
+      return false;
+    const waitedMs = Math.min(this.#core.waitedMs(entry, busyMs), busyMs - (extras?.ranUntil ?? 0));
     return waitedMs >= Math.max(this.#settings.quantumMs, SHORTEST_WAIT_MS);
   }
 
@@ -237,7 +243,8 @@ export class Dispatcher implements Work {
   }
 
   #endRun(activation: Activation, hasMore: boolean): void {
-    if (activation.extras) activation.extras.ranUntil = this.#now;
+    if (activation.extras) activation.extras.ranUntil = this.#busyMs;
+    activation.overruns = hasMore && activation.hasServed ? activation.overruns + 1 : 0;
     this.#running = undefined;
     this.#core.setRunning(0);
     this.#core.wasm.ownerRelease(activation.entry, hasMore);
@@ -247,7 +254,7 @@ export class Dispatcher implements Work {
     this.#isSharedNext = false;
     const entry = this.#core.wasm.workerTakeShared();
     if (entry === 0) return false;
-    this.#runStart = this.#now;
+    this.#busyAtRunStart = this.#busyMs;
     const activation = visitShared(this.#worker, entry);
     // Straight to the call, without a trip through the run queue.
     const request = activation?.phase === ACTIVE && activation.taken?.peek()?.isReady && takeHeld(activation);

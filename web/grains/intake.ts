@@ -85,7 +85,10 @@ export function takeFresh(
       continue;
     }
     const isOwn = mailbox === activation.entry;
-    const isBehind = core.waitingCount(mailbox) > 0 || (isOwn && Boolean(activation.jobs?.length));
+    // Calls that could all start still take time, so in a lasting backlog a free one is looked for behind them.
+    const isBacklogged = activation.overruns > 1 && (type.asks || type.exempt?.includes(true));
+    const isBehind =
+      core.waitingCount(mailbox) > 0 || (isOwn && Boolean(activation.jobs?.length || isBacklogged));
     const mustAsk = type.asks && isOwn && envelope?.parcel !== undefined;
     const couldStick = wants === 'stuck' && access === FREE && type.access !== FREE;
     if (wants === 'any' ? mustAsk || admits(activation, access, isBehind) : couldStick) {
