@@ -1,0 +1,54 @@
+import { expect, scenario, until } from '../harness/scenario.js';
+import { closeLock, range, withWorkers } from './admission.kit.js';
+import type app from './stateless.grains.js';
+
+const worker = () => new Worker(new URL('./stateless.grains.ts', import.meta.url), { type: 'module' });
+
+scenario('a worker has one activation of a key, which serves one call at a time', async (t) => {
+  const runtime = await t.start<typeof app>({ worker, ...withWorkers(2) });
+  const replies = await Promise.all(range(500).map(() => runtime.grain('Pool', 'k').work()));
+  const distinct = (field: keyof (typeof replies)[0]) => new Set(replies.map((reply) => reply[field]));
+  expect(distinct('together')).toEqual(new Set([1]));
+  expect(distinct('activation').size).toBe(distinct('workerId').size);
+});
+
+scenario(
+  'one key keeps every worker busy',
+  async (t) => {
+    const runtime = await t.start<typeof app>({ worker, ...withWorkers(4) });
+    for (const _workers of ['cold', 'warm']) {
+      const arrivals = new Int32Array(new SharedArrayBuffer(8));
+      const workerIds = await Promise.all(range(4).map(() => runtime.grain('Pool', 'k').meet(arrivals, 4)));
+      expect(new Set(workerIds).size).toBe(4);
+    }
+  },
+  { needs: 'four workers' },
+);
+
+scenario(
+  'a slow call does not hold up the queued ones while another worker is free',
+  async (t) => {
+    const runtime = await t.start<typeof app>({ worker, ...withWorkers(2) });
+    const pool = runtime.grain('Pool', 'k');
+    const quickCalls = () => Promise.all(range(100).map(() => pool.work()));
+    const open = await closeLock(t.name);
+    t.defer(open);
+
+    let hasStarted = false;
+    const awaiting = pool.wait(t.name, () => {
+      hasStarted = true;
+    });
+    const besideAwaiting = await quickCalls();
+    await until(() => hasStarted);
+    open();
+    expect(besideAwaiting.map(({ workerId }) => workerId)).not.toContain(await awaiting);
+
+    const arrivals = new Int32Array(new SharedArrayBuffer(8));
+    const blocking = pool.meet(arrivals, 2);
+    await until(() => Atomics.load(arrivals, 0) === 1);
+    const besideBlocking = await quickCalls();
+    Atomics.add(arrivals, 0, 1);
+    expect(besideBlocking.map(({ workerId }) => workerId)).not.toContain(await blocking);
+  },
+  { needs: 'two workers' },
+);
