@@ -1,0 +1,27 @@
+import { afterEach, beforeEach, expect, vi } from 'vitest';
+
+let frozenMs = 0;
+
+/** Also checks that each test leaves no timer. */
+export function installFakeClock(): void {
+  beforeEach(() => {
+    frozenMs = 0;
+    vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout', 'Date'], now: 0 });
+    vi.stubGlobal('performance', { now: () => Date.now() + frozenMs });
+  });
+  afterEach(() => {
+    const timers = vi.getTimerCount();
+    vi.useRealTimers();
+    vi.unstubAllGlobals();
+    expect(timers).toBe(0);
+  });
+}
+
+export function pass(ms: number): void {
+  vi.advanceTimersByTime(ms);
+}
+
+/** Time passes, and no timer runs. */
+export function freeze(ms: number): void {
+  frozenMs += ms;
+}
