@@ -75,11 +75,11 @@ test.describe('the built demo, under a sub-path', () => {
       const reserved = lanes.filter({ hasText: 'custom owns' });
       const decisions = demo.locator('#resource-log');
       await expect(reserved).toContainText('borrows');
-      await expect(decisions).toContainText('custom is told that others use');
+      await expect(decisions).toContainText('custom sees others on thread');
       await demo.getByLabel('Wake the custom scheduler').check();
       await expect(reserved.locator('.chip')).toHaveText(['custom owns, active']);
-      await expect(decisions).toContainText('returns a processor');
-      await expect(decisions).toContainText('custom is told that nobody else uses');
+      await expect(decisions).toContainText('returns thread');
+      await expect(decisions).toContainText('custom is alone on thread');
       await demo.getByLabel('Samples for each pixel').press('Home');
       await demo.getByLabel('interactive minimum').selectOption('2');
       await expect(lanes.locator('.chip', { hasText: 'interactive owns' })).toHaveCount(2);

@@ -25,7 +25,7 @@ type AccountType = Extract<keyof (typeof app)['grains'], `${string}Account`>;
 const banking = (type: AccountType, ...files: string[]): Omit<Lesson, 'title' | 'story'> => ({
   files: [...files, 'account-calls.ts', 'account.ts'],
   methods: ['deposit', 'balance', 'covers', 'withdraw'],
-  expectedMs: 1700,
+  expectedMs: 1300,
   run: (runtime, key) => bank(runtime.grain(type, key)),
 });
 

@@ -1,7 +1,7 @@
 import type { Snapshot } from 'grainmill';
 import { type Mill, SAMPLE_MS } from '../mill/mill.js';
 import { colourOf } from '../mill/settings.js';
-import { prepare, token, whenStale } from '../ui/canvas.js';
+import { clamp, contextOf, prepare, token, whenStale } from '../ui/canvas.js';
 import { element, isShown, onNextFrame } from '../ui/dom.js';
 
 const SAMPLES = 12_000 / SAMPLE_MS;
@@ -16,10 +16,22 @@ interface Holder {
 /** The holders of one hardware thread, oldest sample first. */
 type Lane = Holder[][];
 
+const STRIPE = 7;
+const stripeTile = Object.assign(element('canvas', ''), { width: STRIPE, height: STRIPE });
+
+function stripesOn(target: CanvasRenderingContext2D): CanvasPattern {
+  const context = contextOf(stripeTile);
+  context.fillStyle = token('surface');
+  for (let y = 0; y < STRIPE; y++) {
+    for (const x of [-y, STRIPE - y]) context.fillRect(x, y, 2, 1);
+  }
+  return target.createPattern(stripeTile, 'repeat') as CanvasPattern;
+}
+
 function drawLane(canvas: HTMLCanvasElement, lane: Lane): void {
   const { context, width, height } = prepare(canvas);
   const edge = (index: number) => Math.round(((SAMPLES - lane.length + index) * width) / SAMPLES);
-  const stripes = new Path2D();
+  const stripes = stripesOn(context);
   for (const [index, holders] of lane.entries()) {
     const [left, across] = [edge(index), edge(index + 1) - edge(index)];
     const owners = holders.filter(({ borrowed }) => !borrowed);
@@ -30,22 +42,12 @@ function drawLane(canvas: HTMLCanvasElement, lane: Lane): void {
       for (const [row, { scheduler, borrowed }] of group.entries()) {
         context.fillStyle = token(colourOf(scheduler));
         context.fillRect(left, row * share, across, share);
-        if (borrowed) stripes.rect(left, row * share, across, share);
+        if (!borrowed) continue;
+        context.fillStyle = stripes;
+        context.fillRect(left, row * share, across, share);
       }
     }
   }
-  context.save();
-  context.clip(stripes);
-  context.globalAlpha = 0.7;
-  context.strokeStyle = token('surface');
-  context.lineWidth = 2;
-  context.beginPath();
-  for (let x = 0; x < width + height; x += 7) {
-    context.moveTo(x, 0);
-    context.lineTo(x - height, height);
-  }
-  context.stroke();
-  context.restore();
 }
 
 function describe(holders: Holder[]): HTMLElement[] {
@@ -67,10 +69,7 @@ function drawLanes(host: HTMLElement, lanes: Lane[]): void {
     host.replaceChildren(...lanes.map((_, thread) => row(thread)));
   }
   const canvases = host.querySelectorAll('canvas');
-  for (const [thread, lane] of lanes.entries()) {
-    const canvas = canvases[thread] as HTMLCanvasElement;
-    drawLane(canvas, lane);
-  }
+  for (const [thread, lane] of lanes.entries()) drawLane(canvases[thread] as HTMLCanvasElement, lane);
   // Apart from the drawing, which measures: mixing the two would lay the page out once a lane.
   for (const [thread, lane] of lanes.entries()) {
     canvases[thread]?.nextElementSibling?.replaceChildren(...describe(lane.at(-1) ?? []));
@@ -81,6 +80,7 @@ function drawLanes(host: HTMLElement, lanes: Lane[]): void {
 export function mountLanes(mill: Mill): void {
   const hosts = [...document.querySelectorAll<HTMLElement>('.lanes')];
   let lanes: Lane[] = [];
+  let sampledAt = 0;
   // A worker that runs short turns is rarely caught active, so the trace counts too.
   const worked = new Set<string>();
   const redraw = onNextFrame(() => {
@@ -105,16 +105,24 @@ export function mountLanes(mill: Mill): void {
     return [...custom, ...others].filter(({ hardwareThread }) => hardwareThread === thread);
   }
 
+  mill.toggled.on(() => {
+    sampledAt = performance.now();
+  });
   mill.started.on(({ resourceManager }) => {
+    sampledAt = performance.now();
     lanes = Array.from({ length: resourceManager.hardwareThreads }, () => []);
   });
   mill.traced.on((events) => {
     for (const event of events) if (event.kind === 'turn') worked.add(`${event.scheduler}/${event.workerId}`);
   });
   mill.sampled.on((snapshot) => {
-    for (const [thread, lane] of lanes.entries()) {
-      if (lane.push(holdersOf(snapshot, thread)) > SAMPLES) lane.shift();
-    }
+    // A late sample also stands for those that were missed, so that the lanes keep to the clock.
+    const now = performance.now();
+    const due = clamp(Math.round((now - sampledAt) / SAMPLE_MS), 1, SAMPLES);
+    sampledAt = now;
+    lanes = lanes.map((lane, thread) =>
+      [...lane, ...Array<Holder[]>(due).fill(holdersOf(snapshot, thread))].slice(-SAMPLES),
+    );
     worked.clear();
     redraw();
   });

@@ -8,10 +8,10 @@ import { mountStatistics } from './statistics.js';
 const MOST_THREADS = 16;
 
 const STORIES: Record<Happening, (scheduler: string, thread: number) => string> = {
-  add: (scheduler, thread) => `${scheduler} gets a processor on thread ${thread}`,
-  remove: (scheduler, thread) => `${scheduler} returns a processor on thread ${thread}`,
-  busy: (scheduler, thread) => `${scheduler} is told that others use thread ${thread}`,
-  idle: (scheduler, thread) => `${scheduler} is told that nobody else uses thread ${thread}`,
+  add: (scheduler, thread) => `${scheduler} gets thread ${thread}`,
+  remove: (scheduler, thread) => `${scheduler} returns thread ${thread}`,
+  busy: (scheduler, thread) => `${scheduler} sees others on thread ${thread}`,
+  idle: (scheduler, thread) => `${scheduler} is alone on thread ${thread}`,
 };
 
 const FIELDS: Record<PolicyField, { label: string; most: number }> = {

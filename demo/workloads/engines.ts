@@ -43,18 +43,3 @@ export function onMainThread(): Engine {
     },
   };
 }
-
-// Both stages are dark in either theme.
-const WORKER_COLOURS = [
-  '#45d0dd',
-  '#f7ae45',
-  '#ff86bf',
-  '#9bd66b',
-  '#b39bff',
-  '#7faaff',
-  '#ff8a6b',
-  '#f3e77a',
-];
-
-export const workerColour = (workerId: number | undefined) =>
-  workerId === undefined ? '#edebe6' : (WORKER_COLOURS[workerId % WORKER_COLOURS.length] as string);

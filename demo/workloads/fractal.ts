@@ -2,9 +2,10 @@ import { unlessStopped } from '../mill/mill.js';
 import { clamp, contextOf } from '../ui/canvas.js';
 import { byId, element, isShown, onNextFrame, reducedMotion } from '../ui/dom.js';
 import { whole } from '../ui/format.js';
-import { type Engine, workerColour } from './engines.js';
+import type { Engine } from './engines.js';
 import { TILE_PIXELS } from './mandelbrot.js';
 import type { Tally } from './meters.js';
+import { css, workerColour } from './worker-colour.js';
 
 const COLUMNS = 8;
 const ROWS = 5;
@@ -91,7 +92,7 @@ export class Fractal {
         ({ pixels, workerId }) => {
           contextOf(canvas).putImageData(new ImageData(pixels, TILE_PIXELS), left, top);
           const at = performance.now();
-          picture.fresh.push({ left, top, colour: workerColour(workerId), at });
+          picture.fresh.push({ left, top, colour: css(workerColour(workerId)), at });
           if (picture.fresh.length === corners.length && !signal.aborted) this.finishedAt = at;
           this.#tally.tiles++;
           this.#counts.painted++;

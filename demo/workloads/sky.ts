@@ -2,15 +2,16 @@ import { unlessStopped } from '../mill/mill.js';
 import { ARROWS, clamp, pointIn, prepare, whenStale } from '../ui/canvas.js';
 import { byId, isShown, onNextFrame } from '../ui/dom.js';
 import { BIRD_FIELDS, FLOCKS, SKY } from './birds.js';
-import { type Engine, workerColour } from './engines.js';
+import type { Engine } from './engines.js';
 import type { Tally } from './meters.js';
+import { type Colour, css, workerColour } from './worker-colour.js';
 
 const TICK_MS = 1000 / 60;
 const ORBIT = 130;
 
 interface Flock {
   birds: Float32Array;
-  workerId?: number;
+  colour: Colour;
   steppedAt: number;
   isStepping: boolean;
 }
@@ -24,6 +25,7 @@ export class Sky {
   readonly #tally: Tally;
   readonly #flocks: Flock[] = Array.from({ length: FLOCKS }, () => ({
     birds: new Float32Array(),
+    colour: [],
     steppedAt: 0,
     isStepping: false,
   }));
@@ -78,7 +80,11 @@ export class Sky {
       const sentAt = performance.now();
       const { birds, workerId } = await this.engine.step(index, steering);
       this.#tally.latenciesMs.push(performance.now() - sentAt);
-      Object.assign(flock, { birds, workerId });
+      flock.birds = birds;
+      // Gradually: a flock that moves often would flash.
+      flock.colour = workerColour(workerId).map(
+        (wanted, channel) => wanted + ((flock.colour[channel] ?? wanted) - wanted) * 0.9 ** steering.ticks,
+      );
     } catch (error) {
       unlessStopped(error);
     }
@@ -89,15 +95,16 @@ export class Sky {
     if (!isShown(this.#canvas)) return;
     const { context, width } = prepare(this.#canvas);
     context.scale(width / SKY.width, width / SKY.width);
-    context.lineWidth = 1.8;
-    for (const { birds, workerId } of this.#flocks) {
-      context.strokeStyle = workerColour(workerId);
+    // Without a GPU, lines of at most one pixel are several times cheaper than wider ones.
+    context.lineWidth = (0.99 * SKY.width) / width;
+    for (const { birds, colour } of this.#flocks) {
+      context.strokeStyle = css(colour);
       context.beginPath();
       for (let at = 0; at < birds.length; at += BIRD_FIELDS) {
         const x = birds[at] as number;
         const y = birds[at + 1] as number;
         context.moveTo(x, y);
-        context.lineTo(x - 1.6 * (birds[at + 2] as number), y - 1.6 * (birds[at + 3] as number));
+        context.lineTo(x - 2 * (birds[at + 2] as number), y - 2 * (birds[at + 3] as number));
       }
       context.stroke();
     }

@@ -39,7 +39,7 @@ export function mountWorkloads(mill: Mill): void {
   function readLoad(): void {
     sky.birdsPerFlock = birds.valueAsNumber / FLOCKS;
     fractal.samples = samples.valueAsNumber;
-    byId('birds-value').textContent = byId('bird-count').textContent = whole(birds.valueAsNumber);
+    byId('birds-value').textContent = whole(birds.valueAsNumber);
     byId('samples-value').textContent = whole(samples.valueAsNumber ** 2);
   }
   birds.addEventListener('input', readLoad);

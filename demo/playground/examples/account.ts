@@ -23,7 +23,7 @@ export class Account extends Grain {
 
   async #slowRead() {
     const money = this.#money;
-    await this.ctx.delay(400);
+    await this.ctx.delay(300);
     return money;
   }
 }
