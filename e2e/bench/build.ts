@@ -1,9 +1,9 @@
-import { execSync } from 'node:child_process';
-import { readdirSync, statSync } from 'node:fs';
+import { execFileSync, execSync } from 'node:child_process';
+import { readdirSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { gzipSync } from 'node:zlib';
-import { build, type InlineConfig, type Rolldown } from 'vite';
+import { build, type InlineConfig, type Plugin, type Rolldown } from 'vite';
 import type { Result } from '../../demo/bench/types.js';
 import { sourceAliases } from '../../vite.config.js';
 
@@ -21,17 +21,30 @@ export function buildCoreIfStale(): void {
   execSync('npm run --silent build:core', { cwd: projectPath(''), stdio: ['ignore', 2, 2] });
 }
 
-export async function buildPage(outDir: string, minify = true): Promise<void> {
+/** Swaps in a core that is optimised alike, but keeps the names of its functions. */
+const namedCore = (folder: string): Plugin => ({
+  name: 'named-core',
+  load(id) {
+    if (!id.endsWith('/build/core-base64.js')) return null;
+    const file = join(folder, 'core.wasm');
+    const asc = projectPath('node_modules/assemblyscript/bin/asc.js');
+    execFileSync(process.execPath, [asc, '--debug', '--outFile', file], { cwd: projectPath('') });
+    return `export default '${readFileSync(file, 'base64')}';`;
+  },
+});
+
+export async function buildPage(outDir: string, forProfile = false): Promise<void> {
   await build({
     ...common,
+    plugins: forProfile ? [namedCore(outDir)] : [],
     root: projectPath('demo'),
     base: './',
     worker: { format: 'es' },
     build: {
       outDir,
       emptyOutDir: true,
-      minify,
-      sourcemap: !minify,
+      minify: !forProfile,
+      sourcemap: forProfile,
       reportCompressedSize: false,
       rolldownOptions: { input: projectPath('demo/bench.html') },
     },

@@ -116,6 +116,7 @@ async function runIn(engine: BenchEngine, site: string): Promise<void> {
     sectionsOf(result, isChromium).some(({ rows }) => rows.some(({ verdict }) => verdict === MISSED)),
   );
   console.log(`\n### ${versionOf(path)}\n\n${describeMachine(session.threads)}\n`);
+  if (options.tiny) console.log('Tiny sizes: these figures mean nothing.\n');
   console.log(toMarkdown(results, isChromium));
   if (missed.length > 0) console.log(`\nMissed: ${missed.map(({ id }) => id).join(', ')}.`);
 }
@@ -135,6 +136,6 @@ if (options.help) {
   mkdirSync(projectPath('build'), { recursive: true });
   const site = mkdtempSync(join(projectPath('build'), 'bench-'));
   process.on('exit', () => rmSync(site, { recursive: true, force: true }));
-  await buildPage(site, !options.profile);
+  await buildPage(site, options.profile);
   for (const engine of options.engines) await runIn(engine, site);
 }

@@ -11,6 +11,14 @@ import type { OpenBrowser } from './browsers.js';
 import { cpuOver, seesCpu } from './cpu.js';
 
 const PATIENCE_MS = 90_000;
+const QUIET_PERCENT = 15;
+
+/** A browser stays busy for a while after it starts, and after it drops a page. */
+async function waitForQuiet({ pid }: OpenBrowser, atMostMs: number): Promise<void> {
+  if (!seesCpu || pid === undefined) return;
+  const end = performance.now() + atMostMs;
+  while (performance.now() < end && (await cpuOver(pid, 80)).all > QUIET_PERCENT);
+}
 
 export type Launch = (url: string) => Promise<OpenBrowser & Partial<Pick<Driver, 'measuring'>>>;
 
@@ -65,9 +73,11 @@ export async function openSession(site: string, launch: Launch): Promise<Session
   const greeting = hear('hello');
   const browser = launch(`http://127.0.0.1:${(server.address() as AddressInfo).port}/bench.html?driven`);
   const [page] = await Promise.all([greeting, browser]);
+  await waitForQuiet(await browser, 2500);
   return {
     ...page,
-    run(job) {
+    async run(job) {
+      await waitForQuiet(await browser, 500);
       waitingJob = job;
       events.emit('job');
       return hear('report');
