@@ -28,6 +28,11 @@ interface Write {
   reject(error: unknown): void;
 }
 
+interface Reading {
+  keys: StoredKey[];
+  records: Promise<(StoredRecord | undefined)[]>;
+}
+
 function conflict({ key, expected }: Write, found: StoredRecord | undefined): GrainmillError {
   const cause =
     expected && !found ? 'was deleted, alone or with its database,' : 'was written by another runtime';
@@ -35,6 +40,12 @@ function conflict({ key, expected }: Write, found: StoredRecord | undefined): Gr
     'STATE_CONFLICT',
     `The stored state of ${key.join('/')} ${cause} since it was read here. Call again, or use ctx.readState().`,
   );
+}
+
+async function readAll(database: IDBPDatabase, keys: StoredKey[]): Reading['records'] {
+  const { store, done } = database.transaction(STORE);
+  const [found] = await Promise.all([Promise.all(keys.map((key) => store.get(key))), done]);
+  return found;
 }
 
 /** One worker's connection. Writes that are ready while a transaction runs share the next. */
@@ -45,6 +56,8 @@ export class Storage {
   #database: Promise<IDBPDatabase> | undefined;
   #ready: Write[] = [];
   #isWriting = false;
+  #reading: Reading | undefined;
+  #latest: Promise<unknown> = Promise.resolve();
 
   constructor(name: string, checkFence: () => void) {
     this.#name = name;
@@ -93,12 +106,39 @@ export class Storage {
     return this.#database;
   }
 
+  /** In WebKit, a worker that ends with two transactions in flight locks the database for good (bug 324094). */
+  #alone<T>(transact: (database: IDBPDatabase) => Promise<T>): Promise<T> {
+    const result = this.#latest.then(() => this.#open()).then(transact);
+    this.#latest = result.catch(() => {});
+    return result;
+  }
+
+  /** Reads that are asked for while a transaction runs share the next. */
   async read(key: StoredKey): Promise<StoredRecord | undefined> {
     try {
-      return await (await this.#open()).get(STORE, key);
+      await this.#open();
+      this.#reading ??= this.#beginReading();
+      const { keys, records } = this.#reading;
+      const index = keys.push(key) - 1;
+      try {
+        return (await records)[index];
+      } catch (error) {
+        if (keys.length === 1) throw error;
+        // Another record may be to blame.
+        return (await this.#alone((database) => readAll(database, [key])))[0];
+      }
     } catch (error) {
       throw this.#failure(key, 'read from', error);
     }
+  }
+
+  #beginReading(): Reading {
+    const keys: StoredKey[] = [];
+    void this.#latest.then(() => {
+      this.#reading = undefined;
+    });
+    const records = this.#alone((database) => readAll(database, keys));
+    return { keys, records };
   }
 
   /** Resolves once committed. Rejects with STATE_CONFLICT unless the stored revision is `expected`. */
@@ -123,14 +163,14 @@ export class Storage {
         const name = JSON.stringify(write.key);
         return batch.has(name) || !batch.set(name, write);
       });
-      await this.#commit(database, [...batch.values()]);
+      await this.#commit([...batch.values()]);
     }
     this.#isWriting = false;
   }
 
-  async #commit(database: IDBPDatabase, writes: Write[]): Promise<void> {
+  async #commit(writes: Write[]): Promise<void> {
     try {
-      const refusals = await this.#transact(database, writes);
+      const refusals = await this.#alone((database) => this.#transact(database, writes));
       for (const write of writes) {
         if (refusals.has(write)) write.reject(refusals.get(write));
         else write.resolve();
@@ -139,7 +179,7 @@ export class Storage {
       const [only] = writes;
       if (only && writes.length === 1) only.reject(this.#failure(only.key, 'written to', error));
       // Nothing was written, and one of them may be to blame.
-      else for (const write of writes) await this.#commit(database, [write]);
+      else for (const write of writes) await this.#commit([write]);
     }
   }
 
@@ -148,23 +188,34 @@ export class Storage {
     const refusals = new Map<Write, unknown>();
     const transaction = database.transaction(STORE, 'readwrite');
     const { store } = transaction;
+    let requestError: unknown;
+    // Not `done`, which rejects when one request fails: after `commit`, Firefox keeps the others all the same.
+    transaction.done.catch(() => {});
+    const ended = new Promise((resolve, reject) => {
+      transaction.oncomplete = resolve;
+      transaction.onabort = () =>
+        reject(transaction.error ?? requestError ?? new DOMException('it was aborted', 'AbortError'));
+    });
     const change = async () => {
       const found: (StoredRecord | undefined)[] = await Promise.all(writes.map(({ key }) => store.get(key)));
       this.#checkFence();
       writes.forEach((write, index) => {
         const { key, expected, record } = write;
+        const refuse = (error: unknown) => {
+          requestError ??= error;
+          refusals.set(write, this.#failure(key, 'written to', error));
+        };
         try {
           if (found[index]?.revision !== expected) refusals.set(write, conflict(write, found[index]));
-          // A request that fails aborts the transaction, and `done` tells.
-          else (record ? store.put(record, key) : store.delete(key)).catch(() => {});
+          else (record ? store.put(record, key) : store.delete(key)).catch(refuse);
         } catch (error) {
-          refusals.set(write, this.#failure(key, 'written to', error));
+          refuse(error);
         }
       });
       // Now, so that a long turn on this worker cannot keep the store locked for the others.
       transaction.commit();
     };
-    await Promise.all([change(), transaction.done]);
+    await Promise.all([change(), ended]);
     return refusals;
   }
 }
