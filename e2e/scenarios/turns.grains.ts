@@ -40,7 +40,7 @@ class Sender extends Grain {
   }
 }
 
-let arrived;
+let arrived: Int32Array;
 
 /** Returns only once `count` threads have come, in all. */
 function meet(count) {
