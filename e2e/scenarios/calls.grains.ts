@@ -1,10 +1,11 @@
 import { Grain, host } from 'grainmill/worker';
 import { countMessages } from './spy.helpers.js';
 
-const messages = countMessages();
+const messages = countMessages('row ');
 const add = (a, b) => a + b;
 
 class Peer extends Grain {
+  static options = { methods: { relay: 'alwaysInterleave' } };
   count = 0;
   double = (n) => n * 2;
   key() {

@@ -34,10 +34,10 @@ scenario(
 );
 
 scenario(
-  '10,000 ordinary calls, each passed on to another worker, post no message',
+  '10,000 ordinary calls, each passed on to another worker, are carried by no postMessage',
   async (t) => {
     const [a, b] = await peersOnTwoWorkers(t);
-    const onPage = countMessages();
+    const onPage = countMessages('row ');
     t.defer(onPage.undo);
     const posted = async () => (await a.messagesPosted()) + (await b.messagesPosted()) + onPage.count;
     // The spies do see a value that has to be posted.
@@ -51,8 +51,7 @@ scenario(
     for (let from = 0; from < rows.length; from += 250)
       echoed.push(...(await Promise.all(rows.slice(from, from + 250).map((row) => a.relay(b, row)))));
     expect(JSON.stringify(echoed)).toBe(JSON.stringify(rows));
-    // A diagnostic is a message, and a loaded machine can cause one.
-    expect((await posted()) - before).toBeLessThanOrEqual(t.diagnostics.length * 4);
+    expect(await posted()).toBe(before);
   },
   { needs: 'shared memory', timeoutMs: 40_000 },
 );

@@ -10,13 +10,21 @@ export function spy(owner, method, onCall) {
   };
 }
 
-/** Counts what this thread posts, except the bare 0 with which a loop yields to its own event loop. */
-export function countMessages() {
+function holds(value, text) {
+  if (typeof value === 'string') return value.includes(text);
+  if (ArrayBuffer.isView(value) || value instanceof ArrayBuffer) return true;
+  return (
+    typeof value === 'object' && value !== null && Object.values(value).some((part) => holds(part, text))
+  );
+}
+
+/** Counts the messages of this thread that hold `text`, or any bytes, in which it could be encoded. */
+export function countMessages(text) {
   const owners = [MessagePort.prototype, 'document' in globalThis ? Worker.prototype : globalThis];
   const counter = { count: 0 };
   const undos = owners.map((owner) =>
     spy(owner, 'postMessage', ([message]) => {
-      if (message !== 0) counter.count++;
+      if (holds(message, text)) counter.count++;
     }),
   );
   return Object.assign(counter, { undo: () => undos.map((undo) => undo()) });
