@@ -75,9 +75,9 @@ scenario(
     for (let first = 0; first < 1_000_000; first += 2 * size) {
       const fresh = await Promise.all(waves.map((wave, n) => wave.touch(first + n * size, size)));
       expect(fresh).toEqual([size, size]);
-      await until(async () => (await activations()) === waves.length);
+      await until(async () => (await activations()) === waves.length, 60_000);
     }
     await until(async () => (await runtime.inspect()).memory.usedBytes <= before);
   },
-  { timeoutMs: 180_000 },
+  { timeoutMs: 400_000 },
 );

@@ -6,11 +6,10 @@ class Pool extends Grain {
   #activation = crypto.randomUUID();
   #running = 0;
 
-  /** Keeps its worker, without a pause, until `count` calls do so at once. */
-  meet(arrivals: Int32Array, count: number) {
-    Atomics.add(arrivals, 0, 1);
-    const deadline = performance.now() + 15_000;
-    while (Atomics.load(arrivals, 0) < count && performance.now() < deadline) Atomics.wait(arrivals, 1, 0, 2);
+  /** Keeps its worker, without a pause, until `signal` aborts. */
+  spin(signal: AbortSignal, onStart: () => void) {
+    onStart();
+    for (const deadline = performance.now() + 20_000; !signal.aborted && performance.now() < deadline; );
     return this.ctx.workerId;
   }
 

@@ -17,9 +17,12 @@ scenario(
   async (t) => {
     const runtime = await t.start<typeof app>({ worker, ...withWorkers(4) });
     for (const _workers of ['cold', 'warm']) {
-      const arrivals = new Int32Array(new SharedArrayBuffer(8));
-      const workerIds = await Promise.all(range(4).map(() => runtime.grain('Pool', 'k').meet(arrivals, 4)));
-      expect(new Set(workerIds).size).toBe(4);
+      const controller = new AbortController();
+      let started = 0;
+      const calls = range(4).map(() => runtime.grain('Pool', 'k').spin(controller.signal, () => started++));
+      await until(() => started === 4);
+      controller.abort();
+      expect(new Set(await Promise.all(calls)).size).toBe(4);
     }
   },
   { needs: 'four workers' },
@@ -34,20 +37,18 @@ scenario(
     const open = await closeLock(t.name);
     t.defer(open);
 
-    let hasStarted = false;
-    const awaiting = pool.wait(t.name, () => {
-      hasStarted = true;
-    });
+    let started = 0;
+    const awaiting = pool.wait(t.name, () => started++);
     const besideAwaiting = await quickCalls();
-    await until(() => hasStarted);
+    await until(() => started === 1);
     open();
     expect(besideAwaiting.map(({ workerId }) => workerId)).not.toContain(await awaiting);
 
-    const arrivals = new Int32Array(new SharedArrayBuffer(8));
-    const blocking = pool.meet(arrivals, 2);
-    await until(() => Atomics.load(arrivals, 0) === 1);
+    const controller = new AbortController();
+    const blocking = pool.spin(controller.signal, () => started++);
+    await until(() => started === 2);
     const besideBlocking = await quickCalls();
-    Atomics.add(arrivals, 0, 1);
+    controller.abort();
     expect(besideBlocking.map(({ workerId }) => workerId)).not.toContain(await blocking);
   },
   { needs: 'two workers' },
