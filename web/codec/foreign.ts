@@ -1,5 +1,5 @@
 import { GrainmillError } from '../error.js';
-import { bufferOf, isDetached } from './kinds.js';
+import { bufferOf, isDetached, tagOf } from './kinds.js';
 import { notCopyable, problemWith, type Step } from './refusal.js';
 import type { Encoded } from './types.js';
 
@@ -67,8 +67,11 @@ export class Foreign {
       const buffer = bufferOf(leaf);
       if (buffer instanceof ArrayBuffer) movable.add(buffer);
     }
-    // Strings cannot change, so they need no copy yet.
-    const objects = leaves.map((leaf) => (typeof leaf === 'string' ? undefined : leaf));
+    // Strings cannot change, so they need no copy yet. Shared memory needs none at all, and WebKit's
+    // structuredClone would make it a private copy.
+    const isShared = (leaf: unknown) =>
+      globalThis.crossOriginIsolated && tagOf(bufferOf(leaf)) === 'SharedArrayBuffer';
+    const objects = leaves.map((leaf) => (typeof leaf === 'string' || isShared(leaf) ? undefined : leaf));
     let clones: [unknown[], unknown[]];
     try {
       clones = structuredClone([objects, [...movable]], { transfer: [...this.moved] as Transferable[] });
