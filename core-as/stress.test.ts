@@ -3,7 +3,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
 import { allocate, checkAndFree } from './churn.fixture.js';
-import { MOVABLE, PLAIN, SHARED, USED_CHUNKS } from './layout.js';
+import { MOVABLE, PLAIN, S_LOCK, SCHEDULERS, SHARED, USED_CHUNKS } from './layout.js';
 import { Region, seed } from './region.fixture.js';
 import type { Job, Tally } from './thread-entry.fixture.js';
 import { runOn, sum } from './threads.fixture.js';
@@ -76,6 +76,20 @@ describe(`on real threads, SEED=${seed}`, { timeout: 120_000 }, () => {
   test('a parked thread is always woken', async () => {
     const traits = [PLAIN, PLAIN, PLAIN, MOVABLE, MOVABLE, SHARED];
     expectSeen(await drive(trafficOf({ traits, threads: 2, senders: 1, mostInFlight: 1 })), 'parked');
+  });
+
+  test('a worker outwaits a lock whose holder has lost its core', async () => {
+    const region = new Region(1);
+    const { page } = region;
+    page.write(SCHEDULERS + S_LOCK, 1);
+    const unlockLate = async () => {
+      while (Atomics.notify(page.words, (SCHEDULERS + S_LOCK) >> 2) === 0) await sleep(1);
+      await sleep(20);
+      page.write(SCHEDULERS + S_LOCK, 0);
+    };
+    const traffic = trafficOf({ traits: [SHARED], threads: 1, senders: 1, calls: 1 });
+    const [tally] = await Promise.all([run(region, 0, traffic), unlockLate()]);
+    expect(tally.answered).toBe(1);
   });
 
   test('workers condemned at any moment lose only the calls that they had started', async () => {

@@ -112,20 +112,44 @@ test('a full quota fails the write that does not fit, and no other', async ({ en
   expect(await addToAll(0)).toEqual([3, 2, 3]);
 });
 
-test('a frozen page causes no timeout and no loss', async ({ engine, launch }) => {
-  test.skip(engine !== 'chromium', 'only Chromium can be told to freeze a page');
-  const page = await launch();
-  const session = await page.context().newCDPSession(page);
-  await page.evaluate(
-    'app.start({ callTimeoutMs: 2500, schedulers: { default: { maxConcurrency: 1, turnLimitMs: 1500 } } })',
-  );
-  await page.evaluate('app.watchForGaps(), app.beginWaiting()');
+/** Each suspends the page, and returns what resumes it. */
+const suspensions = {
+  async 'paused in the debugger'(page: Page) {
+    const session = await page.context().newCDPSession(page);
+    const paused = new Promise((resolve) => session.once('Debugger.paused', resolve));
+    await session.send('Debugger.enable');
+    await session.send('Debugger.pause');
+    await paused;
+    return () => session.send('Debugger.resume');
+  },
+  // Page.setWebLifecycleState does nothing to a page that Playwright keeps visible.
+  async 'frozen with its workers'(page: Page) {
+    test.skip(process.platform === 'win32', 'needs SIGSTOP');
+    const session = await page.context().browser()?.newBrowserCDPSession();
+    const { processInfo = [] } = (await session?.send('SystemInfo.getProcessInfo')) ?? {};
+    const signal = (name: string) => {
+      for (const { id, type } of processInfo) if (type === 'renderer') process.kill(id, name);
+    };
+    signal('SIGSTOP');
+    return () => signal('SIGCONT');
+  },
+};
 
-  await session.send('Page.setWebLifecycleState', { state: 'frozen' });
-  await sleep(3200);
-  await session.send('Page.setWebLifecycleState', { state: 'active' });
+for (const [how, suspend] of Object.entries(suspensions)) {
+  test(`a page that is ${how} causes no timeout and no loss`, async ({ engine, launch }) => {
+    test.skip(engine !== 'chromium', 'needs the DevTools protocol');
+    const page = await launch();
+    await page.evaluate('app.start({ schedulers: { default: { maxConcurrency: 1, turnLimitMs: 1500 } } })');
+    // While only the page is paused, time really passes for a grain's call.
+    const grainTimeoutMs = how === 'paused in the debugger' ? Infinity : 2500;
+    await page.evaluate(`app.watchForGaps(), app.beginWaiting(2500, ${grainTimeoutMs})`);
 
-  expect(await page.evaluate('app.endWaiting()')).toEqual(['opened', 'opened']);
-  expect(await page.evaluate('app.longestGapMs')).toBeGreaterThan(3000);
-  expect(await page.evaluate('app.diagnostics')).toEqual([]);
-});
+    const resume = await suspend(page);
+    await sleep(3000);
+    await resume();
+
+    expect(await page.evaluate('app.endWaiting()')).toEqual(['opened', 'opened']);
+    expect(await page.evaluate('app.longestGapMs')).toBeGreaterThan(2900);
+    expect(await page.evaluate('app.diagnostics')).toEqual([]);
+  });
+}

@@ -49,7 +49,7 @@ scenario('a write that is refused leaves the record alone, and the next one work
     cause: expect.objectContaining({ name: 'QuotaExceededError' }),
   });
   expect(await store.get()).toBe('too large');
-  expect(await store.save('aborts').catch(String)).toMatch(/ConstraintError/);
+  await expect(store.save('aborts')).rejects.toMatchObject(failure('STORAGE_FAILED', /ConstraintError/));
   await expect(store.saveModule()).rejects.toMatchObject(failure('STORAGE_FAILED', /DataCloneError/));
   await expect(store.saveFunction()).rejects.toMatchObject(failure('NOT_COPYABLE', /this\.state\.list\[0\]/));
   expect(await getRecord(t.name, 'Store', 'a')).toEqual(before);

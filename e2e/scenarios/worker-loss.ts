@@ -6,7 +6,7 @@ const worker = () => new Worker(new URL('./worker-loss.grains.ts', import.meta.u
 
 const schedulersWith = (turnLimitMs = Infinity) => ({
   default: { maxConcurrency: 1, longTurnMs: 60_000, turnLimitMs },
-  other: { maxConcurrency: 1, longTurnMs: 60_000 },
+  other: { maxConcurrency: 1, longTurnMs: 60_000, turnLimitMs },
 });
 
 /** Resolves once the grain is inside `wait`, with that call's outcome to come. */

@@ -6,6 +6,7 @@ import { TICK_MS } from './demand.js';
 import { getSchedulerId, type ManagedScheduler, ResourceManager } from './index.js';
 import {
   arrive,
+  installFakeClock,
   nth,
   pass,
   policy,
@@ -13,10 +14,9 @@ import {
   TestScheduler,
   threadsOf,
   thrownBy,
-  useFakeClock,
 } from './scheduler.fixture.js';
 
-useFakeClock();
+installFakeClock();
 
 function minimal(overrides: Partial<ManagedScheduler> = {}): ManagedScheduler {
   const id = getSchedulerId();

@@ -1,9 +1,9 @@
 import { readFileSync } from 'node:fs';
 import { expect, test, vi } from 'vitest';
 import * as grainmill from './index.js';
-import { FALL_MS, pass, setUp, useFakeClock } from './scheduler.fixture.js';
+import { FALL_MS, installFakeClock, pass, setUp } from './scheduler.fixture.js';
 
-useFakeClock();
+installFakeClock();
 
 interface Pool {
   run<T>(job: () => Promise<T>): Promise<T>;

@@ -1,8 +1,8 @@
 import { describe, expect, test, vi } from 'vitest';
 import { TICK_MS } from './demand.js';
-import { FALL_MS, nth, pass, policy, setUp, threadsOf, useFakeClock } from './scheduler.fixture.js';
+import { FALL_MS, installFakeClock, nth, pass, policy, setUp, threadsOf } from './scheduler.fixture.js';
 
-useFakeClock();
+installFakeClock();
 
 describe('lending', () => {
   test('backlog reaches every idle thread within a microtask, and the owner keeps its roots', async () => {

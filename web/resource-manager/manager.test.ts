@@ -3,16 +3,16 @@ import { TICK_MS } from './demand.js';
 import { type ManagedScheduler, ResourceManager } from './index.js';
 import {
   arrive,
+  installFakeClock,
   nth,
   pass,
   policy,
   setUp,
   TestScheduler,
   thrownBy,
-  useFakeClock,
 } from './scheduler.fixture.js';
 
-useFakeClock();
+installFakeClock();
 
 describe('construction', () => {
   test.each([

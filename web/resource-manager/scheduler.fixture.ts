@@ -14,7 +14,7 @@ export type Roots = readonly VirtualProcessorRoot[];
 
 export const FALL_MS = FALL_TICKS * TICK_MS;
 
-export function useFakeClock(): void {
+export function installFakeClock(): void {
   beforeEach(() => {
     vi.useFakeTimers();
   });

@@ -2,16 +2,16 @@ import { describe, expect, test } from 'vitest';
 import { ResourceManager, type SchedulerPolicy } from './index.js';
 import {
   arrive,
+  installFakeClock,
   nth,
   pass,
   policy,
   setUp,
   type TestScheduler,
   threadsOf,
-  useFakeClock,
 } from './scheduler.fixture.js';
 
-useFakeClock();
+installFakeClock();
 
 function layout(total: number, schedulers: readonly TestScheduler[]) {
   const threads = schedulers.map(({ owned }) => new Set(threadsOf(owned)));

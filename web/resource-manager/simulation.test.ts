@@ -5,16 +5,16 @@ import { expect, test, vi } from 'vitest';
 import { ResourceManager, type SchedulerPolicy, type VirtualProcessorRoot } from './index.js';
 import {
   FALL_MS,
+  installFakeClock,
   nth,
   pass,
   type Roots,
   TestScheduler,
   threadsOf,
-  useFakeClock,
 } from './scheduler.fixture.js';
 import { dealShares } from './shares.js';
 
-useFakeClock();
+installFakeClock();
 
 const seed = Number(process.env.SEED ?? Math.floor(Math.random() * 2 ** 31));
 console.log(`Resource manager simulation: SEED=${seed}`);

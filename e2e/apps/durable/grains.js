@@ -1,4 +1,4 @@
-import { Grain, host } from 'grainmill/worker';
+import { Grain, host, withOptions } from 'grainmill/worker';
 
 class Counter extends Grain {
   static options = { persistent: true };
@@ -30,8 +30,8 @@ class Waiter extends Grain {
     });
     return 'opened';
   }
-  relay(key) {
-    return this.ctx.grain(Waiter, key).wait();
+  relay(key, timeoutMs) {
+    return withOptions(this.ctx.grain(Waiter, key), { timeoutMs }).wait();
   }
   isWaiting() {
     return Boolean(this.release);

@@ -1,4 +1,4 @@
-import { start } from 'grainmill';
+import { start, withOptions } from 'grainmill';
 
 const worker = () => new Worker(new URL('./grains.js', import.meta.url), { type: 'module' });
 const diagnostics = [];
@@ -41,8 +41,10 @@ window.app = {
   },
 
   /** Leaves a call of the page, and a call of a grain, with their timeouts running. */
-  async beginWaiting() {
-    const waits = [call('Waiter', 'direct', 'wait'), call('Waiter', 'relay', 'relay', 'relayed')];
+  async beginWaiting(timeoutMs, grainTimeoutMs) {
+    await call('Waiter', 'clock', 'pause', 0);
+    const direct = withOptions(runtime.grain('Waiter', 'direct'), { timeoutMs });
+    const waits = [direct.wait().catch(String), call('Waiter', 'relay', 'relay', 'relayed', grainTimeoutMs)];
     while (!(await call('Waiter', 'relayed', 'isWaiting')));
     await call('Waiter', 'clock', 'pause', 200);
     this.endWaiting = async () => {
