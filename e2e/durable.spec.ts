@@ -127,8 +127,10 @@ const suspensions = {
     test.skip(process.platform === 'win32', 'needs SIGSTOP');
     const session = await page.context().browser()?.newBrowserCDPSession();
     const { processInfo = [] } = (await session?.send('SystemInfo.getProcessInfo')) ?? {};
+    // A renderer that is still starting has no id, and a signal to 0 would stop the test run itself.
+    const renderers = processInfo.filter(({ id, type }) => type === 'renderer' && id > 0);
     const signal = (name: string) => {
-      for (const { id, type } of processInfo) if (type === 'renderer') process.kill(id, name);
+      for (const { id } of renderers) process.kill(id, name);
     };
     signal('SIGSTOP');
     return () => signal('SIGCONT');
