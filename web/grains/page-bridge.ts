@@ -9,6 +9,8 @@ import type { WorkerEndpoint } from './worker-endpoint.js';
 
 /** A method with a turn this long is not trusted to keep finished replies waiting. */
 const SLOW_MS = 1;
+/** It is trusted again after this many quick turns: the pause may have been the machine's. */
+const PROBATION_TURNS = 64;
 /** A batch this old may have cancellations queued behind it. */
 const STALE_MS = 2;
 
@@ -18,7 +20,8 @@ export class PageBridge {
   readonly #view: PageView;
   readonly #bridge: Bridge;
   readonly #trace: TraceReader;
-  readonly #isQuick = new WeakMap<MethodInfo, boolean>();
+  /** By method, the quick turns that it still owes. */
+  readonly #probation = new WeakMap<MethodInfo, number>();
   readonly #census = new Map<string, boolean>();
   #flushedAt = 0;
 
@@ -68,11 +71,13 @@ export class PageBridge {
   }
 
   beforeTurn(method: MethodInfo): void {
-    if (!this.#isQuick.get(method)) this.#post();
+    if (this.#probation.get(method) !== 0) this.#post();
   }
 
   afterTurn(method: MethodInfo, durationMs: number): void {
-    if (durationMs > SLOW_MS || !this.#isQuick.has(method)) this.#isQuick.set(method, durationMs <= SLOW_MS);
+    const owed = this.#probation.get(method) ?? 1;
+    if (durationMs > SLOW_MS) this.#probation.set(method, PROBATION_TURNS);
+    else if (owed > 0) this.#probation.set(method, owed - 1);
   }
 
   setTracing(tracing: boolean): void {

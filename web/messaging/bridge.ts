@@ -8,7 +8,8 @@ export class Bridge implements Receiver {
   readonly #transport: Transport;
   readonly #routes: readonly Route[];
   readonly #writer: BatchWriter;
-  readonly #calls = new Map<number, { ticket: number; address: Address }>();
+  /** By id. Not a Map: a large one slows down when the same keys come and go. */
+  readonly #calls: ({ ticket: number; address: Address } | undefined)[] = [undefined];
 
   constructor(transport: Transport, routes: readonly Route[], post: (batch: Batch) => void) {
     this.#transport = transport;
@@ -23,12 +24,12 @@ export class Bridge implements Receiver {
       const what = frame.word(0);
       const id = frame.word(1);
       const packet = { bytes: frame.bytes.subarray(frame.offset), length: frame.length };
-      const call = what === SEND ? undefined : this.#calls.get(id);
+      const call = what === SEND ? undefined : this.#calls[id];
       if (what === SEND) {
         const type = this.#routes[frame.word(3)] as Route;
         const address = { type, key: batch.keys[keys++] as string, entry: 0, generation: 0 };
         const ticket = transport.send(address, id, frame.word(4), frame.word(2), packet);
-        if (ticket > 0) this.#calls.set(id, { ticket, address });
+        if (ticket > 0) this.#calls[id] = { ticket, address };
         else this.#writer.add(REFUSED, id, ticket, 0, 0, EMPTY);
       } else if (what === NOTIFY) {
         transport.notify(frame.word(3), frame.word(4), id, frame.word(2), packet);
@@ -41,7 +42,7 @@ export class Bridge implements Receiver {
   }
 
   receive(kind: number, id: number, flags: number, source: Source, offset: number, length: number): boolean {
-    if (kind < NOTICE) this.#calls.delete(id);
+    if (kind < NOTICE) this.#calls[id] = undefined;
     this.#writer.add(kind, id, flags, 0, 0, {
       bytes: source.bytes.subarray(offset, offset + length),
       length,

@@ -7,8 +7,8 @@ import { EMPTY, MOST_RECEIVED, MOST_RECEIVED_BYTES, type Receiver, type Transpor
 export class PostedTransport implements Transport {
   readonly #writer: BatchWriter;
   readonly #received = new Fifo<BatchReader>();
-  /** A call's ticket is its id. */
-  readonly #unanswered = new Set<number>();
+  /** By id, which is also the call's ticket. */
+  readonly #isOut = [false];
   #isStalled = false;
 
   constructor(post: (batch: Batch) => void) {
@@ -21,7 +21,7 @@ export class PostedTransport implements Transport {
   }
 
   send(address: Address, id: number, method: number, flags: number, packet: Packet): number {
-    this.#unanswered.add(id);
+    this.#isOut[id] = true;
     this.#add(SEND, id, flags, address.type.index, method, packet, address.key);
     return id;
   }
@@ -31,7 +31,7 @@ export class PostedTransport implements Transport {
   }
 
   isAnswered(ticket: number): boolean {
-    return !this.#unanswered.has(ticket);
+    return !this.#isOut[ticket];
   }
 
   abort(ticket: number, reason: Packet): void {
@@ -48,7 +48,7 @@ export class PostedTransport implements Transport {
 
   accept(batch: Batch): void {
     for (const frame = new BatchReader(batch); !frame.isDone; frame.advance()) {
-      if (frame.word(0) < NOTICE) this.#unanswered.delete(frame.word(1));
+      if (frame.word(0) < NOTICE) this.#isOut[frame.word(1)] = false;
     }
     this.#received.push(new BatchReader(batch));
   }
@@ -57,7 +57,7 @@ export class PostedTransport implements Transport {
   answerAll(kind: number): void {
     this.#writer.flush();
     const answers = new BatchWriter((batch) => this.accept(batch));
-    for (const id of [...this.#unanswered]) answers.add(kind, id, 0, 0, 0, EMPTY);
+    for (const [id, isOut] of this.#isOut.entries()) if (isOut) answers.add(kind, id, 0, 0, 0, EMPTY);
     answers.flush();
   }
 
