@@ -243,7 +243,7 @@ export class Dispatcher implements Work {
   }
 
   #endRun(activation: Activation, hasMore: boolean): void {
-    if (activation.extras) activation.extras.ranUntil = this.#busyMs;
+    if (activation.type.trait === MOVABLE) activation.extend().ranUntil = this.#busyMs;
     activation.overruns = hasMore && activation.hasServed ? activation.overruns + 1 : 0;
     this.#running = undefined;
     this.#core.setRunning(0);
