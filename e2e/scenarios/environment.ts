@@ -48,7 +48,7 @@ function watchWorkers(t, makeWorker) {
 }
 
 function watchTimers(t) {
-  const pending = new Set();
+  const pending = new Map();
   const { setTimeout } = globalThis;
   t.defer(() => Object.assign(globalThis, { setTimeout }));
   globalThis.setTimeout = (callback, ms) => {
@@ -56,10 +56,10 @@ function watchTimers(t) {
       pending.delete(timer);
       callback();
     }, ms);
-    pending.add(timer);
+    pending.set(timer, `${ms} ms ${new Error().stack}`);
     return timer;
   };
-  spyOn(t, globalThis, 'setInterval', (_, __, timer) => pending.add(timer));
+  spyOn(t, globalThis, 'setInterval', (_, __, timer) => pending.set(timer, 'an interval'));
   for (const name of ['clearTimeout', 'clearInterval'])
     spyOn(t, globalThis, name, (_, [timer]) => pending.delete(timer));
   return pending;
@@ -137,9 +137,9 @@ scenario(
       if (cycle === 0) await until(async () => (await newLocks()).length > 0);
       await runtime.stop({ graceMs: 0 });
       await outcome;
-      expect({ workers: alive.size, timers: timers.size }, `cycle ${cycle}`).toEqual({
+      expect({ workers: alive.size, timers: [...timers.values()] }, `cycle ${cycle}`).toEqual({
         workers: 0,
-        timers: 0,
+        timers: [],
       });
     }
 

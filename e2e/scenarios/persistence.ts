@@ -195,7 +195,8 @@ scenario('what is written is stored format 1, and its grain references work when
   const runtime = await t.start({ worker, schedulers: ONE_WORKER });
   const [holder, owner] = [runtime.grain('Profile', 'holder'), runtime.grain('Store', 'owner')];
   await owner.save(richState);
-  const file = new File(['text'], 'notes.txt');
+  // Automated WebKit has private windows, whose IndexedDB stores no files.
+  const file = t.engine === 'webkit' ? undefined : new File(['text'], 'notes.txt');
   await holder.save({ owner, deep: [new Set([holder]), new Map([[owner, 1]])] });
 
   const database = await openDatabase(t.name);
@@ -226,5 +227,5 @@ scenario('what is written is stored format 1, and its grain references work when
   const { deep } = await holder.get();
   expect(deep[0].has(holder) && deep[1].has(owner)).toBe(true);
   const read = await holder.askOwner();
-  expect([read.count, read.file.name, await read.file.text()]).toEqual([1, 'notes.txt', 'text']);
+  expect([read.count, read.file?.name, await read.file?.text()]).toEqual([1, file?.name, await file?.text()]);
 });

@@ -16,5 +16,5 @@ class Greeter extends Grain {
 
 if (self.name === 'slow' || self.name === 'throws late')
   await new Promise((resolve) => setTimeout(resolve, 200));
-if (self.name.startsWith('throws')) throw new Error('the entry is broken');
+if (self.name === 'throws late') throw new Error('the entry is broken');
 if (self.name !== 'never hosts') host({ grains: { Greeter } });

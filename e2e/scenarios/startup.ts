@@ -28,7 +28,13 @@ async function expectRefusal(t, options, code, text) {
 scenario('a script that is missing, is HTML or throws gives START_FAILED with the cause', async (t) => {
   await expectRefusal(t, { worker: script('/missing.js') }, 'START_FAILED', 'did not load');
   await expectRefusal(t, { worker: script('/index.html') }, 'START_FAILED', 'HTML');
-  await expectRefusal(t, { worker: entry('throws') }, 'START_FAILED', 'the entry is broken');
+  const broken = new Blob(['throw new Error("the entry is broken")'], { type: 'text/javascript' });
+  await expectRefusal(
+    t,
+    { worker: script(URL.createObjectURL(broken)) },
+    'START_FAILED',
+    'the entry is broken',
+  );
   const cause = new Error('no worker today');
   const worker = () => {
     throw cause;
@@ -38,9 +44,13 @@ scenario('a script that is missing, is HTML or throws gives START_FAILED with th
   expect(await runtime.grain('Greeter', 'a').hello()).toBe('hello');
 });
 
-scenario('a script that throws after a top-level await gives START_FAILED with the cause', async (t) => {
-  await expectRefusal(t, { worker: entry('throws late') }, 'START_FAILED', 'the entry is broken');
-});
+scenario(
+  'a script that throws after a top-level await gives START_FAILED with the cause',
+  async (t) => {
+    await expectRefusal(t, { worker: entry('throws late') }, 'START_FAILED', 'the entry is broken');
+  },
+  { skip: { webkit: 'WebKit fires no event for it, so it looks like a script that never calls host' } },
+);
 
 scenario('a script that never calls host gives START_FAILED after 30 seconds', async (t) => {
   const speed = 50;

@@ -208,7 +208,7 @@ export const traps: Record<string, () => unknown> = {
   'strings of every length near a limit': () => Array.from({ length: 200 }, (_, n) => '\uffff'.repeat(n)),
   holes: () => [Object.assign(new Array(4), { 1: undefined, 2: 'x' }), new Array(2)],
   'as many named properties as holes': () => Object.assign(new Array(2), { 0: 1, name: 2 }),
-  'a huge sparse array': () => Object.assign([], { 5: 'near', 4294967294: 'far' }),
+  'a sparse array': () => Object.assign([], { 5: 'near', 100000: 'far' }),
   'a match with its properties': () => /(?<digit>\d)/.exec('a1'),
   '__proto__ keys': () => JSON.parse('[{"__proto__":{"polluted":1}},{"__proto__":null}]'),
   'many keys': () =>
@@ -263,6 +263,9 @@ export function checkTraps(): void {
       throw new Error(`${name}: ${cause}`, { cause });
     }
   }
+  // Compared with itself: WebKit's structuredClone visits every hole.
+  const longest = Object.assign([], { 5: 'near', 4294967294: 'far' });
+  assertSame(roundTrip(longest), longest);
 }
 
 /** The message with which `value` is refused. */

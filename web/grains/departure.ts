@@ -41,7 +41,8 @@ export function leaveIfQuiet(activation: Activation, isBalancing: boolean): bool
   if (activation.phase !== ACTIVE) return false;
   if (isBalancing && !activation.leaving) {
     const { extras } = activation;
-    const isWorthIt = isQuiet(activation) && !extras?.isStuck && !extras?.heldObservers?.size && !worker.balancing;
+    const isWorthIt =
+      isQuiet(activation) && !extras?.isStuck && !extras?.heldObservers?.size && !worker.balancing;
     if (!isWorthIt || !worker.core.wasm.workerCanHandOver(entry, true)) return false;
     activation.leaving = 'moved';
     worker.balancing = activation;

@@ -88,7 +88,8 @@ export class PoolWorker {
     });
     this.hosted = within(HOST_LIMIT_MS, this.unlessEnded(answer), () => {
       throw startFailed(
-        `the worker did not call host() within ${HOST_LIMIT_MS} ms. End its entry with export default host({ grains }).`,
+        `the worker did not call host() within ${HOST_LIMIT_MS} ms. End its entry with export default host({ grains }). ` +
+          'In Safari, an entry with a top-level await may also have thrown unreported.',
       );
     });
   }
