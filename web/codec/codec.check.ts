@@ -247,7 +247,7 @@ export const traps: Record<string, () => unknown> = {
     const buffer = new ArrayBuffer(8, { maxByteLength: 16 });
     return [new Uint8Array(buffer), buffer];
   },
-  'a blob': () => ({ nested: twice(new Blob(['abc'], { type: 'text/plain' })) }),
+  'a blob': () => ({ nested: [new Blob(['abc'], { type: 'text/plain' })] }),
   'a huge string': () => ({ nested: ['\ud800'.repeat(2 ** 20 + 1), twice({})] }),
   'views over a huge buffer': () => {
     const bytes = new Uint8Array(2 ** 20 + 8).fill(7, 100, 200);
@@ -263,9 +263,9 @@ export function checkTraps(): void {
       throw new Error(`${name}: ${cause}`, { cause });
     }
   }
-  // Compared with itself: WebKit's structuredClone visits every hole.
+  // Compared with themselves: WebKit's structuredClone visits every hole, and makes two blobs of one.
   const longest = Object.assign([], { 5: 'near', 4294967294: 'far' });
-  assertSame(roundTrip(longest), longest);
+  for (const value of [longest, twice(new Blob(['abc']))]) assertSame(roundTrip(value), value);
 }
 
 /** The message with which `value` is refused. */
