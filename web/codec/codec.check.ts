@@ -54,6 +54,9 @@ function slotsOf(value: object): unknown[] {
   return boxes.some((type) => value instanceof type) ? [value.valueOf()] : [];
 }
 
+/** WebKit's structuredClone makes two dates, or two blobs, of one that occurs twice. */
+const isSplitByEngine = (value: object) => new Set(structuredClone(twice(value))).size > 1;
+
 /** Equal in values, prototypes, key order, holes, property attributes and which objects are one and the same. */
 export function assertSame(actual: unknown, expected: unknown): void {
   const expectedFor = new Map<unknown, unknown>();
@@ -66,7 +69,7 @@ export function assertSame(actual: unknown, expected: unknown): void {
   for (const [a, b, path] of pending) {
     if (typeof a !== 'object' || typeof b !== 'object' || !a || !b) {
       if (!Object.is(a, b)) throw new Error(`${path}: ${String(a)} is not ${String(b)}`.slice(0, 500));
-    } else if (expectedFor.has(a) || matched.has(b)) {
+    } else if (matched.has(b) || (expectedFor.has(a) && !isSplitByEngine(b))) {
       check(expectedFor.get(a) === b, `${path}: identity differs`);
     } else {
       expectedFor.set(a, b);
@@ -247,7 +250,7 @@ export const traps: Record<string, () => unknown> = {
     const buffer = new ArrayBuffer(8, { maxByteLength: 16 });
     return [new Uint8Array(buffer), buffer];
   },
-  'a blob': () => ({ nested: [new Blob(['abc'], { type: 'text/plain' })] }),
+  'a blob': () => ({ nested: twice(new Blob(['abc'], { type: 'text/plain' })) }),
   'a huge string': () => ({ nested: ['\ud800'.repeat(2 ** 20 + 1), twice({})] }),
   'views over a huge buffer': () => {
     const bytes = new Uint8Array(2 ** 20 + 8).fill(7, 100, 200);
@@ -263,9 +266,9 @@ export function checkTraps(): void {
       throw new Error(`${name}: ${cause}`, { cause });
     }
   }
-  // Compared with themselves: WebKit's structuredClone visits every hole, and makes two blobs of one.
+  // Compared with itself: WebKit's structuredClone visits every hole.
   const longest = Object.assign([], { 5: 'near', 4294967294: 'far' });
-  for (const value of [longest, twice(new Blob(['abc']))]) assertSame(roundTrip(value), value);
+  assertSame(roundTrip(longest), longest);
 }
 
 /** The message with which `value` is refused. */
