@@ -6,6 +6,9 @@ import { sourceFrames } from './site.js';
 /** Time for the page to stop its runtimes and report a timeout itself. */
 export const GRACE_MS = 10_000;
 
+/** A scenario this long may leave gigabytes of garbage, and collecting that would stall the next ones. */
+const HEAVY_MS = 4000;
+
 /** One tab for scenario after scenario. After a failure, Playwright replaces the whole browser. */
 export class ScenarioPage {
   readonly #browser: Browser;
@@ -20,6 +23,7 @@ export class ScenarioPage {
   async run({ topic, name, timeoutMs }: Listing, setting: Setting): Promise<void> {
     const tab = this.#tab ?? (await this.#open());
     this.#tab = undefined;
+    const began = performance.now();
     const running = tab.evaluate((...args) => window.runScenario(...args), topic, name, setting);
     const outcome = await within(timeoutMs + GRACE_MS, running);
     const failures =
@@ -27,7 +31,8 @@ export class ScenarioPage {
         ? [{ message: `The page did not answer in ${timeoutMs + GRACE_MS} ms: it is blocked.`, stack: '' }]
         : outcome;
     if (failures.length > 0) throw toError(failures, setting.seed);
-    this.#tab = tab;
+    if (performance.now() - began > HEAVY_MS) await tab.close();
+    else this.#tab = tab;
   }
 
   async #open(): Promise<Tab> {

@@ -4,6 +4,7 @@ import { ONE_WORKER, outcome, range } from './faults.support.js';
 const worker = () => new Worker(new URL('./overload.grains.ts', import.meta.url), { type: 'module' });
 
 const MIB = 2 ** 20;
+const SAME_EVERYWHERE = 'it takes gigabytes, and the page counts in the same way in every engine';
 const overloaded = (message: RegExp) => ({ code: 'OVERLOADED', message: expect.stringMatching(message) });
 
 /** Makes the grain hold back ordinary calls until it is told to `open`. */
@@ -141,5 +142,5 @@ scenario(
     const taken = await Promise.all(sinks.map((sink) => sink.take()));
     expect(taken).toEqual([669_000, 669_000, 669_000 - refusals.length]);
   },
-  { timeoutMs: 180_000 },
+  { timeoutMs: 180_000, skip: { firefox: SAME_EVERYWHERE, webkit: SAME_EVERYWHERE } },
 );

@@ -24,7 +24,7 @@ export interface Suspect {
 }
 
 export const nameSuspects = (suspects: Suspect[]) =>
-  suspects.map(({ grain, method }) => `${grain}.${method}`).join(' or ') || 'a grain';
+  [...new Set(suspects.map(({ grain, method }) => `${grain}.${method}`))].join(' or ') || 'a grain';
 
 /** The page's end of a runtime: its calls, and what it hears from its workers. */
 export class PageEndpoint extends Endpoint implements Work {
