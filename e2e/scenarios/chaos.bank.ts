@@ -51,6 +51,7 @@ export class Bank {
   }
 
   close() {
+    this.#rival?.shutdown();
     return this.#runtime.stop({ graceMs: 0 });
   }
 

@@ -56,7 +56,7 @@ function watchTimers(t) {
       pending.delete(timer);
       callback();
     }, ms);
-    pending.set(timer, `${ms} ms ${new Error().stack}`);
+    pending.set(timer, `${ms} ms, set at ${new Error().stack}`);
     return timer;
   };
   spyOn(t, globalThis, 'setInterval', (_, __, timer) => pending.set(timer, 'an interval'));
