@@ -24,11 +24,14 @@ export function refusalsOf(entry: i32): i32 {
 
 /** 0, STALE or MAILBOX_FULL. Each queued message holds one pin. */
 export function pin(entry: i32, generation: i32, most: i32): i32 {
+  // A guess, as in `push`. `most` is at least 1.
+  let word = (<i64>generation) << 32;
   while (true) {
-    const word = atomic.load<i64>(entry + E_PINS);
+    const found = atomic.cmpxchg<i64>(entry + E_PINS, word, word + 1);
+    if (found === word) return 0;
+    word = found;
     if (<i32>(word >>> 32) !== generation) return STALE;
     if (<i32>word >= most) return MAILBOX_FULL;
-    if (atomic.cmpxchg<i64>(entry + E_PINS, word, word + 1) === word) return 0;
   }
 }
 

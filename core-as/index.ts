@@ -4,7 +4,7 @@
 //   worker…  any worker, about itself
 //   page…    thread 0
 // An `…Open…` export that returns an address leaves the guard held (see guard.ts) while JavaScript
-// fills the block, until the export named in its comment.
+// fills the block, until the export named in its comment. Those that find a queue empty skip the guard.
 
 import { allocate, usedBytes } from './allocator';
 import { total } from './counters';
@@ -29,7 +29,17 @@ import {
 } from './layout';
 import { cancel, defer, nudge, peekFresh, peekWaiting, send, start } from './mailbox';
 import { createMessage, freeMessage } from './message';
-import { alert, deactivateProcessor, hasWork, park, searchAgain, unpark } from './parking';
+import {
+  alert,
+  deactivateProcessor,
+  hasGroups,
+  hasReplies,
+  hasSharedWork,
+  park,
+  poll,
+  searchAgain,
+  unpark,
+} from './parking';
 import { leastLoaded, vacate } from './placement';
 import { endThread, evacuate, recover } from './recovery';
 import { capacity, get, locate, processorAt, read, self, set, threadOf, write } from './region';
@@ -49,8 +59,8 @@ export {
   condemn as pageCondemn,
   endThread as pageEndThread,
   evacuate as pageEvacuate,
-  hasWork as anyHasWork,
   isFree as pageIsFree,
+  poll as anyPoll,
   processorAt as anyProcessorAt,
   recover as pageRecover,
   searchAgain as workerSearchAgain,
@@ -159,6 +169,7 @@ export function anyNotify(notice: i32): void {
 }
 
 export function anyPeekReply(): i32 {
+  if (!hasReplies()) return 0;
   enter();
   return leaveWith(nextReply());
 }
@@ -186,11 +197,15 @@ export function pageAlert(workerId: i32): void {
 }
 
 export function workerTakeGroup(since: i32): i32 {
+  const processor = read(self + T_PROCESSOR);
+  if (processor === 0 || !hasGroups(processor)) return 0;
   enter();
   return leaveWith(takeGroup(since));
 }
 
 export function workerTakeShared(): i32 {
+  const processor = read(self + T_PROCESSOR);
+  if (processor === 0 || !hasSharedWork(processor)) return 0;
   enter();
   return leaveWith(takeShared());
 }

@@ -3,13 +3,16 @@
 // Any thread pushes on the inbox; only the owner drains it. The owner takes the whole inbox at once
 // and never pops a single node, so a recycled node cannot fool a push that is still retrying (ABA).
 
-import { get, read, set, swap } from './region';
+import { get, read, set } from './region';
 
+/** Guesses that the inbox is empty: reading it first would fetch its cache line twice. */
 export function push(inbox: i32, node: i32): void {
+  let head = 0;
   while (true) {
-    const head = read(inbox);
     set(node, head);
-    if (swap(inbox, head, node)) return;
+    const found = atomic.cmpxchg<i32>(inbox, head, node);
+    if (found === head) return;
+    head = found;
   }
 }
 

@@ -12,7 +12,7 @@ function aboutToPark() {
   const region = new Region(1);
   const worker = region.worker(0);
   expect(worker.wasm.workerTakeShared()).toBe(0);
-  expect(worker.wasm.anyHasWork(true)).toBeFalsy();
+  expect(worker.wasm.anyPoll(true, 1)).toBeFalsy();
   expect(worker.awakeThreads()).toBe(1);
   return { region, worker };
 }

@@ -58,12 +58,21 @@ export function hasGroups(processor: i32): bool {
   return (read(processor + P_HEAD) | read(processor + P_INBOX)) !== 0;
 }
 
+export function hasReplies(): bool {
+  return (get(self + T_HEAD) | read(self + T_INBOX)) !== 0;
+}
+
 /** `replies` is false while the thread cannot take any: it waits for a value sent by postMessage. */
-export function hasWork(replies: bool): bool {
+function hasWork(replies: bool): bool {
   if (read(self + T_ATTENTION) !== 0) return true;
-  if (replies && (get(self + T_HEAD) | read(self + T_INBOX)) !== 0) return true;
+  if (replies && hasReplies()) return true;
   const processor = read(self + T_PROCESSOR);
   return processor !== 0 && (hasGroups(processor) || hasSharedWork(processor));
+}
+
+export function poll(replies: bool, times: i32): bool {
+  for (let left = times; left > 0; left--) if (hasWork(replies)) return true;
+  return false;
 }
 
 function markAwake(thread: i32): bool {

@@ -85,7 +85,7 @@ export class Driver {
     if (!core.wasm.anyPark(true)) return;
     this.#note('parked');
     const outcome = Atomics.wait(core.words, (core.self + T_SIGNAL) >> 2, PARKED, LONGEST_PARK_MS);
-    assert.notEqual(outcome, 'timed-out', `never woken; has work: ${core.wasm.anyHasWork(true)}`);
+    assert.notEqual(outcome, 'timed-out', `never woken; has work: ${core.wasm.anyPoll(true, 1)}`);
   }
 
   #lengthOf(mark: number): number {

@@ -200,5 +200,10 @@ export function decode(
   importer?: Importer,
   foreign?: unknown[],
 ): unknown {
+  // The usual result needs no decoder.
+  const tag = source.bytes[offset] as number;
+  if (tag >= F.SMALL_INT) return tag - F.SMALL_INT;
+  if (tag === F.INT32) return source.view.getInt32(offset + 1, true);
+  if (tag === F.UNDEFINED) return undefined;
   return new Decoder(new Reader(source, offset), errors, importer, foreign).value();
 }

@@ -36,7 +36,7 @@ class Encoder {
 
   encode(value: unknown, root: string, errors: ErrorClasses, exporter: Exporter | undefined): Encoded {
     const out = this.#out;
-    if (!this.#primitive(value)) {
+    if (!(root === 'arguments' ? this.#simpleArguments(value) : this.#primitive(value))) {
       this.#errors = errors;
       this.#exporter = exporter;
       this.#object(value, root);
@@ -44,6 +44,21 @@ class Encoder {
     const encoded: Encoded = { bytes: out.bytes, length: out.at, foreign: undefined, transfers: undefined };
     this.#foreign?.cloneInto(encoded);
     return encoded;
+  }
+
+  /** The usual call, which needs no numbering and no path. False, having written nothing, for any other. */
+  #simpleArguments(value: unknown): boolean {
+    if (!Array.isArray(value)) return this.#primitive(value);
+    const { length } = value;
+    for (let i = 0; i < length; i++) {
+      const part: unknown = value[i];
+      const isShortText = typeof part === 'string' && part.length <= F.MAX_INLINE;
+      if (!isShortText && typeof part !== 'number' && typeof part !== 'boolean') return false;
+    }
+    this.#out.byte(F.ARRAY);
+    this.#out.count(length);
+    for (let i = 0; i < length; i++) this.#primitive(value[i]);
+    return true;
   }
 
   reset(): void {

@@ -91,6 +91,10 @@ export class Dispatcher implements Work {
     return true;
   }
 
+  isOver(): boolean {
+    return this.#core.isCondemned();
+  }
+
   step(now: number): Progress {
     const worker = this.#worker;
     const core = this.#core;

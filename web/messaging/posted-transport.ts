@@ -82,7 +82,7 @@ export class PostedTransport implements Transport {
     return true;
   }
 
-  hasWork(): boolean {
+  poll(): boolean {
     return this.#received.length > 0 && !this.#isStalled;
   }
 
@@ -91,7 +91,7 @@ export class PostedTransport implements Transport {
   }
 
   park(): boolean {
-    return !this.hasWork();
+    return !this.poll();
   }
 
   unpark(): void {}

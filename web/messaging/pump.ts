@@ -2,6 +2,7 @@
 // in between, and it returns to the event loop after every slice.
 
 import { Alarm } from './alarms.js';
+import { SpinBudget } from './spin-budget.js';
 
 /** What a step did. RESUMED: it settled a promise or began an async function, so microtasks are due. */
 export const NOTHING = 0;
@@ -16,23 +17,22 @@ export interface Work {
   pause?(now: number): void;
   /** Whether more is likely to come soon. */
   expectsMore(): boolean;
+  /** Whether a step that threw means only that this thread has been given up. */
+  isOver?(): boolean;
 }
 
 export interface Parking {
-  hasWork(): boolean;
+  /** Looks for work up to `times` times. */
+  poll(times: number): boolean;
   maySpin(): boolean;
   /** False if there is work after all. Otherwise calls `resume`, from a task, when there may be some. */
   park(resume: () => void): boolean;
   unpark(): void;
 }
 
-/** Longer than waking a thread takes, or two threads that answer each other would never both be awake. */
-const LONGEST_SPIN_MS = 0.25;
-const SHORTEST_SPIN_MS = 0.01;
-/** Work that comes this soon after parking was worth spinning for. */
-const SOON_MS = 0.4;
 const FALLBACK_MS = 1;
-const POLLS = 32;
+const POLLS = 64;
+const MOST_POLLS = 512;
 /** Microtasks to let run before parking: the code just resumed may be about to call again. */
 const GRACE_TICKS = 3;
 
@@ -47,8 +47,11 @@ export class Pump {
   readonly #fallback = new Alarm(() => this.#afterYield());
   /** Only a new task starts a new slice. Else a chain of microtasks could park and kick for ever. */
   #sliceStart = -Infinity;
-  #spinMs = LONGEST_SPIN_MS;
+  readonly #budget = new SpinBudget();
+  #now = 0;
   #idleSince = 0;
+  #idleTicks = 0;
+  #isSpinning = false;
 
   constructor(work: Work, parking: Parking, sliceMs: number) {
     this.#work = work;
@@ -98,54 +101,66 @@ export class Pump {
     return true;
   }
 
-  #adaptSpin(idleMs: number): void {
-    if (idleMs < SOON_MS) this.#spinMs = LONGEST_SPIN_MS;
-    else this.#spinMs = this.#spinMs > SHORTEST_SPIN_MS ? this.#spinMs / 2 : 0;
-  }
-
   async #run(isNewTask: boolean): Promise<void> {
     await undefined;
-    const work = this.#work;
-    const parking = this.#parking;
-    let now = performance.now();
-    if (isNewTask) this.#sliceStart = now;
-    let wasParked = this.#idleSince > 0;
-    let idleTicks = 0;
-    let spinStart = now;
+    this.#now = performance.now();
+    if (isNewTask) this.#sliceStart = this.#now;
+    this.#idleTicks = 0;
+    this.#isSpinning = false;
     try {
-      while (this.#state === 'running') {
-        if (now - this.#sliceStart >= this.#sliceMs) break;
-        const progress = work.step(now);
-        if (progress !== NOTHING) {
-          if (wasParked) this.#adaptSpin(now - this.#idleSince);
-          wasParked = false;
-          this.#idleSince = idleTicks = 0;
-          if (progress === RESUMED) {
-            // One tick for the code after the await, one for whoever awaits that code.
-            await undefined;
-            await undefined;
-          }
-        } else {
-          if (idleTicks++ === 0) spinStart = now;
-          const maySpin = now - spinStart < this.#spinMs && work.expectsMore() && parking.maySpin();
-          if (maySpin) {
-            for (let poll = 0; poll < POLLS && !parking.hasWork(); poll++);
-          } else if (idleTicks > GRACE_TICKS) {
-            work.pause?.(now);
-            if (parking.park(this.resume)) {
-              this.#idleSince ||= spinStart;
-              this.#state = 'parked';
-              return;
-            }
-          }
-          if (!maySpin || !parking.hasWork()) await undefined;
-        }
-        now = performance.now();
+      for (let ticks = this.#advance(); ticks > 0; ticks = this.#advance()) {
+        while (ticks-- > 0) await undefined;
+        this.#now = performance.now();
       }
-      if (this.#state === 'running') work.pause?.(now);
     } catch (error) {
-      reportError(error);
+      if (this.#work.isOver?.()) this.stop();
+      else reportError(error);
+      if (this.#state === 'running') this.#yield();
     }
-    if (this.#state === 'running') this.#yield();
+  }
+
+  /** Works until microtasks are due, and returns how many ticks to give them. 0 ends the run. */
+  #advance(): number {
+    const work = this.#work;
+    while (this.#state === 'running') {
+      const now = this.#now;
+      if (now - this.#sliceStart >= this.#sliceMs) {
+        work.pause?.(now);
+        if (this.#state === 'running') this.#yield();
+        break;
+      }
+      const progress = work.step(now);
+      if (progress === NOTHING) {
+        if (!this.#spin(now)) return this.#rest(now);
+        this.#now = performance.now();
+        continue;
+      }
+      if (this.#isSpinning) this.#budget.paidOff(now - this.#idleSince);
+      this.#isSpinning = false;
+      this.#idleTicks = 0;
+      // One tick for the code after the await, one for whoever awaits that code.
+      if (progress === RESUMED) return 2;
+      this.#now = performance.now();
+    }
+    return 0;
+  }
+
+  /** True if work came. */
+  #spin(now: number): boolean {
+    if (this.#idleTicks++ === 0) this.#idleSince = now;
+    this.#isSpinning =
+      now - this.#idleSince < this.#budget.ms && this.#work.expectsMore() && this.#parking.maySpin();
+    // Briefly at first: the work may depend on this thread's own microtasks.
+    return this.#isSpinning && this.#parking.poll(Math.min(this.#idleTicks * POLLS, MOST_POLLS));
+  }
+
+  /** Parks, unless it is too early for that. Returns as `#advance` does. */
+  #rest(now: number): number {
+    if (this.#isSpinning || this.#idleTicks <= GRACE_TICKS) return 1;
+    this.#work.pause?.(now);
+    if (!this.#parking.park(this.resume)) return 1;
+    this.#budget.parked(now - this.#idleSince);
+    this.#state = 'parked';
+    return 0;
   }
 }

@@ -125,8 +125,8 @@ export class SharedTransport implements Transport {
     return received > 0 || message === AGAIN;
   }
 
-  hasWork(): boolean {
-    return Boolean(this.#core.wasm.anyHasWork(!this.#isStalled));
+  poll(times: number): boolean {
+    return Boolean(this.#core.wasm.anyPoll(!this.#isStalled, times));
   }
 
   maySpin(): boolean {
