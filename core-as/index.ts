@@ -4,7 +4,7 @@
 //   worker…  any worker, about itself
 //   page…    thread 0
 // An `…Open…` export that returns an address leaves the guard held (see guard.ts) while JavaScript
-// fills the block, until the export named in its comment. Those that find a queue empty skip the guard.
+// fills the block, until the export named in its comment. Taking from an empty run queue needs no guard.
 
 import { allocate, usedBytes } from './allocator';
 import { total } from './counters';
@@ -32,13 +32,14 @@ import { createMessage, freeMessage } from './message';
 import {
   alert,
   deactivateProcessor,
+  deferWakes,
   hasGroups,
-  hasReplies,
   hasSharedWork,
   park,
   poll,
   searchAgain,
   unpark,
+  wakeDeferred,
 } from './parking';
 import { leastLoaded, vacate } from './placement';
 import { endThread, evacuate, recover } from './recovery';
@@ -57,6 +58,7 @@ import { isFree, refuse, takeShared, withdrawRefusal } from './shared-queue';
 
 export {
   condemn as pageCondemn,
+  deferWakes as pageDeferWakes,
   endThread as pageEndThread,
   evacuate as pageEvacuate,
   isFree as pageIsFree,
@@ -67,6 +69,7 @@ export {
   threadOf as anyThreadOf,
   total as pageTotal,
   usedBytes as pageUsedBytes,
+  wakeDeferred as pageWakeDeferred,
 };
 
 function holdIf(block: i32): i32 {
@@ -168,8 +171,8 @@ export function anyNotify(notice: i32): void {
   leave();
 }
 
+/** Takes the guard even if there is none: each step of a worker begins here, and a condemned one must end. */
 export function anyPeekReply(): i32 {
-  if (!hasReplies()) return 0;
   enter();
   return leaveWith(nextReply());
 }

@@ -11,7 +11,7 @@ test('a worker is not given up inside an operation, and cannot begin another', (
   expect(page.wasm.pageCondemn(workerId)).toBeFalsy();
   wasm.anyNotify(notice);
   expect(page.wasm.pageCondemn(workerId)).toBeTruthy();
-  expect(() => wasm.workerTakeGroup(0)).toThrow(WebAssembly.RuntimeError);
+  expect(() => wasm.anyPeekReply()).toThrow(WebAssembly.RuntimeError);
   expect(receive(page)).toEqual([[7, NOTICE]]);
 });
 

@@ -18,10 +18,11 @@ export const cases: Case[] = [
   ...actorCases,
 ];
 
-const ROUNDS = 7;
+const ROUNDS = 21;
 const BOX_MS = 70;
-const BUDGET_MS = 4000;
-const WARM_UP_MS = 200;
+const BUDGET_MS = 10_000;
+/** On two busy cores, V8 takes about this long to finish optimizing. */
+const WARM_UP_MS = 1500;
 const TINY_BOX_MS = 5;
 /** Lets the workers of one contender park before the next begins. */
 const PAUSE_MS = 5;

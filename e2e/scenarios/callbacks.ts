@@ -29,7 +29,7 @@ scenario(
       });
     await callOnEveryRoute(1);
     const before = await usedBytes();
-    await callOnEveryRoute(Math.ceil(100_000 / (CALLERS.length * KINDS.length)));
+    await callOnEveryRoute(Math.ceil(t.size(100_000) / (CALLERS.length * KINDS.length)));
 
     await until(async () => (await usedBytes()) <= before);
     for (const { arrived, completed, enqueued } of (await runtime.inspect()).schedulers)

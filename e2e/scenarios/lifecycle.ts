@@ -72,9 +72,7 @@ scenario(
       (await runtime.inspect()).schedulers[0].processors.reduce((sum, root) => sum + root.activations, 0);
 
     const size = 5000;
-    // Without isolation the same directory is used by one worker alone, so a tenth is enough.
-    const keys = t.isolated ? 1_000_000 : 100_000;
-    for (let first = 0; first < keys; first += 2 * size) {
+    for (let first = 0; first < t.size(1_000_000); first += 2 * size) {
       const fresh = await Promise.all(waves.map((wave, n) => wave.touch(first + n * size, size)));
       expect(fresh).toEqual([size, size]);
       await until(async () => (await activations()) === waves.length, 60_000);

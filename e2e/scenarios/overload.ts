@@ -23,8 +23,10 @@ scenario(
   async (t) => {
     const runtime = await t.start({ worker, callTimeoutMs: 120_000 });
     const sink = runtime.grain('Sink', 'a');
-    expect(await firstOutOfOrder(range(1_000_000).map((n) => sink.take(n)))).toBe(-1);
-    expect(await sink.peek()).toBe(1_000_000);
+    // Either is more than the page lets into the region for one grain.
+    const count = t.isolated || t.engine === 'chromium' ? 1_000_000 : 200_000;
+    expect(await firstOutOfOrder(range(count).map((n) => sink.take(n)))).toBe(-1);
+    expect(await sink.peek()).toBe(count);
   },
   { timeoutMs: 120_000 },
 );

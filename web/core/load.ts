@@ -2,5 +2,9 @@ import base64 from '../../build/core-base64.js';
 
 /** Only the page calls this, so only the page's bundle holds the Wasm. Workers are posted the module. */
 export function compileCore(): Promise<WebAssembly.Module> {
-  return WebAssembly.compile(Uint8Array.from(atob(base64), (character) => character.charCodeAt(0)));
+  const text = atob(base64);
+  // Not `Uint8Array.from`, whose callback holds up the first worker's start by milliseconds.
+  const bytes = new Uint8Array(text.length);
+  for (let index = 0; index < text.length; index++) bytes[index] = text.charCodeAt(index);
+  return WebAssembly.compile(bytes);
 }

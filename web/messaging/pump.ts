@@ -47,6 +47,8 @@ export class Pump {
   readonly #fallback = new Alarm(() => this.#afterYield());
   /** Only a new task starts a new slice. Else a chain of microtasks could park and kick for ever. */
   #sliceStart = -Infinity;
+  /** In a worker the global is a getter that costs more than reading the clock. */
+  readonly #clock = performance;
   readonly #budget = new SpinBudget();
   #now = 0;
   #idleSince = 0;
@@ -103,14 +105,14 @@ export class Pump {
 
   async #run(isNewTask: boolean): Promise<void> {
     await undefined;
-    this.#now = performance.now();
+    this.#now = this.#clock.now();
     if (isNewTask) this.#sliceStart = this.#now;
     this.#idleTicks = 0;
     this.#isSpinning = false;
     try {
       for (let ticks = this.#advance(); ticks > 0; ticks = this.#advance()) {
         while (ticks-- > 0) await undefined;
-        this.#now = performance.now();
+        this.#now = this.#clock.now();
       }
     } catch (error) {
       if (this.#work.isOver?.()) this.stop();
@@ -132,7 +134,7 @@ export class Pump {
       const progress = work.step(now);
       if (progress === NOTHING) {
         if (!this.#spin(now)) return this.#rest(now);
-        this.#now = performance.now();
+        this.#now = this.#clock.now();
         continue;
       }
       if (this.#isSpinning) this.#budget.paidOff(now - this.#idleSince);
@@ -140,7 +142,7 @@ export class Pump {
       this.#idleTicks = 0;
       // One tick for the code after the await, one for whoever awaits that code.
       if (progress === RESUMED) return 2;
-      this.#now = performance.now();
+      this.#now = this.#clock.now();
     }
     return 0;
   }

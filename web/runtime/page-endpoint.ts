@@ -13,6 +13,7 @@ import { Tracing } from './tracing.js';
 
 /** With the step that may be under way when it ends, this stays within 4 ms. */
 const SLICE_MS = 3;
+const FLOOD = 64;
 const MOST_FOR_LISTENER = 100;
 const MOST_FOR_CONSOLE = 5;
 const MOST_NAMED = 10;
@@ -35,6 +36,8 @@ export class PageEndpoint extends Endpoint implements Work {
   stage: 'draining' | 'deactivating' | undefined;
   /** Answers the doorbell. True if it had rung. */
   attend: () => boolean = () => false;
+  /** True while replies keep coming to many calls, so that the code which they resume may make many more. */
+  noteFlood: (isFlood: boolean) => void = () => {};
   readonly #onDiagnostic: ((diagnostic: Diagnostic) => void) | undefined;
   readonly #throttle: Throttle;
   readonly #targets: Map<string, WeakRef<Target>>[];
@@ -55,8 +58,14 @@ export class PageEndpoint extends Endpoint implements Work {
 
   step(): Progress {
     const hadRung = this.attend();
-    if (this.transport.receive(this)) return RESUMED;
+    const hasReceived = this.transport.receive(this);
+    this.noteFlood(hasReceived && this.caller.sent.size >= FLOOD);
+    if (hasReceived) return RESUMED;
     return hadRung ? WORKED : NOTHING;
+  }
+
+  pause(): void {
+    this.noteFlood(false);
   }
 
   expectsMore(): boolean {

@@ -52,7 +52,8 @@ export class SharedCluster implements Cluster, Watched {
   constructor(blueprint: Blueprint, memory: WebAssembly.Memory) {
     const { options, settings, manifest, module } = blueprint;
     const view = new PageView(module, memory, PAGE_ID);
-    const transport = new SharedTransport(view, navigator.hardwareConcurrency || 1);
+    const cores = navigator.hardwareConcurrency || 1;
+    const transport = new SharedTransport(view, cores);
     const types = catalogOf(manifest, settings);
     const endpointOptions = { workerId: PAGE_ID, settings, types, errors: options.errors ?? {}, transport };
     const most = Math.floor((view.capacity - 1) / settings.schedulers.length);
@@ -69,6 +70,8 @@ export class SharedCluster implements Cluster, Watched {
     );
     view.openThread(PAGE_ID);
     this.#pool.onHired = () => this.#watch();
+    this.endpoint.noteFlood = (isFlood) =>
+      isFlood ? view.wasm.pageDeferWakes(cores) : view.wasm.pageWakeDeferred();
     this.endpoint.attend = () => {
       if (!view.takeAlert()) return false;
       for (const scheduler of this.#schedulers) scheduler.review(true);

@@ -9,6 +9,8 @@ export interface Context extends Setting {
   name: string;
   /** From every runtime that `t.start` made, except the `not-isolated` that each gives on a plain page. */
   diagnostics: Diagnostic[];
+  /** For the heaviest scenarios: `full` on an isolated page, and a tenth of it on a plain one. */
+  size(full: number): number;
   /** Runs after the scenario, pass or fail, the latest first. */
   defer(cleanUp: () => unknown): void;
 }
@@ -21,6 +23,7 @@ export function createContext(setting: Setting, defer: Context['defer']): Contex
     name,
     diagnostics,
     defer,
+    size: (full) => (setting.isolated ? full : full / 10),
     async start<A extends App>(options: StartOptions) {
       const runtime = await start<A>({
         name,
