@@ -1,9 +1,9 @@
-import { existsSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { build } from 'vite';
 import { chosenPages, type Project, readProjects, repository, writeProjects } from './harness/examples.js';
 import { expect, test } from './harness/fixtures.js';
 import { runFolder } from './harness/run.js';
+import { step } from './harness/step.js';
 
 interface Report {
   finished: boolean;
@@ -17,7 +17,6 @@ const EXAMPLE_MS = 20_000;
 
 const app = join(repository, 'e2e/apps/docs');
 const sources = join(runFolder, 'docs-sources');
-const site = join(runFolder, 'docs-site');
 const projects = chosenPages()
   .filter((page) => !RUN_BY_OTHER_TESTS.includes(page))
   .flatMap(readProjects)
@@ -46,10 +45,7 @@ function faults({ page, files }: Project, { finished, errors, printed }: Report)
 
 test.skip(({ isolated }) => !isolated, 'the examples are written for an isolated page');
 
-test.beforeAll(async () => {
-  if (existsSync(join(site, 'index.html'))) return;
-  test.setTimeout(180_000);
-  rmSync(sources, { recursive: true, force: true });
+const site = step('docs-site', async (outDir) => {
   writeProjects(sources, projects, redirectLogs);
   const { sourceAliases } = await import('../vite.config.js');
   const mains = projects.map(({ folder }) => [`${folder}/main`, join(sources, folder, 'main.ts')]);
@@ -60,7 +56,7 @@ test.beforeAll(async () => {
     resolve: { alias: sourceAliases },
     worker: { format: 'es' },
     build: {
-      outDir: site,
+      outDir,
       target: 'esnext',
       minify: false,
       modulePreload: false,
@@ -78,7 +74,7 @@ for (const page of new Set(projects.map((project) => project.page))) {
     for (const project of projects.filter((other) => other.page === page)) {
       test.setTimeout(test.info().timeout + EXAMPLE_MS);
       // A new origin, so that no example finds another's stored state.
-      await tab.goto(`${await serve(site)}?${project.folder}`);
+      await tab.goto(`${await serve(await site())}?${project.folder}`);
       const look = async () => faults(project, (await tab.evaluate('window.report')) as Report);
       await expect
         .configure({ soft: true })

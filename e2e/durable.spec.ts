@@ -1,5 +1,3 @@
-import { existsSync } from 'node:fs';
-import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import type { LaunchOptions, Page } from '@playwright/test';
@@ -8,23 +6,22 @@ import { sourceAliases } from '../vite.config.js';
 import { findBrowser } from './harness/find-browsers.js';
 import { test as base, expect } from './harness/fixtures.js';
 import { browserTypes, launchOptions } from './harness/playwright-browser.js';
-import { runFolder } from './harness/run.js';
+import { step } from './harness/step.js';
 
-const site = join(runFolder, 'durable');
+const site = step('durable', (outDir) =>
+  build({
+    configFile: false,
+    root: fileURLToPath(new URL('apps/durable', import.meta.url)),
+    logLevel: 'error',
+    resolve: { alias: sourceAliases },
+    build: { outDir },
+  }),
+);
 const QUOTA_KIB = 2048;
 
 const test = base.extend<{ url: string; launch(options?: LaunchOptions): Promise<Page> }>({
   url: async ({ serve }, use) => {
-    if (!existsSync(site)) {
-      await build({
-        configFile: false,
-        root: fileURLToPath(new URL('apps/durable', import.meta.url)),
-        logLevel: 'error',
-        resolve: { alias: sourceAliases },
-        build: { outDir: site },
-      });
-    }
-    await use(await serve(site));
+    await use(await serve(await site()));
   },
 
   // A browser of the test's own, for settings and protocol commands that a `tab` does not offer.

@@ -1,9 +1,10 @@
 import { cpSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, isolationHeaders } from './harness/fixtures.js';
+import { step } from './harness/step.js';
 import { bin, checkout, run } from './packaging/commands.js';
 import { eventually, INSTALL_TIMEOUT_MS, inOneProject, test } from './packaging/fixtures.js';
-import { app, step, tarball } from './packaging/installed.js';
+import { app, tarball } from './packaging/installed.js';
 import { blocksOf, writeFiles } from './packaging/manual.js';
 
 test.describe.configure({ timeout: INSTALL_TIMEOUT_MS });

@@ -8,8 +8,8 @@ export default defineConfig<object, Target>({
   testMatch: '*.spec.ts',
   globalSetup: './harness/find-browsers.ts',
   outputDir: join(runFolder, 'results'),
-  // Scenarios measure time and start workers of their own: a second browser would take their cores.
-  workers: 1,
+  // Each browser wants several cores for itself, so more would only make tests slower.
+  workers: 2,
   retries: 0,
   timeout: 60_000,
   forbidOnly: Boolean(process.env.CI),

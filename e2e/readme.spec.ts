@@ -2,9 +2,10 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { expect } from './harness/fixtures.js';
+import { step } from './harness/step.js';
 import { bin, run } from './packaging/commands.js';
 import { eventually, INSTALL_TIMEOUT_MS, inOneProject, test } from './packaging/fixtures.js';
-import { app, repository, step, writeProject } from './packaging/installed.js';
+import { app, repository, writeProject } from './packaging/installed.js';
 import { blocksOf, filesOf, pageFor, promisedLogs, writeFiles } from './packaging/manual.js';
 
 test.describe.configure({ timeout: INSTALL_TIMEOUT_MS });

@@ -69,9 +69,9 @@ export function mountFaults(): () => void {
   }
   byId('reload').addEventListener('click', () => location.reload());
   const refresh = () => void perform().catch(report);
-  keyInput.addEventListener('change', () => {
-    history.replaceState(null, '', `?${new URLSearchParams({ key: keyInput.value })}${location.hash}`);
-    refresh();
-  });
+  keyInput.addEventListener('input', () =>
+    history.replaceState(null, '', `?${new URLSearchParams({ key: keyInput.value })}${location.hash}`),
+  );
+  keyInput.addEventListener('change', refresh);
   return refresh;
 }

@@ -1,15 +1,16 @@
-import { existsSync, renameSync } from 'node:fs';
-import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import type { Browser, Page } from '@playwright/test';
 import { build } from 'vite';
 import { findBrowser } from '../harness/find-browsers.js';
 import { test as base, expect as baseExpect } from '../harness/fixtures.js';
 import { browserTypes, launchOptions } from '../harness/playwright-browser.js';
-import { runFolder } from '../harness/run.js';
+import { step } from '../harness/step.js';
 
 export const SUB_PATH = '/some/where/';
 export const expect = baseExpect.configure({ timeout: 45_000 });
+
+const configFile = fileURLToPath(new URL('../../vite.config.ts', import.meta.url));
+const builtDemo = step('demo', (outDir) => build({ configFile, logLevel: 'error', build: { outDir } }));
 
 interface WorkerFixtures {
   /** The folder of the static demo, built once a run. */
@@ -21,15 +22,7 @@ interface WorkerFixtures {
 export const test = base.extend<{ demo: Page }, WorkerFixtures>({
   site: [
     // biome-ignore lint/correctness/noEmptyPattern: Playwright requires the pattern
-    async ({}, use) => {
-      const site = join(runFolder, 'demo');
-      if (!existsSync(site)) {
-        const configFile = fileURLToPath(new URL('../../vite.config.ts', import.meta.url));
-        await build({ configFile, logLevel: 'error', build: { outDir: `${site}-unfinished` } });
-        renameSync(`${site}-unfinished`, site);
-      }
-      await use(site);
-    },
+    async ({}, use) => use(await builtDemo()),
     { scope: 'worker', timeout: 120_000 },
   ],
 

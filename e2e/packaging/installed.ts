@@ -1,33 +1,10 @@
 // The package as users get it. Each step is done once in a run, by the first test that needs it.
 
-import {
-  cpSync,
-  existsSync,
-  mkdirSync,
-  readdirSync,
-  readFileSync,
-  symlinkSync,
-  writeFileSync,
-} from 'node:fs';
+import { cpSync, readdirSync, readFileSync, symlinkSync } from 'node:fs';
 import { join, relative } from 'node:path';
-import { runFolder } from '../harness/run.js';
+import { step } from '../harness/step.js';
 import { checkout, run } from './commands.js';
 import { writeFiles } from './manual.js';
-
-/** Fills a folder of the run. A failure is kept too, so that the other projects do not wait for it again. */
-export function step(name: string, fill: (folder: string) => Promise<unknown>): () => Promise<string> {
-  const folder = join(runFolder, 'packaging', name);
-  const outcome = `${folder}.outcome`;
-  return async () => {
-    if (!existsSync(outcome)) {
-      mkdirSync(folder, { recursive: true });
-      writeFileSync(outcome, await fill(folder).then(() => '', String));
-    }
-    const failure = readFileSync(outcome, 'utf8');
-    if (failure) throw new Error(`Making the ${name} failed. ${failure}`);
-    return folder;
-  };
-}
 
 /** An npm project with these of the checkout's tools, in the versions that the checkout has. */
 export function writeProject(folder: string, tools: string[]): void {

@@ -86,14 +86,21 @@ scenario('a blocked database fails reads and writes until it is free again', asy
   await store.add();
   const before = await getRecord(t.name, 'Store', 'a');
 
+  const tryUpgrade = () => {
+    const upgrade = indexedDB.open(t.name, 2);
+    upgrade.onupgradeneeded = () => upgrade.transaction.abort();
+    const abandoned = new Promise((resolve) => {
+      upgrade.onerror = (event) => resolve(event.preventDefault());
+    });
+    return { upgrade, abandoned };
+  };
+  // The worker lets go of its connection first: Firefox fires no `blocked` if another one closes meanwhile.
+  await tryUpgrade().abandoned;
+
   // An upgrade waits for a connection that will not close, and every later opening waits behind it.
   const stubborn = await openDatabase(t.name);
   t.defer(() => stubborn.close());
-  const upgrade = indexedDB.open(t.name, 2);
-  upgrade.onupgradeneeded = () => upgrade.transaction.abort();
-  const abandoned = new Promise((resolve) => {
-    upgrade.onerror = (event) => resolve(event.preventDefault());
-  });
+  const { upgrade, abandoned } = tryUpgrade();
   await new Promise((resolve) => {
     upgrade.onblocked = resolve;
   });

@@ -7,5 +7,6 @@ export default defineConfig({
   ...suite,
   testMatch: 'soak.ts',
   globalSetup: '../harness/find-browsers.ts',
+  workers: 1,
   reporter: 'list',
 });

@@ -17,7 +17,7 @@ export interface Work {
   pause?(now: number): void;
   /** Whether more is likely to come soon. */
   expectsMore(): boolean;
-  /** Whether a step that threw means only that this thread has been given up. */
+  /** Whether this thread has been given up, so that whatever it tries will throw. */
   isOver?(): boolean;
 }
 
@@ -69,7 +69,7 @@ export class Pump {
 
   /** As `kick`, for a caller that is at the start of a task. */
   readonly resume = (): void => {
-    if (this.#leaveParking()) void this.#run(true);
+    if (!this.#work.isOver?.() && this.#leaveParking()) void this.#run(true);
   };
 
   /** As `kick`, but tasks that are already queued go first. */

@@ -146,9 +146,9 @@ export class WorkerPool {
   close(): void {
     this.#closing.abort();
     for (const worker of this.all) {
+      worker.terminate();
       this.#view.wasm.pageCondemn(worker.id);
       this.#view.wasm.pageEndThread(worker.id);
-      worker.terminate();
     }
   }
 }
