@@ -13,7 +13,7 @@ export default defineConfig<object, Target>({
   retries: 0,
   timeout: 60_000,
   forbidOnly: Boolean(process.env.CI),
-  reporter: process.env.CI ? 'dot' : 'list',
+  reporter: 'list',
   projects: engines.flatMap((engine) => [
     { name: engine, use: { engine, isolated: true } },
     { name: `${engine}-plain`, use: { engine, isolated: false } },
