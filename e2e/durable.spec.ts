@@ -83,8 +83,14 @@ test('two tabs that increment one grain, retrying on a conflict, lose no update'
   for (const tab of tabs) expect(await tab.evaluate(counter('reload'))).toBe(2 * rounds);
 });
 
-test('a full quota fails the write that does not fit, and no other', async ({ engine, launch, url }) => {
+test('a full quota fails the write that does not fit, and no other', async ({
+  engine,
+  isolated,
+  launch,
+  url,
+}) => {
   test.skip(engine === 'webkit', 'WebKitGTK has no setting for the quota');
+  test.skip(!isolated, 'storage is the same without isolation');
   const page = await launch({
     firefoxUserPrefs: {
       ...launchOptions.firefox.firefoxUserPrefs,

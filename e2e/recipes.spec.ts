@@ -6,7 +6,7 @@ import { app } from './packaging/installed.js';
 import { type Files, filesOf, pageFor, promisedLogs, writeFiles } from './packaging/manual.js';
 
 test.describe.configure({ timeout: INSTALL_TIMEOUT_MS });
-test.skip(({ isolated }) => !isolated, 'the plugin decides on isolation here');
+inOneProject();
 
 const recipe = (heading: string) => filesOf('docs/recipes.md', heading);
 const hotReload = recipe('Hot reload');
@@ -21,18 +21,14 @@ async function write(name: string, files: Files): Promise<[project: string, root
   return [project, root];
 }
 
-test.describe(() => {
-  inOneProject();
-
-  test('the recipes type-check against the installed package', async () => {
-    const sources: string[] = [];
-    for (const [name, files] of Object.entries({ hotReload, react, comlink })) {
-      const [, root] = await write(name, files);
-      sources.push(...Object.keys(files).map((file) => join(root, file)));
-    }
-    const options = '--noEmit --strict --skipLibCheck --module preserve --jsx react-jsx --types vite/client';
-    expect(await run(await app(), bin(checkout, 'tsc'), ...options.split(' '), ...sources)).toBe('');
-  });
+test('the recipes type-check against the installed package', async () => {
+  const sources: string[] = [];
+  for (const [name, files] of Object.entries({ hotReload, react, comlink })) {
+    const [, root] = await write(name, files);
+    sources.push(...Object.keys(files).map((file) => join(root, file)));
+  }
+  const options = '--noEmit --strict --skipLibCheck --module preserve --jsx react-jsx --types vite/client';
+  expect(await run(await app(), bin(checkout, 'tsc'), ...options.split(' '), ...sources)).toBe('');
 });
 
 const COUNT_WORKERS = `<script>

@@ -34,6 +34,8 @@ export async function launchWebKitGtk(path: string, env: NodeJS.ProcessEnv): Pro
     env: {
       ...env,
       DISPLAY: display.name,
+      // Under C.UTF-8, navigator.language is "C", which Intl refuses.
+      LC_ALL: 'C',
       XDG_CACHE_HOME: home,
       XDG_DATA_HOME: home,
       WEBKIT_DISABLE_COMPOSITING_MODE: '1',

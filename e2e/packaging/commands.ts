@@ -9,9 +9,12 @@ import getPort from 'get-port';
 
 export const checkout = fileURLToPath(new URL('../..', import.meta.url));
 
-// Building the scenarios leaves NODE_ENV set, and a git hook's variables name the checkout's repository.
+// Building the scenarios leaves NODE_ENV set, Playwright's FORCE_COLOR clashes with a user's NO_COLOR, and
+// a git hook's variables name the checkout's repository.
 const env = {
-  ...Object.fromEntries(Object.entries(process.env).filter(([name]) => !/^(NODE_ENV$|GIT_)/.test(name))),
+  ...Object.fromEntries(
+    Object.entries(process.env).filter(([name]) => !/^(NODE_ENV$|FORCE_COLOR$|GIT_)/.test(name)),
+  ),
   PATH: process.env.PATH?.split(delimiter)
     .filter((folder) => !folder.startsWith(checkout))
     .join(delimiter),

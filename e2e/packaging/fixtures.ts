@@ -27,7 +27,7 @@ export const test = base.extend<{ viteDev(project: string, root?: string): Promi
   },
 });
 
-/** For tests that use no browser. */
+/** For tests in which the browser plays no part, or always the same. */
 export const inOneProject = () =>
   test.skip(({ engine, isolated }) => engine !== 'chromium' || !isolated, 'the same in every project');
 

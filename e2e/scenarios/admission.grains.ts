@@ -114,7 +114,8 @@ class Queue extends Grain {
   #gate = Promise.withResolvers<void>();
   #served = 0;
 
-  block() {
+  block(onBegin: () => void) {
+    onBegin();
     asked = 0;
     this.#served = 0;
     this.#gate = Promise.withResolvers();

@@ -110,7 +110,9 @@ scenario(
     const runtime = await t.start<typeof app>({ worker, callTimeoutMs: 90_000 });
     const queue = runtime.grain('Queue', '');
     async function drain(length: number) {
-      const blocked = queue.block();
+      const began = Promise.withResolvers<void>();
+      const blocked = queue.block(began.resolve);
+      await began.promise;
       const calls = range(length).map((n) => (n % 3 === 0 ? queue.write() : queue.read()));
       const sentAt = performance.now();
       expect(await queue.progress()).toMatchObject({ served: 0 });

@@ -124,7 +124,7 @@ scenario(
     const listeners = watchListeners(t);
     const { signal } = new AbortController();
 
-    for (let cycle = 0; cycle < 50; cycle++) {
+    for (let cycle = 0; cycle < t.size(50); cycle++) {
       const runtime = await t.start({ worker: make, memoryBytes: 2 ** 22 });
       const clock = runtime.grain('Clock', '');
       runtime.trace(() => {});

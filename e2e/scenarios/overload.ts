@@ -144,5 +144,5 @@ scenario(
     const taken = await Promise.all(sinks.map((sink) => sink.take()));
     expect(taken).toEqual([669_000, 669_000, 669_000 - refusals.length]);
   },
-  { timeoutMs: 180_000, skip: { firefox: SAME_EVERYWHERE, webkit: SAME_EVERYWHERE } },
+  { timeoutMs: 180_000, needs: 'only one run', skip: { firefox: SAME_EVERYWHERE, webkit: SAME_EVERYWHERE } },
 );
