@@ -1,4 +1,3 @@
-import { existsSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { normalizePath, type Plugin, type Rolldown, type UserConfig } from 'vite';
 import { defineConfig } from 'vitest/config';
@@ -23,7 +22,7 @@ const demo = (): UserConfig => ({
   build: {
     outDir: path('build/demo'),
     emptyOutDir: true,
-    rolldownOptions: { input: [path('demo/index.html'), ...[path('demo/bench.html')].filter(existsSync)] },
+    rolldownOptions: { input: [path('demo/index.html'), path('demo/bench.html')] },
   },
 });
 

@@ -1,4 +1,4 @@
-export const darkScheme = matchMedia('(prefers-color-scheme: dark)');
+const darkScheme = matchMedia('(prefers-color-scheme: dark)');
 
 const tokens = new Map<string, string>();
 darkScheme.addEventListener('change', () => tokens.clear());

@@ -54,7 +54,7 @@ export function leaveIfQuiet(activation: Activation, isBalancing: boolean): bool
   return true;
 }
 
-export function stopHolding({ extras }: Activation): void {
+function stopHolding({ extras }: Activation): void {
   extras?.hold?.alarm.clear();
   if (extras) extras.hold = undefined;
 }
