@@ -52,6 +52,8 @@ export class Pump {
   readonly #budget = new SpinBudget();
   #now = 0;
   #idleSince = 0;
+  /** When the wait began in which it parked, until there is work again. */
+  #parkedSince = 0;
   #idleTicks = 0;
   #isSpinning = false;
 
@@ -137,7 +139,9 @@ export class Pump {
         this.#now = this.#clock.now();
         continue;
       }
-      if (this.#isSpinning) this.#budget.paidOff(now - this.#idleSince);
+      if (this.#parkedSince > 0) this.#budget.woken(now - this.#parkedSince);
+      else if (this.#isSpinning) this.#budget.paidOff(now - this.#idleSince);
+      this.#parkedSince = 0;
       this.#isSpinning = false;
       this.#idleTicks = 0;
       // One tick for the code after the await, one for whoever awaits that code.
@@ -161,7 +165,7 @@ export class Pump {
     if (this.#isSpinning || this.#idleTicks <= GRACE_TICKS) return 1;
     this.#work.pause?.(now);
     if (!this.#parking.park(this.resume)) return 1;
-    this.#budget.parked(now - this.#idleSince);
+    this.#parkedSince ||= this.#idleSince;
     this.#state = 'parked';
     return 0;
   }

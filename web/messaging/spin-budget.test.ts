@@ -1,34 +1,24 @@
 import { expect, test } from 'vitest';
 import { SpinBudget } from './spin-budget.js';
 
-/** The time spun in waits that each end in parking. */
-function spinInVain(budget: SpinBudget, waits: number) {
-  let spunMs = 0;
-  for (let wait = 0; wait < waits; wait++) {
-    spunMs += budget.ms;
-    budget.parked(budget.ms);
-  }
-  return spunMs;
+function repeat(times: number, action: () => void) {
+  for (let count = 0; count < times; count++) action();
 }
 
-test('calls that are far apart cost about 10 µs of spinning each', () => {
-  expect(spinInVain(new SpinBudget(), 1000)).toBeLessThan(10);
-});
-
-test('it never stops trying, and one success ends the back-off', () => {
+test('calls that are far apart end the spinning, and one close call brings it back', () => {
   const budget = new SpinBudget();
-  spinInVain(budget, 1000);
-  expect(spinInVain(budget, 32)).toBe(0.25);
-  budget.paidOff(0.1);
-  expect(spinInVain(budget, 2)).toBe(0.5);
+  repeat(6, () => budget.woken(5));
+  expect(budget.ms).toBe(0);
+  budget.woken(0.1);
+  expect(budget.ms).toBe(0.25);
 });
 
 test('only short waits earn a longer spin, up to 2 ms, and one spin in vain uses it up', () => {
   const budget = new SpinBudget();
-  for (let wait = 0; wait < 1000; wait++) budget.paidOff(0.2);
+  repeat(1000, () => budget.paidOff(0.2));
   expect(budget.ms).toBe(0.25);
-  for (let wait = 0; wait < 1000; wait++) budget.paidOff(0.001);
+  repeat(1000, () => budget.paidOff(0.001));
   expect(budget.ms).toBe(2);
-  spinInVain(budget, 1);
+  budget.woken(5);
   expect(budget.ms).toBe(0.25);
 });
