@@ -58,7 +58,8 @@ export async function launchWebKitGtk(path: string, env: NodeJS.ProcessEnv): Pro
 
   await expect(() => send('GET', '/status')).toPass({ intervals: [25], timeout: 30_000 });
   const { sessionId } = await send<{ sessionId: string }>('POST', '/session', {
-    capabilities: { alwaysMatch: { timeouts: { script: 3_600_000, pageLoad: 30_000 } } },
+    // The driver's own wait can miss the end of a load, when the page reloads itself at once.
+    capabilities: { alwaysMatch: { pageLoadStrategy: 'none', timeouts: { script: 3_600_000 } } },
   });
   const session = `/session/${sessionId}`;
   // The session ends with its last window, so the first stays open and opens the others.
@@ -82,13 +83,16 @@ export async function launchWebKitGtk(path: string, env: NodeJS.ProcessEnv): Pro
       const { handle } = await command<{ handle: string }>(firstWindow, 'POST', '/window/new', {
         type: 'window',
       });
-      // The driver can answer a navigation before the page's module scripts have run.
+      const execute = (script: string) => command(handle, 'POST', '/execute/sync', { script, args: [] });
       const navigate = async (path: string, body: object) => {
+        await execute('document.isLeft = true');
         await command(handle, 'POST', path, body);
-        const script = `const [done] = arguments;
-          if (document.readyState === 'complete') done(null);
-          else addEventListener('load', () => done(null));`;
-        await command(handle, 'POST', '/execute/async', { script, args: [] });
+        const hasLoaded =
+          "return !document.isLeft && location.host !== '' && document.readyState === 'complete'";
+        await expect(async () => expect(await execute(hasLoaded)).toBe(true)).toPass({
+          intervals: [20],
+          timeout: 30_000,
+        });
       };
       return {
         goto: (url) => navigate('/url', { url }),
