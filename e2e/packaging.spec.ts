@@ -177,8 +177,8 @@ test.describe('an app that installed the tarball', () => {
       const firstVisit = await newTab();
       await firstVisit.goto(url);
       await eventually(firstVisit, 'window.report', toured(true));
-      await firstVisit.close();
 
+      // The first tab stays open: WebKitGTK can lose a navigation just after a service worker's last page closed.
       const laterVisit = await newTab();
       await laterVisit.goto(url);
       await eventually(laterVisit, 'window.report', toured(true));

@@ -86,8 +86,8 @@ for (const { base, servedAt, page } of [
     const firstVisit = await newTab();
     await firstVisit.goto(url + page);
     await expectReport(firstVisit, isolated);
-    await firstVisit.close();
 
+    // The first tab stays open: WebKitGTK can lose a navigation just after a service worker's last page closed.
     const laterVisit = await newTab();
     await laterVisit.goto(url);
     await expectReport(laterVisit, { ...isolated, loads: 1 });

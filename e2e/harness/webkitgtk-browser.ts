@@ -58,8 +58,7 @@ export async function launchWebKitGtk(path: string, env: NodeJS.ProcessEnv): Pro
 
   await expect(() => send('GET', '/status')).toPass({ intervals: [25], timeout: 30_000 });
   const { sessionId } = await send<{ sessionId: string }>('POST', '/session', {
-    // The driver's own wait can miss the end of a load, when the page reloads itself at once.
-    capabilities: { alwaysMatch: { pageLoadStrategy: 'none', timeouts: { script: 3_600_000 } } },
+    capabilities: { alwaysMatch: { timeouts: { script: 3_600_000, pageLoad: 30_000 } } },
   });
   const session = `/session/${sessionId}`;
   // The session ends with its last window, so the first stays open and opens the others.
@@ -83,16 +82,13 @@ export async function launchWebKitGtk(path: string, env: NodeJS.ProcessEnv): Pro
       const { handle } = await command<{ handle: string }>(firstWindow, 'POST', '/window/new', {
         type: 'window',
       });
-      const execute = (script: string) => command(handle, 'POST', '/execute/sync', { script, args: [] });
+      // The driver can answer a navigation before the page's module scripts have run.
       const navigate = async (path: string, body: object) => {
-        await execute('document.isLeft = true');
         await command(handle, 'POST', path, body);
-        const hasLoaded =
-          "return !document.isLeft && location.host !== '' && document.readyState === 'complete'";
-        await expect(async () => expect(await execute(hasLoaded)).toBe(true)).toPass({
-          intervals: [20],
-          timeout: 30_000,
-        });
+        const script = `const [done] = arguments;
+          if (document.readyState === 'complete') done(null);
+          else addEventListener('load', () => done(null));`;
+        await command(handle, 'POST', '/execute/async', { script, args: [] });
       };
       return {
         goto: (url) => navigate('/url', { url }),
