@@ -4,7 +4,7 @@
 //   worker…  any worker, about itself
 //   page…    thread 0
 // An `…Open…` export that returns an address leaves the guard held (see guard.ts) while JavaScript
-// fills the block, until the export named in its comment. Taking from an empty run queue needs no guard.
+// fills the block, until the export named in its comment. Looking at an empty queue needs no guard.
 
 import { allocate, usedBytes } from './allocator';
 import { total } from './counters';
@@ -12,6 +12,7 @@ import { resolve, resolvedGeneration, retire } from './directory';
 import { keyBytes, schedulerOf } from './entry';
 import { condemn, enter, leave } from './guard';
 import {
+  AGAIN,
   CALL,
   E_LOCAL,
   E_LUGGAGE,
@@ -25,15 +26,17 @@ import {
   REFUSAL_BYTES,
   SHARED,
   STALE,
+  T_GUARD,
   T_PROCESSOR,
 } from './layout';
-import { cancel, defer, nudge, peekFresh, peekWaiting, send, start } from './mailbox';
+import { cancel, defer, glanceFresh, nudge, peekFresh, peekWaiting, send, start } from './mailbox';
 import { createMessage, freeMessage } from './message';
 import {
   alert,
   deactivateProcessor,
   deferWakes,
   hasGroups,
+  hasReplies,
   hasSharedWork,
   park,
   poll,
@@ -64,6 +67,7 @@ export {
   isFree as pageIsFree,
   poll as anyPoll,
   processorAt as anyProcessorAt,
+  read as anyRead,
   recover as pageRecover,
   searchAgain as workerSearchAgain,
   threadOf as anyThreadOf,
@@ -171,8 +175,9 @@ export function anyNotify(notice: i32): void {
   leave();
 }
 
-/** Takes the guard even if there is none: each step of a worker begins here, and a condemned one must end. */
+/** Each step of a worker begins here, so a condemned one traps even if there is none. */
 export function anyPeekReply(): i32 {
+  if (!hasReplies() && read(self + T_GUARD) === 0) return 0;
   enter();
   return leaveWith(nextReply());
 }
@@ -249,6 +254,8 @@ export function ownerSetLocal(entry: i32, local: i32): void {
 }
 
 export function ownerPeekFresh(entry: i32): i32 {
+  const call = glanceFresh(entry);
+  if (call !== AGAIN) return call;
   enter();
   return leaveWith(peekFresh(entry));
 }

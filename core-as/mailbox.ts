@@ -5,6 +5,7 @@ import { free } from './allocator';
 import { count } from './counters';
 import { pin, schedulerOf, traitOf, unpin } from './entry';
 import {
+  AGAIN,
   ARRIVED,
   CANCELLED,
   DEQUEUED,
@@ -118,19 +119,25 @@ function unlinkWaiting(entry: i32, call: i32): void {
   set(entry + E_WAITING_COUNT, get(entry + E_WAITING_COUNT) - 1);
 }
 
+/** As `peekFresh`, but changes nothing: AGAIN if there is something to sort or drop first. */
+export function glanceFresh(entry: i32): i32 {
+  const message = get(entry + E_FRESH);
+  if (message === 0) return (read(entry + E_INBOX) & ~STATE_BITS) === 0 ? 0 : AGAIN;
+  return kindOf(message) === NUDGE || isCancelled(message) ? AGAIN : message;
+}
+
 /** The oldest call that is not yet classified, left in place; or 0. */
 export function peekFresh(entry: i32): i32 {
   while (true) {
-    let message = get(entry + E_FRESH);
+    const call = glanceFresh(entry);
+    if (call !== AGAIN) return call;
+    const message = get(entry + E_FRESH);
     if (message === 0) {
-      if ((read(entry + E_INBOX) & ~STATE_BITS) === 0) return 0;
-      message = reverse(atomic.and<i32>(entry + E_INBOX, STATE_BITS) & ~STATE_BITS);
-      set(entry + E_FRESH, message);
+      set(entry + E_FRESH, reverse(atomic.and<i32>(entry + E_INBOX, STATE_BITS) & ~STATE_BITS));
+      continue;
     }
-    const isNudge = kindOf(message) === NUDGE;
-    if (!isNudge && !isCancelled(message)) return message;
     set(entry + E_FRESH, get(message + M_NEXT));
-    if (isNudge) {
+    if (kindOf(message) === NUDGE) {
       unpin(entry);
       free(message);
       noteCancellation(entry);

@@ -65,10 +65,14 @@ export function hasGroups(processor: i32): bool {
   return (read(processor + P_HEAD) | read(processor + P_INBOX)) !== 0;
 }
 
+export function hasReplies(): bool {
+  return (get(self + T_HEAD) | read(self + T_INBOX)) !== 0;
+}
+
 /** `replies` is false while the thread cannot take any: it waits for a value sent by postMessage. */
 function hasWork(replies: bool): bool {
   if (read(self + T_ATTENTION) !== 0) return true;
-  if (replies && (get(self + T_HEAD) | read(self + T_INBOX)) !== 0) return true;
+  if (replies && hasReplies()) return true;
   const processor = read(self + T_PROCESSOR);
   return processor !== 0 && (hasGroups(processor) || hasSharedWork(processor));
 }

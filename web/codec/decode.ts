@@ -192,6 +192,13 @@ function put(object: object, key: string, value: unknown): void {
   else (object as Record<string, unknown>)[key] = value;
 }
 
+const isInteger = (tag: number) => tag >= F.SMALL_INT || tag === F.INT32;
+
+function integerAt({ bytes, view }: Source, offset: number): number {
+  const tag = bytes[offset] as number;
+  return tag === F.INT32 ? view.getInt32(offset + 1, true) : tag - F.SMALL_INT;
+}
+
 /** Needs an importer if the exporter gave a token, and the foreign leaves if there were any. */
 export function decode(
   source: Source,
@@ -200,10 +207,15 @@ export function decode(
   importer?: Importer,
   foreign?: unknown[],
 ): unknown {
-  // The usual result needs no decoder.
-  const tag = source.bytes[offset] as number;
-  if (tag >= F.SMALL_INT) return tag - F.SMALL_INT;
-  if (tag === F.INT32) return source.view.getInt32(offset + 1, true);
+  // The usual results and lists of arguments need no decoder.
+  const { bytes } = source;
+  const tag = bytes[offset] as number;
+  if (isInteger(tag)) return integerAt(source, offset);
   if (tag === F.UNDEFINED) return undefined;
+  if (tag === F.ARRAY) {
+    const length = bytes[offset + 1];
+    if (length === 0) return [];
+    if (length === 1 && isInteger(bytes[offset + 2] as number)) return [integerAt(source, offset + 2)];
+  }
   return new Decoder(new Reader(source, offset), errors, importer, foreign).value();
 }

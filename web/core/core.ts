@@ -88,8 +88,9 @@ export class Core {
     this.words[address >> 2] = value;
   }
 
+  /** In V8 a call into Wasm is several times faster than `Atomics.load`. */
   read(address: number): number {
-    return Atomics.load(this.words, address >> 2);
+    return this.wasm.anyRead(address);
   }
 
   write(address: number, value: number): void {
@@ -197,8 +198,8 @@ export class Core {
 
   /** Whether someone alerted this thread since it last asked. */
   takeAlert(): boolean {
-    const word = (this.self + T_ATTENTION) >> 2;
-    return Atomics.load(this.words, word) !== 0 && Atomics.exchange(this.words, word, 0) !== 0;
+    const address = this.self + T_ATTENTION;
+    return this.read(address) !== 0 && Atomics.exchange(this.words, address >> 2, 0) !== 0;
   }
 
   awakeThreads(): number {
