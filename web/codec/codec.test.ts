@@ -54,6 +54,32 @@ describe('values', () => {
     assertSame(deliver(encode(list, 'arguments', {})), list);
   });
 
+  test.each([
+    [[]],
+    [[0]],
+    [[127]],
+    [[128]],
+    [[-1]],
+    [[1.5]],
+    [[1, 2]],
+    [[undefined]],
+    [new Array(20).fill(7)],
+  ])('the argument list %j arrives whole', (list) =>
+    assertSame(deliver(encode(list, 'arguments', {})), list),
+  );
+
+  test('an argument is read once', () => {
+    const answers = [1, { a: 2 }];
+    const list = Object.defineProperty([0, {}], 0, { get: () => answers.shift() });
+    assertSame(deliver(encode(list, 'arguments', {})), [1, {}]);
+  });
+
+  test('a mark on a list of numbers moves what it lists', () => {
+    const buffer = new ArrayBuffer(8);
+    assertSame(deliver(encode(transfer([1], [buffer]), 'arguments', {})), [1]);
+    expect(buffer.byteLength).toBe(0);
+  });
+
   test('a reactive proxy arrives as its data', () => {
     const reactive = <T extends object>(target: T): T =>
       new Proxy(target, {

@@ -18,6 +18,7 @@ import { finish, type Unfinished } from './unfinished.js';
 import { Writer } from './writer.js';
 
 const NO_ERRORS: ErrorClasses = {};
+const ARGUMENTS = 'arguments';
 /** Plain objects and arrays down to this depth are written by recursion, which is faster. */
 const RECURSIVE_DEPTH = 32;
 
@@ -36,29 +37,34 @@ class Encoder {
 
   encode(value: unknown, root: string, errors: ErrorClasses, exporter: Exporter | undefined): Encoded {
     const out = this.#out;
-    if (!(root === 'arguments' ? this.#simpleArguments(value) : this.#primitive(value))) {
-      this.#errors = errors;
-      this.#exporter = exporter;
-      this.#object(value, root);
-    }
+    this.#errors = errors;
+    this.#exporter = exporter;
+    if (root === ARGUMENTS && Array.isArray(value) && value.length < 16) this.#arguments(value);
+    else if (!this.#primitive(value)) this.#object(value, root);
     const encoded: Encoded = { bytes: out.bytes, length: out.at, foreign: undefined, transfers: undefined };
     this.#foreign?.cloneInto(encoded);
     return encoded;
   }
 
-  /** The usual call, which needs no numbering and no path. False, having written nothing, for any other. */
-  #simpleArguments(value: unknown): boolean {
-    if (!Array.isArray(value)) return this.#primitive(value);
-    const { length } = value;
-    for (let i = 0; i < length; i++) {
-      const part: unknown = value[i];
-      const isShortText = typeof part === 'string' && part.length <= F.MAX_INLINE;
-      if (!isShortText && typeof part !== 'number' && typeof part !== 'boolean') return false;
-    }
+  /** The usual call needs no numbering and no path, so the list gets those only with its first object. */
+  #arguments(list: unknown[]): void {
+    const { length } = list;
+    const mark = takeMark(list);
+    if (mark) this.#foreignParts().move(mark, [ARGUMENTS]);
     this.#out.byte(F.ARRAY);
     this.#out.count(length);
-    for (let i = 0; i < length; i++) this.#primitive(value[i]);
-    return true;
+    for (let i = 0; i < length; i++) {
+      const part = list[i];
+      if (part === undefined && !(i in list)) this.#out.byte(F.HOLE);
+      else if (!this.#primitive(part)) {
+        if (this.#depth === 0) {
+          this.#objects.meet(list);
+          this.#path[this.#depth++] = ARGUMENTS;
+        }
+        this.#object(part, i);
+      }
+    }
+    if (this.#depth > 0) this.#leave();
   }
 
   reset(): void {
@@ -165,10 +171,7 @@ class Encoder {
 
   #array(array: unknown[]): void {
     const length = array.length;
-    // Listing its keys would cost more than all the rest of a typical call.
-    const isArgumentList = this.#depth === 1 && length < 16 && this.#path[0] === 'arguments';
-    const plain =
-      isArgumentList || (this.#depth <= RECURSIVE_DEPTH && !this.#inError && isDense(array, length));
+    const plain = this.#depth <= RECURSIVE_DEPTH && !this.#inError && isDense(array, length);
     this.#out.byte(plain ? F.ARRAY : F.KEYED_ARRAY);
     this.#out.count(length);
     if (!plain) {
@@ -312,7 +315,7 @@ let spare: Encoder | undefined;
 
 /**
  * `root` names the value in error messages. A root named 'arguments' is taken to be a list of arguments,
- * which has no named properties. Buffers decode fastest if the bytes are put at a multiple of 8.
+ * whose named properties need not be looked for. Buffers decode fastest if the bytes are put at a multiple of 8.
  */
 export function encode(value: unknown, root: string, errors: ErrorClasses, exporter?: Exporter): Encoded {
   const encoder = spare ?? new Encoder();

@@ -1,7 +1,7 @@
 import { encode, type Source } from '../codec/index.js';
 import { DROPPED, NO_ROOM, type Packet, RESULT, THROWN } from '../core/index.js';
 import { watchAbort } from './abort-listeners.js';
-import { Backlog } from './backlog.js';
+import type { Backlog } from './backlog.js';
 import { REFUSED } from './batch.js';
 import { Call } from './call.js';
 import { lost, naming, refused, stopped, timedOut } from './call-errors.js';
@@ -9,7 +9,7 @@ import { Deadlines } from './deadlines.js';
 import type { Endpoint } from './endpoint.js';
 import { type Envelope, encodeAbort } from './envelope.js';
 import { asTurn } from './home.js';
-import { BY_NAME, type Cycle, type MethodInfo, PAGE_ID } from './protocol.js';
+import { BY_NAME, type Cycle, type MethodInfo } from './protocol.js';
 import { referenceExporter, type SendOptions, type Target } from './reference.js';
 import { Slots } from './slots.js';
 import { StreamReader } from './stream-reader.js';
@@ -28,10 +28,11 @@ export class Caller {
   /** Calls that have no answer yet, held ones too. */
   unsettled = 0;
 
-  constructor(endpoint: Endpoint) {
+  constructor(endpoint: Endpoint, backlogClass: typeof Backlog | undefined) {
     this.endpoint = endpoint;
-    if (endpoint.workerId !== PAGE_ID) return;
-    this.#backlog = new Backlog(endpoint.settings.memoryBytes, (call, packet) => this.#send(call, packet));
+    this.#backlog =
+      backlogClass &&
+      new backlogClass(endpoint.settings.memoryBytes, (call, packet) => this.#send(call, packet));
   }
 
   /** Returns a promise, a stream, or for a one-way call nothing. */

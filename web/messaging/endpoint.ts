@@ -9,6 +9,7 @@ import {
 import { NOTICE, type Packet } from '../core/index.js';
 import { GrainmillError } from '../error.js';
 import { aPositiveDuration, aString, checkOptions, checkValue, type Rule } from '../options.js';
+import type { Backlog } from './backlog.js';
 import { Caller } from './caller.js';
 import { choices, TASKS, type TypeInfo } from './catalog.js';
 import type { ReferenceToken } from './envelope.js';
@@ -49,7 +50,11 @@ export abstract class Endpoint implements Receiver {
   readonly #grainTypes = new Map<string, TypeInfo>();
   readonly #taskTypes = new Map<string, TypeInfo>();
 
-  constructor({ workerId, settings, types, errors, transport }: EndpointOptions) {
+  /** Only the page holds calls back. It brings the class, so that a worker's bundle has none. */
+  constructor(
+    { workerId, settings, types, errors, transport }: EndpointOptions,
+    backlogClass?: typeof Backlog,
+  ) {
     this.workerId = workerId;
     this.settings = settings;
     this.types = types;
@@ -57,7 +62,7 @@ export abstract class Endpoint implements Receiver {
     this.transport = transport;
     this.parcels = new Parcels(workerId);
     this.observers = new Observers(this);
-    this.caller = new Caller(this);
+    this.caller = new Caller(this, backlogClass);
     this.#largest = Math.min(LARGEST_IN_REGION, settings.memoryBytes / 32);
     for (const type of types) {
       if (type.name === TASKS) this.#taskTypes.set(type.schedulerName, type);

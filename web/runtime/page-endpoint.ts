@@ -1,4 +1,5 @@
 import { decode } from '../codec/index.js';
+import { Backlog } from '../messaging/backlog.js';
 import type { TypeInfo } from '../messaging/catalog.js';
 import { Endpoint, type EndpointOptions } from '../messaging/endpoint.js';
 import { contentsOf } from '../messaging/parcels.js';
@@ -48,7 +49,7 @@ export class PageEndpoint extends Endpoint implements Work {
   readonly #waits = new Map<number, Wait[]>();
 
   constructor(options: EndpointOptions, onDiagnostic: ((diagnostic: Diagnostic) => void) | undefined) {
-    super(options);
+    super(options, Backlog);
     this.pump = new Pump(this, options.transport, SLICE_MS);
     this.tracing = new Tracing(options.types);
     this.#onDiagnostic = onDiagnostic;
