@@ -101,8 +101,9 @@ export const pageHealthCases: Case[] = [
   {
     id: 'idle',
     title: 'idle CPU',
-    rounds: 2,
+    rounds: 5,
     boxMs: 1000,
+    budgetMs: 20_000,
     skipsWarmUp: true,
     obstacle: ({ cpuOver }) => (cpuOver ? undefined : 'only `npm run bench` on Linux sees the processes'),
     metrics: {
