@@ -1,4 +1,5 @@
-import { drawResult, element } from './chart.js';
+import { byId, element } from '../ui/dom.js';
+import { drawResult } from './chart.js';
 import { threads } from './contenders.js';
 import { toMarkdown } from './report.js';
 import { cases, runCase } from './run.js';
@@ -8,17 +9,16 @@ import type { Result } from './types.js';
 const ON_REQUEST_ONLY = 'activation';
 
 export function showPage(tiny: boolean): void {
-  const byId = (id: string) => document.getElementById(id) as HTMLElement;
   const isChromium = navigator.userAgent.includes('Chrome/');
   const results = new Map<string, Result>();
 
   const entries = cases.map(({ id, title }) => {
-    const output = element('div', {});
-    const button = element('button', { type: 'button', ariaLabel: `Run ${title}` }, 'Run');
-    const heading = element('header', {}, element('h2', {}, title), button);
+    const output = element('div', '');
+    const button = Object.assign(element('button', '', 'Run'), { ariaLabel: `Run ${title}` });
+    const heading = element('header', '', element('h2', '', title), button);
     const note = id === ON_REQUEST_ONLY ? 'It takes minutes, so “Run all” leaves it out.' : '';
     output.append(note);
-    byId('cases').append(element('section', { id, className: 'bench-case' }, heading, output));
+    byId('cases').append(Object.assign(element('section', 'bench-case', heading, output), { id }));
     return { id, title, output, button };
   });
 

@@ -1,11 +1,11 @@
 import type { SchedulerOptions } from 'grainmill';
 
 export const GRAIN_SCHEDULERS = ['interactive', 'batch'] as const;
-export type GrainScheduler = (typeof GRAIN_SCHEDULERS)[number];
+type SchedulerName = (typeof GRAIN_SCHEDULERS)[number];
 
 export interface Settings {
   hardwareThreads: number;
-  schedulers: Record<GrainScheduler, Required<Pick<SchedulerOptions, PolicyField>>>;
+  schedulers: Record<SchedulerName, Required<Pick<SchedulerOptions, PolicyField>>>;
 }
 
 export const POLICY_FIELDS = ['minConcurrency', 'maxConcurrency', 'targetOversubscriptionFactor'] as const;

@@ -1,8 +1,9 @@
 import { type TraceEvent, toChromeTrace } from 'grainmill';
 import type { Mill } from '../mill/mill.js';
-import { ARROWS, clamp, whenStale } from '../ui/canvas.js';
+import { clamp, whenStale } from '../ui/canvas.js';
 import { byId, element, isShown, onNextFrame } from '../ui/dom.js';
 import { duration, whole } from '../ui/format.js';
+import { onNavigation } from '../ui/input.js';
 import { endOf, GUTTER, type Mark, Plot } from './plot.js';
 
 const KEPT_EVENTS = 10_000;
@@ -107,23 +108,12 @@ export function mountTimeline(mill: Mill, pause: () => void): void {
     panTo(until - ((event.clientX - draggedTo) / plotWidth()) * spanMs);
     draggedTo = event.clientX;
   });
-  canvas.addEventListener(
-    'wheel',
-    (event) => {
-      if (!event.ctrlKey && document.activeElement !== canvas) return;
-      event.preventDefault();
-      zoom(1.25 ** -Math.sign(event.deltaY), (event.offsetX - GUTTER) / plotWidth());
+  onNavigation(canvas, {
+    zoom(factor, wheel) {
+      if (wheel) zoom(factor, (wheel.offsetX - GUTTER) / plotWidth());
+      else zoom(factor, chosen && clamp(1 - (until - chosen.at) / spanMs, 0, 1));
     },
-    { passive: false },
-  );
-  canvas.addEventListener('keydown', (event) => {
-    if (event.ctrlKey || event.metaKey || event.altKey) return;
-    const direction = ARROWS[event.key]?.x;
-    const factor = { '+': 2, '=': 2, '-': 1 / 2 }[event.key];
-    if (direction) stepThrough(direction);
-    else if (factor) zoom(factor, chosen ? clamp(1 - (until - chosen.at) / spanMs, 0, 1) : 0.5);
-    else return;
-    event.preventDefault();
+    move: ({ x, y }) => stepThrough(x + y),
   });
   byId('span-in').addEventListener('click', () => zoom(2));
   byId('span-out').addEventListener('click', () => zoom(1 / 2));

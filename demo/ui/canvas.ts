@@ -30,17 +30,4 @@ export function whenStale(node: Element, redraw: () => void): void {
   darkScheme.addEventListener('change', redraw);
 }
 
-/** Where the pointer is, from 0 to 1 across and down the element. */
-export function pointIn(node: Element, { clientX, clientY }: MouseEvent) {
-  const { left, top, width, height } = node.getBoundingClientRect();
-  return { x: (clientX - left) / width, y: (clientY - top) / height };
-}
-
-export const ARROWS: Record<string, { x: number; y: number }> = {
-  ArrowLeft: { x: -1, y: 0 },
-  ArrowRight: { x: 1, y: 0 },
-  ArrowUp: { x: 0, y: -1 },
-  ArrowDown: { x: 0, y: 1 },
-};
-
 export const clamp = (value: number, least: number, most: number) => Math.min(most, Math.max(least, value));

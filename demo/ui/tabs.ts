@@ -1,5 +1,5 @@
-import { ARROWS } from './canvas.js';
 import { byId } from './dom.js';
+import { ARROWS } from './input.js';
 
 /** Keeps the tabs, their panels and the address's fragment in step. */
 export function mountTabs(onShow: (view: string) => void): void {

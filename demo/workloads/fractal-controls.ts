@@ -1,5 +1,5 @@
-import { ARROWS, pointIn } from '../ui/canvas.js';
 import { byId } from '../ui/dom.js';
+import { onNavigation, pointIn } from '../ui/input.js';
 import type { Fractal, Viewport } from './fractal.js';
 
 export const TOUR: [Viewport, ...Viewport[]] = [
@@ -25,26 +25,13 @@ export function mountFractalControls(fractal: Fractal): () => void {
   byId('zoom-in').addEventListener('click', () => zoom(2));
   byId('zoom-out').addEventListener('click', () => zoom(1 / 2));
   canvas.addEventListener('click', (event) => zoom(event.shiftKey ? 1 / 2 : 2, pointIn(canvas, event)));
-  canvas.addEventListener(
-    'wheel',
-    (event) => {
-      // Otherwise the wheel scrolls the page. A pinch arrives with ctrlKey.
-      if (!event.ctrlKey && document.activeElement !== canvas) return;
-      event.preventDefault();
-      zoom(1.15 ** -Math.sign(event.deltaY), pointIn(canvas, event));
+  onNavigation(canvas, {
+    zoom: (factor, wheel) => zoom(factor, wheel && pointIn(canvas, wheel)),
+    move(direction) {
+      autoZoom.checked = false;
+      const { x, y, span } = fractal.viewport;
+      fractal.render({ x: x + (direction.x * span) / 8, y: y + (direction.y * span) / 8, span });
     },
-    { passive: false },
-  );
-  canvas.addEventListener('keydown', (event) => {
-    if (event.ctrlKey || event.metaKey || event.altKey) return;
-    const arrow = ARROWS[event.key];
-    const factor = { '+': 2, '=': 2, '-': 1 / 2 }[event.key];
-    if (!arrow && !factor) return;
-    event.preventDefault();
-    autoZoom.checked = false;
-    const { x, y, span } = fractal.viewport;
-    if (arrow) fractal.render({ x: x + (arrow.x * span) / 8, y: y + (arrow.y * span) / 8, span });
-    else zoom(factor ?? 1);
   });
 
   return () => {

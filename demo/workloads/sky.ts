@@ -1,6 +1,7 @@
 import { unlessStopped } from '../mill/mill.js';
-import { ARROWS, clamp, pointIn, prepare, whenStale } from '../ui/canvas.js';
+import { clamp, prepare, whenStale } from '../ui/canvas.js';
 import { byId, isShown, onNextFrame } from '../ui/dom.js';
+import { ARROWS, pointIn } from '../ui/input.js';
 import { BIRD_FIELDS, FLOCKS, SKY } from './birds.js';
 import type { Engine } from './engines.js';
 import type { Tally } from './meters.js';
