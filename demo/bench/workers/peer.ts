@@ -28,8 +28,11 @@ let next: Call;
 const handlers = {
   echo: (value: unknown) => value,
   fork: (seed: number) => churn(seed, FORK_STEPS),
-  churnRange: ([first, count, steps]: [number, number, number]) =>
-    times(count, (index) => churn(first + index, steps)),
+  // Through a list, as the pools call it. V8 would inline a plain call, and for a while run that copy at half speed.
+  churnRange([first, count, steps]: [number, number, number]) {
+    const lists = times(count, (index): [number, number] => [first + index, steps]);
+    return lists.map((args) => churn(...args));
+  },
   callNext: (boxMs: number) => echoNumbers(1, boxMs, next),
 };
 
