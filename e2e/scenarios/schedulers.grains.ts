@@ -22,4 +22,9 @@ function hold(cells) {
   Atomics.wait(cells, 0, 0, 30_000);
 }
 
-export default host({ grains: { Panel }, tasks: { burn, hold } });
+function dawdle(index, hurry) {
+  if (!hurry.aborted) burn(2);
+  return index;
+}
+
+export default host({ grains: { Panel }, tasks: { burn, dawdle, hold } });

@@ -1,7 +1,7 @@
 import { ResourceManager } from 'grainmill';
 import { expect, scenario, until } from '../harness/scenario.js';
 import { keepBusy, processorsOf, range, schedulerOf } from './load.helpers.js';
-import { countWakeUps } from './spy.helpers.js';
+import { countWakeUps, spy } from './spy.helpers.js';
 
 const named = (name) =>
   new Worker(new URL('./schedulers.grains.ts', import.meta.url), { type: 'module', name });
@@ -162,4 +162,21 @@ scenario(
     expect(processors.filter(({ active, borrowed }) => active || borrowed)).toEqual([]);
   },
   { timeoutMs: 40_000 },
+);
+
+scenario(
+  'the page dozes between the replies to a batch that fills every core, and gets them all',
+  async (t) => {
+    const runtime = await t.start({ worker });
+    const dozes = [];
+    t.defer(spy(Atomics, 'waitAsync', ([, , , ms]) => ms !== undefined && dozes.push(ms)));
+    const hurry = new AbortController();
+    const indexes = range(1000 * navigator.hardwareConcurrency);
+    const replies = Promise.all(indexes.map((index) => runtime.run('dawdle', [index, hurry.signal])));
+    await until(() => dozes.length >= 3, PATIENCE_MS);
+    hurry.abort();
+    expect(await replies).toEqual(indexes);
+    expect(Math.max(...dozes)).toBeLessThanOrEqual(4);
+  },
+  parallel,
 );

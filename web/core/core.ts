@@ -206,6 +206,15 @@ export class Core {
     return this.read(AWAKE_THREADS);
   }
 
+  /**
+   * Instead of parking: the thread counts as awake, so nobody wakes it. Undefined if it has been alerted.
+   * Not a timer, which an app's tests may fake.
+   */
+  doze(ms: number): Promise<unknown> | undefined {
+    const waiting = Atomics.waitAsync(this.words, (this.self + T_ATTENTION) >> 2, 0, ms);
+    return waiting.async ? waiting.value : undefined;
+  }
+
   /** After `anyPark`. Undefined if the thread was woken meanwhile. */
   wait(): Promise<unknown> | undefined {
     const waiting = Atomics.waitAsync(this.words, (this.self + T_SIGNAL) >> 2, PARKED);

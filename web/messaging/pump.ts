@@ -17,6 +17,8 @@ export interface Work {
   pause?(now: number): void;
   /** Whether more is likely to come soon. */
   expectsMore(): boolean;
+  /** Asked before parking: for how long new work may go unnoticed. */
+  patienceMs?(now: number): number;
   /** Whether this thread has been given up, so that whatever it tries will throw. */
   isOver?(): boolean;
 }
@@ -26,7 +28,7 @@ export interface Parking {
   poll(times: number): boolean;
   maySpin(): boolean;
   /** False if there is work after all. Otherwise calls `resume`, from a task, when there may be some. */
-  park(resume: () => void): boolean;
+  park(resume: () => void, patienceMs: number): boolean;
   unpark(): void;
 }
 
@@ -164,7 +166,7 @@ export class Pump {
   #rest(now: number): number {
     if (this.#isSpinning || this.#idleTicks <= GRACE_TICKS) return 1;
     this.#work.pause?.(now);
-    if (!this.#parking.park(this.resume)) return 1;
+    if (!this.#parking.park(this.resume, this.#work.patienceMs?.(now) ?? 0)) return 1;
     this.#parkedSince ||= this.#idleSince;
     this.#state = 'parked';
     return 0;

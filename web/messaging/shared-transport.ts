@@ -133,7 +133,13 @@ export class SharedTransport implements Transport {
     return this.#hardwareThreads > 1 && this.#core.awakeThreads() <= this.#hardwareThreads;
   }
 
-  park(resume: () => void): boolean {
+  park(resume: () => void, patienceMs: number): boolean {
+    // With no core free, each wake-up would take one from a worker.
+    if (patienceMs > 0 && !this.maySpin()) {
+      const dozing = this.#core.doze(patienceMs);
+      void dozing?.then(resume);
+      return dozing !== undefined;
+    }
     if (!this.#core.wasm.anyPark(!this.#isStalled)) return false;
     if (this.#isWaiting || this.#hardwareThreads === 0) return true;
     const woken = this.#core.wait();

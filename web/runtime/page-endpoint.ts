@@ -9,6 +9,7 @@ import { Target } from '../messaging/reference.js';
 import { longTurnMessage, Throttle } from '../messaging/throttle.js';
 import type { Diagnostic } from '../messaging/types.js';
 import { findCycles } from './cycles.js';
+import { Patience } from './patience.js';
 import type { PoolWorker } from './pool-worker.js';
 import { Tracing } from './tracing.js';
 
@@ -45,6 +46,7 @@ export class PageEndpoint extends Endpoint implements Work {
   readonly #collected = new FinalizationRegistry<[TypeInfo, string]>(([{ index }, key]) => {
     if (!this.#targets[index]?.get(key)?.deref()) this.#targets[index]?.delete(key);
   });
+  readonly #patience = new Patience();
   #latestTarget: Target | undefined;
   readonly #waits = new Map<number, Wait[]>();
 
@@ -61,6 +63,7 @@ export class PageEndpoint extends Endpoint implements Work {
     const hadRung = this.attend();
     const hasReceived = this.transport.receive(this);
     this.noteFlood(hasReceived && this.caller.sent.size >= FLOOD);
+    this.#patience.hasReceived ||= hasReceived;
     if (hasReceived) return RESUMED;
     return hadRung ? WORKED : NOTHING;
   }
@@ -73,7 +76,14 @@ export class PageEndpoint extends Endpoint implements Work {
     return this.caller.sent.size > 0;
   }
 
+  patienceMs(now: number): number {
+    const ms = this.#patience.take(now, this.caller.sent.size);
+    // A browser may stretch any wait of a hidden page to a second or more.
+    return ms > 0 && globalThis.document?.hidden === false ? ms : 0;
+  }
+
   kick(): void {
+    this.#patience.hasSent = true;
     this.pump.kick();
   }
 
