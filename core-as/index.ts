@@ -4,7 +4,7 @@
 //   worker…  any worker, about itself
 //   page…    thread 0
 // An `…Open…` export that returns an address leaves the guard held (see guard.ts) while JavaScript
-// fills the block, until the export named in its comment. Looking at an empty queue needs no guard.
+// fills the block, until the export named in its comment. What changes nothing needs no guard.
 
 import { allocate, usedBytes } from './allocator';
 import { total } from './counters';

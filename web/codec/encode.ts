@@ -315,7 +315,7 @@ let spare: Encoder | undefined;
 
 /**
  * `root` names the value in error messages. A root named 'arguments' is taken to be a list of arguments,
- * whose named properties need not be looked for. Buffers decode fastest if the bytes are put at a multiple of 8.
+ * whose named properties may be lost. Buffers decode fastest if the bytes are put at a multiple of 8.
  */
 export function encode(value: unknown, root: string, errors: ErrorClasses, exporter?: Exporter): Encoded {
   const encoder = spare ?? new Encoder();
