@@ -1,5 +1,6 @@
-import { getSchedulerId, observer, ResourceManager } from 'grainmill';
+import { observer, ResourceManager } from 'grainmill';
 import { expect, scenario, until } from '../harness/scenario.js';
+import { schedulerOf, takeThreads } from './load.helpers.js';
 import { CALLERS, KINDS, startRoutes } from './routes.page.js';
 
 const worker = () => new Worker(new URL('./callbacks.grains.ts', import.meta.url), { type: 'module' });
@@ -100,18 +101,12 @@ scenario(
       feeds.push({ feed, heard, inState, inField, workerId: await feed.subscribe(inState, inField) });
     }
 
-    const id = getSchedulerId();
-    const rival = resourceManager.registerScheduler({
-      getId: () => id,
-      getPolicy: () => ({ minConcurrency: 1, maxConcurrency: 1 }),
-      addVirtualProcessors: ([root]) => root.activate(),
-      removeVirtualProcessors() {},
-    });
-    t.defer(() => rival.shutdown());
-    rival.requestInitialVirtualProcessors();
+    takeThreads(t, resourceManager, 1);
     const moved = await until(() => feeds.find(({ inField }) => inField.signal.aborted));
 
-    expect(await moved.feed.publish('news')).not.toBe(moved.workerId);
+    // Its workerId may be the old one: that worker goes to the pool, and may get a borrowed processor.
+    await moved.feed.publish('news');
+    expect((await schedulerOf(runtime)).migrations).toBeGreaterThan(0);
     await until(() => moved.heard.length > 0);
     expect(moved.heard).toEqual(['news']);
     expect(moved.inState.signal.aborted).toBe(false);

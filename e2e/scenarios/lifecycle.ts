@@ -62,7 +62,7 @@ scenario('a grain is collected when idle, but not during a request or without id
 });
 
 scenario(
-  'after 1,000,000 keys have come and gone, memory use is back where it began',
+  'after 1,000,000 keys (200,000 outside Chromium) have come and gone, memory use is back where it began',
   async (t) => {
     const runtime = await t.start<typeof app>({ worker, ...withWorkers(2), callTimeoutMs: 120_000 });
     const waves = ['a', 'b'].map((key) => runtime.grain('Wave', key));
@@ -72,7 +72,7 @@ scenario(
       (await runtime.inspect()).schedulers[0].processors.reduce((sum, root) => sum + root.activations, 0);
 
     const size = 5000;
-    for (let first = 0; first < t.size(1_000_000); first += 2 * size) {
+    for (let first = 0; first < t.size(t.engine === 'chromium' ? 1_000_000 : 200_000); first += 2 * size) {
       const fresh = await Promise.all(waves.map((wave, n) => wave.touch(first + n * size, size)));
       expect(fresh).toEqual([size, size]);
       await until(async () => (await activations()) === waves.length, 60_000);

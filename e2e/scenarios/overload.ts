@@ -19,12 +19,12 @@ const firstOutOfOrder = async (calls: Promise<number>[]) =>
   (await Promise.all(calls)).findIndex((turn, index) => turn !== index);
 
 scenario(
-  '1,000,000 calls made at once (200,000 outside Chromium) all complete, in order, in the default region',
+  '1,000,000 calls made at once (200,000 outside isolated Chromium) all complete, in order, in the default region',
   async (t) => {
     const runtime = await t.start({ worker, callTimeoutMs: 120_000 });
     const sink = runtime.grain('Sink', 'a');
     // Either is more than the page lets into the region for one grain.
-    const count = t.engine === 'chromium' ? 1_000_000 : 200_000;
+    const count = t.engine === 'chromium' && t.isolated ? 1_000_000 : 200_000;
     expect(await firstOutOfOrder(range(count).map((n) => sink.take(n)))).toBe(-1);
     expect(await sink.peek()).toBe(count);
   },

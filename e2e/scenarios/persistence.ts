@@ -1,4 +1,4 @@
-import { getSchedulerId, grainId, ResourceManager } from 'grainmill';
+import { grainId, ResourceManager } from 'grainmill';
 import { expect, scenario, until } from '../harness/scenario.js';
 import {
   getRecord,
@@ -9,6 +9,7 @@ import {
   range,
   recordOf,
 } from './faults.support.js';
+import { takeThreads } from './load.helpers.js';
 import { records, richState } from './stored-format-1.fixture.js';
 
 const worker = () => new Worker(new URL('./persistence.grains.ts', import.meta.url), { type: 'module' });
@@ -74,15 +75,7 @@ scenario(
     const { processors } = (await runtime.inspect()).schedulers[0];
     expect(processors.map(({ activations }) => activations > 0)).toEqual([true, true]);
 
-    const id = getSchedulerId();
-    const rival = resourceManager.registerScheduler({
-      getId: () => id,
-      getPolicy: () => ({ minConcurrency: 1, maxConcurrency: 1 }),
-      addVirtualProcessors: ([root]) => root.activate(),
-      removeVirtualProcessors() {},
-    });
-    t.defer(() => rival.shutdown());
-    rival.requestInitialVirtualProcessors();
+    takeThreads(t, resourceManager, 1);
     await until(async () => (await runtime.inspect()).schedulers[0].processors.length === 1);
 
     const places = await describeAll();
