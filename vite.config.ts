@@ -4,12 +4,13 @@ import { defineConfig } from 'vitest/config';
 import { grainmill } from './web/vite.js';
 
 const path = (file: string) => normalizePath(fileURLToPath(new URL(file, import.meta.url)));
-const entries = ['index', 'worker', 'vite'];
+const entries = ['index', 'worker', 'vite', 'testing'];
 
 /** Points the package's names at its sources. */
 export const sourceAliases = [
   { find: /^grainmill$/, replacement: path('web/index.ts') },
   { find: /^grainmill\/worker$/, replacement: path('web/worker.ts') },
+  { find: /^grainmill\/testing$/, replacement: path('web/testing.ts') },
 ];
 
 const demo = (): UserConfig => ({

@@ -2,22 +2,22 @@
 // find here, so only a reference's first call, and the first after a deactivation, takes that lock.
 
 import { allocateEntry, free } from './allocator';
-import { invalidate, keyBytes, refusalsOf, traitOf } from './entry';
+import { invalidate, keyBytes, placementOf, refusalsOf } from './entry';
 import {
   E_CHAIN,
   E_FRESH,
   E_GENERATION,
-  E_HOME,
   E_INBOX,
   E_KEY,
   E_PINS,
+  E_PROCESSOR,
   E_TYPE,
   K_CANCELLED,
   K_HASH,
   K_LENGTH,
+  K_PLACEMENT,
   K_SCHEDULER,
   K_TEXT,
-  K_TRAIT,
   NO_ENTRY,
   PRIVATE,
   REFUSAL_BYTES,
@@ -53,18 +53,18 @@ function isSameKey(a: i32, b: i32): bool {
   return true;
 }
 
-function create(type: i32, key: i32, trait: i32, scheduler: i32): i32 {
+function create(type: i32, key: i32, placement: i32, scheduler: i32): i32 {
   const entry = allocateEntry();
   if (entry === 0) return 0;
-  let home = 0;
-  if (trait === SHARED) {
+  let owner = 0;
+  if (placement === SHARED) {
     memory.fill(key + keyBytes(load<u16>(key + K_LENGTH)), 0, REFUSAL_BYTES);
-  } else if (trait === PRIVATE) {
-    home = read(self + T_PROCESSOR);
-    arrive(home, trait);
+  } else if (placement === PRIVATE) {
+    owner = read(self + T_PROCESSOR);
+    arrive(owner, placement);
   } else {
-    home = place(scheduler, trait, false);
-    if (home === 0) {
+    owner = place(scheduler, placement, false);
+    if (owner === 0) {
       free(entry);
       return 0;
     }
@@ -75,17 +75,17 @@ function create(type: i32, key: i32, trait: i32, scheduler: i32): i32 {
   for (let at = E_FRESH; at < 64; at += 8) store<i64>(entry + at, 0);
   set(entry + E_TYPE, type);
   set(entry + E_KEY, key);
-  set(entry + E_HOME, home);
+  set(entry + E_PROCESSOR, owner);
   return entry;
 }
 
 /** Finds or creates the entry, or returns NO_ENTRY. Takes over `key`, a block that holds the text. */
-export function resolve(grainType: i32, key: i32, length: i32, trait: i32, scheduler: i32): i32 {
+export function resolve(grainType: i32, key: i32, length: i32, placement: i32, scheduler: i32): i32 {
   const type =
-    trait === PRIVATE ? grainType | ((indexOfProcessor(read(self + T_PROCESSOR)) + 1) << 16) : grainType;
+    placement === PRIVATE ? grainType | ((indexOfProcessor(read(self + T_PROCESSOR)) + 1) << 16) : grainType;
   set(key + K_HASH, hashOf(type, key, length));
   store<u16>(key + K_LENGTH, length);
-  store<u8>(key + K_TRAIT, trait);
+  store<u8>(key + K_PLACEMENT, placement);
   store<u8>(key + K_SCHEDULER, scheduler);
   set(key + K_CANCELLED, 0);
 
@@ -97,7 +97,7 @@ export function resolve(grainType: i32, key: i32, length: i32, trait: i32, sched
   }
   let created = false;
   if (entry === 0) {
-    entry = create(type, key, trait, scheduler);
+    entry = create(type, key, placement, scheduler);
     created = entry !== 0;
   }
   if (created) {
@@ -119,8 +119,8 @@ function isRefused(entry: i32): bool {
 
 /** By the owner of a running group with no activation. False if a message is queued or on its way. */
 export function retire(entry: i32): bool {
-  const trait = traitOf(entry);
-  if (trait === SHARED && isRefused(entry)) return false;
+  const placement = placementOf(entry);
+  if (placement === SHARED && isRefused(entry)) return false;
   const key = get(entry + E_KEY);
   const bucket = bucketOf(key);
   let head = lock(bucket);
@@ -136,7 +136,7 @@ export function retire(entry: i32): bool {
     set(before + E_CHAIN, get(entry + E_CHAIN));
   }
   write(bucket, head);
-  if (trait !== SHARED) depart(get(entry + E_HOME), trait);
+  if (placement !== SHARED) depart(get(entry + E_PROCESSOR), placement);
   free(key);
   free(entry);
   return true;

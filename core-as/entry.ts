@@ -1,10 +1,10 @@
 // What never changes about an entry, and the pins that keep it from being retired.
 
-import { E_KEY, E_PINS, K_LENGTH, K_SCHEDULER, K_TEXT, K_TRAIT, MAILBOX_FULL, STALE } from './layout';
+import { E_KEY, E_PINS, K_LENGTH, K_PLACEMENT, K_SCHEDULER, K_TEXT, MAILBOX_FULL, STALE } from './layout';
 import { get } from './region';
 
-export function traitOf(entry: i32): i32 {
-  return load<u8>(get(entry + E_KEY) + K_TRAIT);
+export function placementOf(entry: i32): i32 {
+  return load<u8>(get(entry + E_KEY) + K_PLACEMENT);
 }
 
 export function schedulerOf(entry: i32): i32 {

@@ -10,12 +10,12 @@ import { allocate, usedBytes } from './allocator';
 import { total } from './counters';
 import { resolve, resolvedGeneration, retire } from './directory';
 import { keyBytes, schedulerOf } from './entry';
-import { condemn, enter, leave } from './guard';
+import { enter, fence, leave } from './guard';
 import {
   AGAIN,
   CALL,
   E_LOCAL,
-  E_LUGGAGE,
+  E_MIGRATION_STATE,
   M_ABORTS,
   M_CONSUMED,
   M_FLAGS,
@@ -28,16 +28,17 @@ import {
   STALE,
   T_GUARD,
   T_PROCESSOR,
+  T_REQUESTS,
 } from './layout';
-import { cancel, defer, glanceFresh, nudge, peekFresh, peekWaiting, send, start } from './mailbox';
+import { cancel, defer, glanceFresh, peekFresh, peekWaiting, send, start, wakeOwner } from './mailbox';
 import { createMessage, freeMessage } from './message';
 import {
-  alert,
   deactivateProcessor,
   deferWakes,
   hasGroups,
   hasReplies,
   hasSharedWork,
+  interrupt,
   park,
   poll,
   searchAgain,
@@ -60,10 +61,10 @@ import { handOver, release, schedule, takeGroup } from './run-queue';
 import { isFree, refuse, takeShared, withdrawRefusal } from './shared-queue';
 
 export {
-  condemn as pageCondemn,
   deferWakes as pageDeferWakes,
   endThread as pageEndThread,
   evacuate as pageEvacuate,
+  fence as pageFence,
   isFree as pageIsFree,
   poll as anyPoll,
   processorAt as anyProcessorAt,
@@ -99,14 +100,21 @@ export function anyReserve(bytes: i32): i32 {
 }
 
 /** Until `anyResolve`. With an open message, `isOpen`, the guard stays held throughout. */
-export function anyOpenKey(length: i32, trait: i32, isOpen: bool): i32 {
+export function anyOpenKey(length: i32, placement: i32, isOpen: bool): i32 {
   if (!isOpen) enter();
-  const key = allocate(keyBytes(length) + (trait === SHARED ? REFUSAL_BYTES : 0), false);
+  const key = allocate(keyBytes(length) + (placement === SHARED ? REFUSAL_BYTES : 0), false);
   return isOpen ? key : holdIf(key);
 }
 
-export function anyResolve(type: i32, key: i32, length: i32, trait: i32, scheduler: i32, isOpen: bool): i32 {
-  const entry = resolve(type, key, length, trait, scheduler);
+export function anyResolve(
+  type: i32,
+  key: i32,
+  length: i32,
+  placement: i32,
+  scheduler: i32,
+  isOpen: bool,
+): i32 {
+  const entry = resolve(type, key, length, placement, scheduler);
   return isOpen ? entry : leaveWith(entry);
 }
 
@@ -156,9 +164,9 @@ export function anyConsume(call: i32, items: i32): void {
   leave();
 }
 
-export function anyNudge(entry: i32, generation: i32): void {
+export function anyWakeOwner(entry: i32, generation: i32): void {
   enter();
-  nudge(entry, generation);
+  wakeOwner(entry, generation);
   leave();
 }
 
@@ -175,7 +183,7 @@ export function anyNotify(notice: i32): void {
   leave();
 }
 
-/** Each step of a worker begins here, so a condemned one traps even if there is none. */
+/** Each step of a worker begins here, so a fenced one traps even if there is none. */
 export function anyPeekReply(): i32 {
   if (!hasReplies() && read(self + T_GUARD) === 0) return 0;
   enter();
@@ -200,8 +208,12 @@ export function anyUnpark(): void {
   leave();
 }
 
-export function pageAlert(workerId: i32): void {
-  alert(threadOf(workerId));
+export function pageInterrupt(workerId: i32): void {
+  interrupt(threadOf(workerId));
+}
+
+export function workerCountRequests(change: i32): void {
+  set(self + T_REQUESTS, get(self + T_REQUESTS) + change);
 }
 
 export function workerTakeGroup(since: i32): i32 {
@@ -306,17 +318,17 @@ export function ownerRetire(entry: i32): bool {
   return <bool>leaveWith(<i32>retire(entry));
 }
 
-/** `luggage` is an open message, or 0 for a grain with no activation. It is freed if the group stays. */
-export function ownerHandOver(entry: i32, luggage: i32): bool {
-  if (luggage === 0) enter();
-  const moved = handOver(entry, luggage);
-  if (!moved && luggage !== 0) freeMessage(luggage);
+/** `migrationState` is an open message, or 0 for a grain with no activation. It is freed if the group stays. */
+export function ownerHandOver(entry: i32, migrationState: i32): bool {
+  if (migrationState === 0) enter();
+  const moved = handOver(entry, migrationState);
+  if (!moved && migrationState !== 0) freeMessage(migrationState);
   return <bool>leaveWith(<i32>moved);
 }
 
-export function ownerDropLuggage(entry: i32): void {
+export function ownerDropMigrationState(entry: i32): void {
   enter();
-  freeMessage(get(entry + E_LUGGAGE));
-  set(entry + E_LUGGAGE, 0);
+  freeMessage(get(entry + E_MIGRATION_STATE));
+  set(entry + E_MIGRATION_STATE, 0);
   leave();
 }

@@ -32,10 +32,10 @@ export const REGION_BYTES_PER_THREAD = 16384;
 export const THREAD_BYTES = 768;
 export const T_SIGNAL = 0; // see parking.ts
 export const T_INBOX = 4; // anyone pushes replies and notices
-export const T_ATTENTION = 8; // anyone sets, the thread clears; the page's is the doorbell
+export const T_INTERRUPT = 8; // anyone sets, the thread clears
 export const T_NOTICE_BYTES = 12; // posters add, the thread subtracts
 export const T_GUARD = 64; // see guard.ts
-export const T_BEAT = 68; // this line from here on: the thread, and the page once it is condemned
+export const T_BEAT = 68; // this line from here on: the thread, and the page once it is fenced
 export const T_RUNNING = 72; // the entry whose turn runs now
 export const T_METHOD = 76;
 export const T_STARTED = 80; // list of the calls that it serves
@@ -43,7 +43,7 @@ export const T_HEAD = 84; // replies in order
 export const T_UNTURNED = 88; // replies taken from the inbox and not yet in order
 export const T_REQUESTS = 92; // requests and hooks in flight
 export const T_IDLE = 96;
-export const T_ID = 128; // the page; GONE once condemned
+export const T_ID = 128; // the page; GONE once fenced
 export const T_PROCESSOR = 132; // the page sets it, the worker clears it
 export const T_RING = 136; // the thread, once
 export const T_RING_WRITTEN = 140; // the thread
@@ -57,7 +57,7 @@ export const AWAKE = 0;
 export const PARKED = 1;
 export const ENDED = 2;
 export const IN_CORE = 1;
-export const CONDEMNED = 2;
+export const FENCED = 2;
 
 export const ARRIVED = 0;
 export const DEQUEUED = 1;
@@ -71,16 +71,16 @@ export const P_HEAD = 64; // its worker
 export const P_THREAD = 128; // the page sets it, the worker clears it
 export const P_ACTIVE = 132; // set by whoever brings work, cleared by its worker
 export const P_SCHEDULER = 136; // the page
-export const P_STANDING = 140; // the page
+export const P_OWNERSHIP = 140; // the page
 export const P_STALLED = 144; // the page; its worker is lost and not yet replaced
-export const P_RESIDENTS = 192; // anyone; entries whose home this is
+export const P_RESIDENTS = 192; // anyone; entries that it owns
 export const P_FIXED = 196; // anyone; those of them that cannot move
 
 export const CLOSED = 0;
 export const OWNED = 1;
 export const BORROWED = 2;
 
-// A directory entry: one grain's mailbox and work item group. Its owner is its home's worker, or
+// A directory entry: one grain's mailbox and work item group. Its owner is its processor's worker, or
 // for a SHARED entry the worker that took it from the scheduler's queue.
 export const E_NEXT = 0; // link in a run queue
 export const E_INBOX = 4; // anyone pushes; the two low bits are the group's state
@@ -94,9 +94,9 @@ export const E_DEFERRED = 32; // the owner; how many calls have ever had to wait
 export const E_CHAIN = 36; // under its bucket's lock
 export const E_TYPE = 40; // fixed; a PRIVATE entry has its processor's index + 1 in the high half
 export const E_KEY = 44; // fixed
-export const E_HOME = 48; // the owner
+export const E_PROCESSOR = 48; // the owner
 export const E_LOCAL = 52; // the owner; its index for the activation, or 0
-export const E_LUGGAGE = 56; // the owner; a message with the state of a grain that moved
+export const E_MIGRATION_STATE = 56; // the owner; a message with the state of a grain that moved
 export const E_SINCE = 60; // the owner; when it was first seen runnable
 
 export const WAITING = 0;
@@ -107,7 +107,7 @@ export const STATE_BITS = 3;
 // What does not fit in an entry's cache line. A SHARED entry's refusals follow the text.
 export const K_HASH = 0;
 export const K_LENGTH = 4; // 2 bytes; in UTF-16 units
-export const K_TRAIT = 6; // 1 byte
+export const K_PLACEMENT = 6; // 1 byte
 export const K_SCHEDULER = 7; // 1 byte
 export const K_CANCELLED = 8; // the owner; cancellations since the last sweep
 export const K_TEXT = 12;
@@ -145,7 +145,7 @@ export const SERVER_SHIFT = 3;
 
 export const CALL = 0;
 /** Makes a mailbox's owner look at it. */
-export const NUDGE = 1;
+export const WAKE = 1;
 export const RESULT = 2;
 export const THROWN = 3;
 /** The call was cancelled before it started. */

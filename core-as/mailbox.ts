@@ -3,7 +3,7 @@
 
 import { free } from './allocator';
 import { count } from './counters';
-import { pin, schedulerOf, traitOf, unpin } from './entry';
+import { pin, placementOf, schedulerOf, unpin } from './entry';
 import {
   AGAIN,
   ARRIVED,
@@ -23,13 +23,13 @@ import {
   M_ENTRY,
   M_NEXT,
   M_STATE,
-  NUDGE,
   RUNNABLE,
   SERVER_SHIFT,
   SHARED,
   STARTED,
   STATE_BITS,
   WAITING,
+  WAKE,
 } from './layout';
 import { reverse } from './list';
 import { createMessage, kindOf } from './message';
@@ -42,7 +42,7 @@ import { announce } from './shared-queue';
 
 function post(entry: i32, message: i32): void {
   // Read first: the message's pin is the only thing that keeps the entry, and its owner may take it.
-  const shared = traitOf(entry) === SHARED;
+  const shared = placementOf(entry) === SHARED;
   const scheduler = schedulerOf(entry);
   while (true) {
     const word = read(entry + E_INBOX);
@@ -61,15 +61,15 @@ export function send(entry: i32, generation: i32, call: i32, mostQueued: i32): i
   const refusal = pin(entry, generation, mostQueued);
   if (refusal !== 0) return refusal;
   set(call + M_ENTRY, entry);
-  store<u8>(call + M_ACCOUNT, schedulerOf(entry) * 2 + i32(traitOf(entry) === SHARED));
+  store<u8>(call + M_ACCOUNT, schedulerOf(entry) * 2 + i32(placementOf(entry) === SHARED));
   count(ARRIVED, call);
   post(entry, call);
   return 0;
 }
 
 /** Has the owner look at the mailbox. Without room it will do so with the next call. */
-export function nudge(entry: i32, generation: i32): void {
-  const message = createMessage(NUDGE, 0, true);
+export function wakeOwner(entry: i32, generation: i32): void {
+  const message = createMessage(WAKE, 0, true);
   if (message === 0) return;
   if (pin(entry, generation, i32.MAX_VALUE) === 0) post(entry, message);
   else free(message);
@@ -123,7 +123,7 @@ function unlinkWaiting(entry: i32, call: i32): void {
 export function glanceFresh(entry: i32): i32 {
   const message = get(entry + E_FRESH);
   if (message === 0) return (read(entry + E_INBOX) & ~STATE_BITS) === 0 ? 0 : AGAIN;
-  return kindOf(message) === NUDGE || isCancelled(message) ? AGAIN : message;
+  return kindOf(message) === WAKE || isCancelled(message) ? AGAIN : message;
 }
 
 /** The oldest call that is not yet classified, left in place; or 0. */
@@ -137,7 +137,7 @@ export function peekFresh(entry: i32): i32 {
       continue;
     }
     set(entry + E_FRESH, get(message + M_NEXT));
-    if (kindOf(message) === NUDGE) {
+    if (kindOf(message) === WAKE) {
       unpin(entry);
       free(message);
       noteCancellation(entry);

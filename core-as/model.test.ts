@@ -26,7 +26,7 @@ interface Grain {
   address: Address;
   fresh: Call[];
   waiting: Call[];
-  home?: number;
+  owner?: number;
 }
 
 const pick = <T>(items: T[], choice: number) => items[choice % items.length];
@@ -34,8 +34,8 @@ const pick = <T>(items: T[], choice: number) => items[choice % items.length];
 /** Each operation acts on the core and the arrays, and compares them. One that does not apply is skipped. */
 class Model {
   readonly region = new Region(WORKERS.length, 512 * 1024);
-  readonly grains: Grain[] = TRAITS.map((trait, key) => ({
-    address: addressOf(key, trait),
+  readonly grains: Grain[] = TRAITS.map((placement, key) => ({
+    address: addressOf(key, placement),
     fresh: [],
     waiting: [],
   }));
@@ -62,7 +62,7 @@ class Model {
     const isQueued = call.server === undefined && call.outcome === undefined;
     assert.equal(wasm.anyCancel(call.block) === 0, isQueued);
     if (!isQueued) return;
-    wasm.anyNudge(grain.address.entry, grain.address.generation);
+    wasm.anyWakeOwner(grain.address.entry, grain.address.generation);
     call.outcome = DROPPED;
     grain.fresh = grain.fresh.filter((other) => other !== call);
     grain.waiting = grain.waiting.filter((other) => other !== call);
@@ -83,7 +83,7 @@ class Model {
     const entry = takeAny(worker);
     if (entry === 0) {
       for (const grain of this.grains) {
-        const isOurs = grain.address.type.trait === SHARED || grain.home === index;
+        const isOurs = grain.address.type.placement === SHARED || grain.owner === index;
         if (isOurs && !this.running.includes(grain))
           assert.equal(grain.fresh.length + grain.waiting.length, 0);
       }
@@ -92,8 +92,8 @@ class Model {
     const grain = this.grains[Number(worker.keyOf(entry))] as Grain;
     assert.equal(entry, grain.address.entry);
     assert.ok(!this.running.includes(grain), 'two owners at once');
-    if (grain.address.type.trait !== SHARED) assert.equal(grain.home ?? index, index);
-    grain.home = index;
+    if (grain.address.type.placement !== SHARED) assert.equal(grain.owner ?? index, index);
+    grain.owner = index;
     this.running[index] = grain;
     return grain;
   }
@@ -150,10 +150,10 @@ class Model {
     if (choice % 3 === 0) {
       assert.equal(Boolean(wasm.ownerRetire(entry)), !hasCalls);
       if (hasCalls) wasm.ownerRelease(entry, true);
-      else grain.home = undefined;
-    } else if (choice % 3 === 1 && type.trait === MOVABLE) {
+      else grain.owner = undefined;
+    } else if (choice % 3 === 1 && type.placement === MOVABLE) {
       assert.ok(wasm.ownerHandOver(entry, 0));
-      grain.home = 1 - index;
+      grain.owner = 1 - index;
     } else {
       wasm.ownerRelease(entry, hasCalls);
     }
@@ -163,7 +163,7 @@ class Model {
     for (const call of this.#servedBy(index)) call.outcome = LOST;
     this.running[index] = undefined;
     this.region.lose(index);
-    this.region.hire(index);
+    this.region.acquire(index);
   }
 
   finish() {

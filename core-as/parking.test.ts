@@ -21,7 +21,7 @@ describe.each<[string, (region: Region, worker: OwnerView) => unknown]>([
   ['a call to its grain', ({ page }) => send(page, PLAIN, 1)],
   ['a shared call', ({ page }) => send(page, SHARED, 1)],
   ['a notice', notify],
-  ['an alert', ({ page }, { workerId }) => page.wasm.pageAlert(workerId)],
+  ['an interrupt', ({ page }, { workerId }) => page.wasm.pageInterrupt(workerId)],
 ])('%s', (_, bringWork) => {
   // The waker finds the thread awake and notifies nobody, so only the check inside `park` can see this work.
   test('that comes between the last look and parking keeps the thread awake', () => {
@@ -69,9 +69,9 @@ test('a processor stays active if work came first, and rings the doorbell if it 
   startOldest(worker, entry);
   worker.wasm.ownerRelease(entry, false);
   worker.wasm.workerDeactivateProcessor();
-  expect([page.isActive(0), page.takeAlert()]).toEqual([false, true]);
+  expect([page.isActive(0), page.takeInterrupt()]).toEqual([false, true]);
   send(page, PLAIN, 2);
-  expect([page.isActive(0), page.takeAlert()]).toEqual([true, true]);
+  expect([page.isActive(0), page.takeInterrupt()]).toEqual([true, true]);
 });
 
 test('a worker parks past calls that it refused, until a new one comes or it withdraws', () => {
@@ -103,11 +103,11 @@ test.each([
   send(page, first, 1);
   send(page, addressOf(1, SHARED), 2);
   expect(page.isMuted(0)).toBe(false);
-  page.takeAlert();
+  page.takeInterrupt();
   const entry = takeAny(worker);
   startOldest(worker, entry);
   worker.wasm.ownerRelease(entry, false);
-  expect([page.isMuted(0), page.takeAlert()]).toEqual([true, true]);
+  expect([page.isMuted(0), page.takeInterrupt()]).toEqual([true, true]);
 });
 
 test.each([

@@ -20,9 +20,9 @@ import {
   P_ACTIVE,
   P_HEAD,
   P_INBOX,
+  P_OWNERSHIP,
   P_SCHEDULER,
   P_STALLED,
-  P_STANDING,
   P_THREAD,
   PARKED,
   PROCESSOR_COUNT,
@@ -30,10 +30,10 @@ import {
   S_INBOX,
   S_MUTED,
   S_VERSION,
-  T_ATTENTION,
   T_HEAD,
   T_IDLE,
   T_INBOX,
+  T_INTERRUPT,
   T_PROCESSOR,
   T_SIGNAL,
   THREADS,
@@ -57,7 +57,7 @@ export function searchAgain(): void {
 }
 
 export function hasSharedWork(processor: i32): bool {
-  if (read(processor + P_STANDING) === CLOSED) return false;
+  if (read(processor + P_OWNERSHIP) === CLOSED) return false;
   return !hasSearched || read(schedulerAt(get(processor + P_SCHEDULER)) + S_VERSION) !== searchedVersion;
 }
 
@@ -71,7 +71,7 @@ export function hasReplies(): bool {
 
 /** `replies` is false while the thread cannot take any: it waits for a value sent by postMessage. */
 function hasWork(replies: bool): bool {
-  if (read(self + T_ATTENTION) !== 0) return true;
+  if (read(self + T_INTERRUPT) !== 0) return true;
   if (replies && hasReplies()) return true;
   const processor = read(self + T_PROCESSOR);
   return processor !== 0 && (hasGroups(processor) || hasSharedWork(processor));
@@ -106,20 +106,20 @@ export function wake(thread: i32): void {
 }
 
 /** Makes a thread look at something other than its queues. */
-export function alert(thread: i32): void {
-  write(thread + T_ATTENTION, 1);
+export function interrupt(thread: i32): void {
+  write(thread + T_INTERRUPT, 1);
   wake(thread);
 }
 
-export function ringDoorbell(): void {
-  alert(THREADS);
+export function interruptPage(): void {
+  interrupt(THREADS);
 }
 
 /** The waker marks the processor active, so the page also watches a worker too stuck to wake. */
 export function wakeProcessor(processor: i32, mayDefer: bool): void {
   if (read(processor + P_ACTIVE) === 0) {
     write(processor + P_ACTIVE, 1);
-    ringDoorbell();
+    interruptPage();
   }
   const thread = read(processor + P_THREAD);
   if (thread === 0) return;
@@ -149,13 +149,13 @@ export function deactivateProcessor(): void {
   if (processor === 0) return;
   write(processor + P_ACTIVE, 0);
   if (hasGroups(processor) || hasSharedWork(processor)) write(processor + P_ACTIVE, 1);
-  else ringDoorbell();
+  else interruptPage();
 }
 
 /** Says that work waits which another worker could take. Once, until the page has looked. */
 export function reportBacklog(scheduler: i32): void {
   const muted = schedulerAt(scheduler) + S_MUTED;
-  if (read(muted) === 0 && swap(muted, 0, 1)) ringDoorbell();
+  if (read(muted) === 0 && swap(muted, 0, 1)) interruptPage();
 }
 
 /**

@@ -8,22 +8,22 @@ import {
   CLOSED,
   OWNED,
   P_FIXED,
+  P_OWNERSHIP,
   P_RESIDENTS,
   P_SCHEDULER,
   P_STALLED,
-  P_STANDING,
   P_THREAD,
   PLAIN,
   PROCESSOR_COUNT,
   T_PROCESSOR,
   T_RUNNING,
 } from './layout';
-import { alert, hasGroups, isIdle, ringDoorbell } from './parking';
+import { hasGroups, interrupt, interruptPage, isIdle } from './parking';
 import { processorAt, read, self, write } from './region';
 
 export function serves(processor: i32, scheduler: i32, borrowedToo: bool): bool {
-  const standing = read(processor + P_STANDING);
-  if (standing !== OWNED && !(borrowedToo && standing === BORROWED)) return false;
+  const ownership = read(processor + P_OWNERSHIP);
+  if (ownership !== OWNED && !(borrowedToo && ownership === BORROWED)) return false;
   return read(processor + P_SCHEDULER) === scheduler;
 }
 
@@ -37,17 +37,17 @@ function loadOf(processor: i32): i32 {
   );
 }
 
-export function arrive(processor: i32, trait: i32): void {
+export function arrive(processor: i32, placement: i32): void {
   atomic.add<i32>(processor + P_RESIDENTS, 1);
-  if (trait === PLAIN && atomic.add<i32>(processor + P_FIXED, 1) === 0) ringDoorbell();
+  if (placement === PLAIN && atomic.add<i32>(processor + P_FIXED, 1) === 0) interruptPage();
 }
 
-export function depart(processor: i32, trait: i32): void {
-  if (trait === PLAIN && atomic.sub<i32>(processor + P_FIXED, 1) === 1) ringDoorbell();
-  if (atomic.sub<i32>(processor + P_RESIDENTS, 1) === 1 && read(processor + P_STANDING) === CLOSED) {
+export function depart(processor: i32, placement: i32): void {
+  if (placement === PLAIN && atomic.sub<i32>(processor + P_FIXED, 1) === 1) interruptPage();
+  if (atomic.sub<i32>(processor + P_RESIDENTS, 1) === 1 && read(processor + P_OWNERSHIP) === CLOSED) {
     const thread = read(processor + P_THREAD);
-    if (thread !== 0) alert(thread);
-    ringDoorbell();
+    if (thread !== 0) interrupt(thread);
+    interruptPage();
   }
 }
 
@@ -73,23 +73,23 @@ export function leastLoaded(scheduler: i32, moving: bool, idleOnly: bool): i32 {
 }
 
 /** Counts one more resident on the processor that it returns, or returns 0 if none is open. */
-export function place(scheduler: i32, trait: i32, moving: bool): i32 {
+export function place(scheduler: i32, placement: i32, moving: bool): i32 {
   while (true) {
     let processor = moving ? leastLoaded(scheduler, true, true) : 0;
     if (processor === 0) processor = leastLoaded(scheduler, moving, false);
     if (processor === 0) return 0;
-    arrive(processor, trait);
+    arrive(processor, placement);
     if (serves(processor, scheduler, moving)) return processor;
-    depart(processor, trait);
+    depart(processor, placement);
   }
 }
 
 /** The worker leaves a closed processor once nothing lives there. */
 export function vacate(): void {
   const processor = read(self + T_PROCESSOR);
-  if (processor === 0 || read(processor + P_STANDING) !== CLOSED) return;
+  if (processor === 0 || read(processor + P_OWNERSHIP) !== CLOSED) return;
   if (read(processor + P_RESIDENTS) !== 0) return;
   write(self + T_PROCESSOR, 0);
   write(processor + P_THREAD, 0);
-  ringDoorbell();
+  interruptPage();
 }

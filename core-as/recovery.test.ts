@@ -8,14 +8,14 @@ test('a worker is not given up inside an operation, and cannot begin another', (
   const { page } = region;
   const { wasm, workerId } = region.worker(0);
   const notice = wasm.anyOpenNotice(0, NOTICE, 7, 0, 0);
-  expect(page.wasm.pageCondemn(workerId)).toBeFalsy();
+  expect(page.wasm.pageFence(workerId)).toBeFalsy();
   wasm.anyNotify(notice);
-  expect(page.wasm.pageCondemn(workerId)).toBeTruthy();
+  expect(page.wasm.pageFence(workerId)).toBeTruthy();
   expect(() => wasm.anyPeekReply()).toThrow(WebAssembly.RuntimeError);
   expect(receive(page)).toEqual([[7, NOTICE]]);
 });
 
-test('a worker that is condemned while it looks a grain up finishes sending', () => {
+test('a worker that is fenced while it looks a grain up finishes sending', () => {
   const region = new Region(1);
   const { page } = region;
   const worker = region.worker(0);
@@ -23,7 +23,7 @@ test('a worker that is condemned while it looks a grain up finishes sending', ()
   const address = {
     ...addressOf(0, PLAIN),
     get key() {
-      wasOut.push(Boolean(page.wasm.pageCondemn(worker.workerId)));
+      wasOut.push(Boolean(page.wasm.pageFence(worker.workerId)));
       return '0';
     },
   };
@@ -37,19 +37,19 @@ test('a worker that is condemned while it looks a grain up finishes sending', ()
 test.each([
   ['plain', PLAIN],
   ['shared', SHARED],
-])('the started calls of a %s group are lost, and the others are served in order', (_, trait) => {
+])('the started calls of a %s group are lost, and the others are served in order', (_, placement) => {
   const region = new Region(1);
   const { page } = region;
   const lost = region.worker(0);
-  for (const id of [1, 2, 3]) send(page, trait, id);
+  for (const id of [1, 2, 3]) send(page, placement, id);
   const entry = takeAny(lost);
   startOldest(lost, entry);
   lost.wasm.ownerDefer(entry, 0);
-  send(page, trait, 4);
+  send(page, placement, 4);
   region.lose(0);
   expect(receive(page)).toEqual([[1, LOST]]);
 
-  const heir = region.hire(0);
+  const heir = region.acquire(0);
   expect([takeAny(heir), takeAny(heir)]).toEqual([entry, 0]);
   while (heir.peekAny(entry) !== 0) answer(heir, startOldest(heir, entry));
   expect(receive(page)).toEqual([2, 3, 4].map((id) => [id, RESULT]));
@@ -82,7 +82,7 @@ test('what was meant for a lost worker is freed, and never reaches the next one'
   answerNext();
   region.lose(1);
   answerNext();
-  const heir = region.hire(1);
+  const heir = region.acquire(1);
   answerNext();
   region.page.notify(workerId, NOTICE, 4, 0, packetOf(0, 0));
   expect(receive(heir)).toEqual([]);
@@ -90,7 +90,7 @@ test('what was meant for a lost worker is freed, and never reaches the next one'
   expect(region.liveBytes).toBe(0);
 });
 
-test('a condemned worker cannot write to a block or an entry that it used to own', () => {
+test('a fenced worker cannot write to a block or an entry that it used to own', () => {
   const region = new Region(1);
   const lost = region.worker(0);
   const call = send(lost, PLAIN, 1);

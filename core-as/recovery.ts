@@ -1,16 +1,16 @@
-// The page takes over from a worker that is condemned and out of the core (see guard.ts).
+// The page takes over from a worker that is fenced and out of the core (see guard.ts).
 
 import { emptyCaches } from './allocator';
 import { retire } from './directory';
-import { schedulerOf, traitOf } from './entry';
+import { placementOf, schedulerOf } from './entry';
 import {
   AWAKE,
   AWAKE_THREADS,
   E_CHAIN,
-  E_HOME,
   E_INBOX,
   E_LOCAL,
-  E_LUGGAGE,
+  E_MIGRATION_STATE,
+  E_PROCESSOR,
   ENDED,
   GONE,
   LOST,
@@ -33,7 +33,7 @@ import { searchAgain } from './parking';
 import { depart, place } from './placement';
 import { bucketCount, buckets, get, read, self, set, threadOf, write } from './region';
 import { dropReply, giveReply, peekReply, removeStarted } from './replies';
-import { rehome, release, requeue, schedule, takeGroup } from './run-queue';
+import { reassign, release, requeue, schedule, takeGroup } from './run-queue';
 import { takeShared, withdrawRefusal } from './shared-queue';
 
 /** Also ends the thread's wait: one that is still pending can keep a Safari worker alive. */
@@ -54,11 +54,11 @@ function recoverEntries(processor: i32): i32 {
     if (read(bucket) === 0) continue;
     const head = lock(bucket);
     for (let entry = head; entry !== 0; entry = get(entry + E_CHAIN)) {
-      if (traitOf(entry) === SHARED) {
+      if (placementOf(entry) === SHARED) {
         withdrawRefusal(entry, processor);
-        if (isRunning(entry) && read(entry + E_HOME) === processor) requeue(entry);
+        if (isRunning(entry) && read(entry + E_PROCESSOR) === processor) requeue(entry);
         else schedule(entry);
-      } else if (read(entry + E_HOME) === processor) {
+      } else if (read(entry + E_PROCESSOR) === processor) {
         if (get(entry + E_LOCAL) !== 0) {
           set(entry + E_LOCAL, forgotten);
           forgotten = entry;
@@ -109,7 +109,7 @@ function failCalls(entry: i32): void {
     removeStarted(call);
     giveReply(call, UNSERVED);
   }
-  if (get(entry + E_LUGGAGE) !== 0 || !retire(entry)) release(entry, false);
+  if (get(entry + E_MIGRATION_STATE) !== 0 || !retire(entry)) release(entry, false);
 }
 
 /**
@@ -120,12 +120,12 @@ function failCalls(entry: i32): void {
 export function evacuate(processor: i32, sharedToo: bool): void {
   write(self + T_PROCESSOR, processor);
   for (let entry = takeGroup(0); entry !== 0; entry = takeGroup(0)) {
-    const trait = traitOf(entry);
-    const target = trait === PRIVATE ? 0 : place(schedulerOf(entry), trait, false);
+    const placement = placementOf(entry);
+    const target = placement === PRIVATE ? 0 : place(schedulerOf(entry), placement, false);
     if (target !== 0 && read(target + P_STALLED) === 0) {
-      rehome(entry, target);
+      reassign(entry, target);
     } else {
-      if (target !== 0) depart(target, trait);
+      if (target !== 0) depart(target, placement);
       failCalls(entry);
     }
   }

@@ -35,7 +35,7 @@ export class Region {
     this.#emptyBytes = this.page.wasm.pageUsedBytes();
     for (let index = 0; index < workers; index++) {
       this.page.openProcessor(index, 0, false);
-      this.hire(index);
+      this.acquire(index);
     }
   }
 
@@ -48,21 +48,21 @@ export class Region {
   }
 
   /** Gives the processor the next incarnation of its worker. */
-  hire(index: number): OwnerView {
+  acquire(index: number): OwnerView {
     const before = this.workers[index];
     const worker = new OwnerView(module, this.memory, before ? before.workerId + MAX_THREADS : index + 1);
     this.workers[index] = worker;
     this.page.openThread(worker.workerId);
     this.page.setStalled(index, false);
     this.page.assign(index, worker.workerId);
-    worker.takeAlert();
+    worker.takeInterrupt();
     return worker;
   }
 
   /** Returns the grains that the worker had activated. */
   lose(index: number) {
     const { workerId } = this.worker(index);
-    assert.ok(this.page.wasm.pageCondemn(workerId), 'the worker is still in the core');
+    assert.ok(this.page.wasm.pageFence(workerId), 'the worker is still in the core');
     return this.page.recover(workerId);
   }
 
@@ -70,10 +70,10 @@ export class Region {
   retireAll(): void {
     for (const index of this.workers.keys()) {
       this.lose(index);
-      const worker = this.hire(index);
+      const worker = this.acquire(index);
       for (let entry = takeAny(worker); entry !== 0; entry = takeAny(worker)) {
         assert.equal(worker.peekAny(entry), 0, 'a call was left in a mailbox');
-        if (worker.luggageOf(entry) !== 0) worker.wasm.ownerDropLuggage(entry);
+        if (worker.migrationStateOf(entry) !== 0) worker.wasm.ownerDropMigrationState(entry);
         if (!worker.wasm.ownerRetire(entry)) worker.wasm.ownerRelease(entry, false);
       }
     }

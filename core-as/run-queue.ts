@@ -5,14 +5,14 @@
 // The state shares a word with the mailbox's inbox. So exactly one push finds the group waiting and
 // queues it, and a group cannot go back to waiting past a message that it has not seen.
 
-import { schedulerOf, traitOf } from './entry';
+import { placementOf, schedulerOf } from './entry';
 import {
   E_FRESH,
-  E_HOME,
   E_INBOX,
   E_LOCAL,
-  E_LUGGAGE,
+  E_MIGRATION_STATE,
   E_NEXT,
+  E_PROCESSOR,
   E_SINCE,
   E_WAITING,
   MOVABLE,
@@ -37,21 +37,21 @@ import { offer } from './shared-queue';
 
 /** By whoever made the group runnable. After the push its owner may retire it at any moment. */
 export function enqueue(entry: i32): void {
-  const trait = traitOf(entry);
+  const placement = placementOf(entry);
   const scheduler = schedulerOf(entry);
-  if (trait === SHARED) {
+  if (placement === SHARED) {
     offer(entry, scheduler);
     return;
   }
-  const home = read(entry + E_HOME);
-  if (trait === MOVABLE) {
-    const others = atomic.add<i32>(home + P_MOVABLE, 1);
-    const thread = read(home + P_THREAD);
+  const owner = read(entry + E_PROCESSOR);
+  if (placement === MOVABLE) {
+    const others = atomic.add<i32>(owner + P_MOVABLE, 1);
+    const thread = read(owner + P_THREAD);
     const running = thread === 0 ? 0 : read(thread + T_RUNNING);
     if (others > 0 || (running !== 0 && running !== entry)) reportBacklog(scheduler);
   }
-  push(home + P_INBOX, entry);
-  wakeProcessor(home, true);
+  push(owner + P_INBOX, entry);
+  wakeProcessor(owner, true);
 }
 
 /** Makes a waiting group runnable. The caller must know that the entry cannot be retired meanwhile. */
@@ -76,7 +76,7 @@ export function takeGroup(since: i32): i32 {
   }
   markBusy(processor);
   set(processor + P_HEAD, get(entry + E_NEXT));
-  if (traitOf(entry) === MOVABLE) atomic.sub<i32>(processor + P_MOVABLE, 1);
+  if (placementOf(entry) === MOVABLE) atomic.sub<i32>(processor + P_MOVABLE, 1);
   atomic.add<i32>(entry + E_INBOX, RUNNING - RUNNABLE);
   return entry;
 }
@@ -92,31 +92,31 @@ export function requeue(entry: i32): void {
  */
 export function release(entry: i32, again: bool): void {
   const hasFresh = get(entry + E_FRESH) !== 0;
-  if (again || (traitOf(entry) === SHARED && (hasFresh || get(entry + E_WAITING) !== 0))) requeue(entry);
+  if (again || (placementOf(entry) === SHARED && (hasFresh || get(entry + E_WAITING) !== 0))) requeue(entry);
   else if (hasFresh) atomic.and<i32>(entry + E_INBOX, ~STATE_BITS);
   else if (!swap(entry + E_INBOX, RUNNING, WAITING)) requeue(entry);
 }
 
 /** Gives a running group, with its mailbox, to a processor that `place` chose for it. */
-export function rehome(entry: i32, target: i32): void {
-  const home = get(entry + E_HOME);
-  const trait = traitOf(entry);
+export function reassign(entry: i32, target: i32): void {
+  const owner = get(entry + E_PROCESSOR);
+  const placement = placementOf(entry);
   set(entry + E_LOCAL, 0);
-  // In this order: recovery reads the home first, and must not find the group running there.
+  // In this order: recovery reads the owner processor first, and must not find the group running there.
   atomic.sub<i32>(entry + E_INBOX, RUNNING - RUNNABLE);
-  write(entry + E_HOME, target);
+  write(entry + E_PROCESSOR, target);
   enqueue(entry);
-  depart(home, trait);
+  depart(owner, placement);
 }
 
 /** Moves a running group to an idle processor, or else the least loaded. False if there is no other. */
-export function handOver(entry: i32, luggage: i32): bool {
+export function handOver(entry: i32, migrationState: i32): bool {
   const target = place(schedulerOf(entry), MOVABLE, true);
   if (target === 0) return false;
-  if (luggage !== 0) {
-    set(entry + E_LUGGAGE, luggage);
+  if (migrationState !== 0) {
+    set(entry + E_MIGRATION_STATE, migrationState);
     atomic.add<i32>(schedulerAt(schedulerOf(entry)) + S_MIGRATIONS, 1);
   }
-  rehome(entry, target);
+  reassign(entry, target);
   return true;
 }

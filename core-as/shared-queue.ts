@@ -6,9 +6,9 @@
 import { refusalsOf } from './entry';
 import {
   E_FRESH,
-  E_HOME,
   E_INBOX,
   E_NEXT,
+  E_PROCESSOR,
   P_SCHEDULER,
   P_THREAD,
   PROCESSOR_COUNT,
@@ -110,7 +110,7 @@ export function takeShared(): i32 {
     set(before === 0 ? queue + S_HEAD : before + E_NEXT, get(entry + E_NEXT));
     if (get(queue + S_TAIL) === entry) set(queue + S_TAIL, before);
     // In this order: recovery reads the state first, and must not pair it with an earlier owner.
-    write(entry + E_HOME, processor);
+    write(entry + E_PROCESSOR, processor);
     atomic.add<i32>(entry + E_INBOX, RUNNING - RUNNABLE);
   }
   write(queue + S_LOCK, 0);

@@ -92,11 +92,11 @@ describe(`on real threads, SEED=${seed}`, { timeout: 120_000 }, () => {
     expect(tally.answered).toBe(1);
   });
 
-  test('workers condemned at any moment lose only the calls that they had started', async () => {
+  test('workers fenced at any moment lose only the calls that they had started', async () => {
     const LOSSES = 25;
     const region = new Region(THREADS);
     const { page } = region;
-    const traits = [PLAIN, MOVABLE, SHARED].flatMap((trait) => Array(4).fill(trait));
+    const traits = [PLAIN, MOVABLE, SHARED].flatMap((placement) => Array(4).fill(placement));
     const traffic = trafficOf({ traits, senders: 2, calls: 1000, cancels: true });
     const server = { ...traffic, calls: 0 };
     traffic.ledger[GO_ON] = 1;
@@ -105,12 +105,12 @@ describe(`on real threads, SEED=${seed}`, { timeout: 120_000 }, () => {
     const loseAgainAndAgain = async (index: number) => {
       const loseOnceItHangs = async () => {
         const { workerId } = region.worker(index);
-        while (!page.hasRequests(workerId) || !page.wasm.pageCondemn(workerId)) await sleep(1);
+        while (!page.hasRequests(workerId) || !page.wasm.pageFence(workerId)) await sleep(1);
         page.recover(workerId);
       };
       for (let loss = 0; loss < LOSSES; loss++) {
         await Promise.all([run(region, index, { ...server, hangs: true }), loseOnceItHangs()]);
-        region.hire(index);
+        region.acquire(index);
       }
       if (--losing === 0) Atomics.store(traffic.ledger, GO_ON, 0);
       return run(region, index, server);

@@ -26,8 +26,8 @@ parentPort?.on('message', ({ module, memory, workerId, seed, work }: Job) => {
     if ('shelf' in work) churn(core, work, random, note);
     else new Driver(core, work, random, note).run();
   } catch (error) {
-    // A condemned worker traps, or first reads a block that is no longer its own.
-    if (!core.isCondemned()) throw error;
+    // A fenced worker traps, or first reads a block that is no longer its own.
+    if (!core.isFenced()) throw error;
   }
   parentPort?.postMessage(tally);
 });

@@ -6,7 +6,7 @@ import { DROPPED, LOST, MAILBOX_FULL, MOVABLE, PARKED, RESULT, SHARED, T_ID, T_S
 import { addressOf, assertPayload, packetOf } from './values.fixture.js';
 
 export interface Traffic {
-  /** The trait of each grain. */
+  /** The placement of each grain. */
   traits: number[];
   lengths: number[];
   threads: number;
@@ -16,7 +16,7 @@ export interface Traffic {
   mostInFlight: number;
   mostQueued?: number;
   cancels?: boolean;
-  /** Never answers its first call, and so waits to be condemned. */
+  /** Never answers its first call, and so waits to be fenced. */
   hangs?: boolean;
   /** What the threads know apart from the core. */
   ledger: Int32Array;
@@ -56,7 +56,9 @@ export class Driver {
     this.#traffic = traffic;
     this.#random = random;
     this.#note = note;
-    this.#addresses = traffic.traits.map((trait, grain) => addressOf(grain, trait, traffic.mostQueued));
+    this.#addresses = traffic.traits.map((placement, grain) =>
+      addressOf(grain, placement, traffic.mostQueued),
+    );
     this.#isSending = traffic.calls > 0;
     this.#mustHang = traffic.hangs ?? false;
   }
@@ -64,7 +66,7 @@ export class Driver {
   run(): void {
     const core = this.#core;
     const { ledger, senders } = this.#traffic;
-    for (core.takeAlert(); Atomics.load(ledger, FINISHED_SENDERS) < senders; core.takeAlert()) {
+    for (core.takeInterrupt(); Atomics.load(ledger, FINISHED_SENDERS) < senders; core.takeInterrupt()) {
       this.#receive();
       const isBlocked = this.#isSending && !this.#send();
       const group = core.takeGroup(0);
@@ -118,7 +120,7 @@ export class Driver {
     if (this.#inFlight.size === 0) {
       this.#isSending = false;
       Atomics.add(ledger, FINISHED_SENDERS, 1);
-      for (let index = 1; index <= threads; index++) core.wasm.pageAlert(index);
+      for (let index = 1; index <= threads; index++) core.wasm.pageInterrupt(index);
     }
     return true;
   }
@@ -128,7 +130,7 @@ export class Driver {
     const sent = this.#inFlight.get(id);
     if (!sent || sent.isDropped !== undefined) return;
     sent.isDropped = wasm.anyCancel(sent.call) === 0;
-    if (sent.isDropped) wasm.anyNudge(sent.address.entry, sent.address.generation);
+    if (sent.isDropped) wasm.anyWakeOwner(sent.address.entry, sent.address.generation);
     else this.#note('cancelledLate');
   }
 
@@ -154,8 +156,8 @@ export class Driver {
     const core = this.#core;
     const { ledger } = this.#traffic;
     const grain = Number(core.keyOf(entry));
-    // The key may have been freed if this worker is condemned.
-    assert.ok(!core.isCondemned());
+    // The key may have been freed if this worker is fenced.
+    assert.ok(!core.isFenced());
     const other = Atomics.compareExchange(ledger, rowOf(grain), 0, core.workerId);
     assert.ok(other === 0 || core.read(core.wasm.anyThreadOf(other) + T_ID) !== other, 'two owners at once');
     if (other !== 0) Atomics.compareExchange(ledger, rowOf(grain), other, core.workerId);
@@ -189,11 +191,11 @@ export class Driver {
 
   #runGroup(entry: number): void {
     const core = this.#core;
-    const luggage = core.luggageOf(entry);
+    const migrationState = core.migrationStateOf(entry);
     const hasMore = this.#owning(entry, (grain) => {
-      if (luggage !== 0) {
-        assertPayload(core, luggage, grain, LUGGAGE_BYTES);
-        core.wasm.ownerDropLuggage(entry);
+      if (migrationState !== 0) {
+        assertPayload(core, migrationState, grain, LUGGAGE_BYTES);
+        core.wasm.ownerDropMigrationState(entry);
         this.#note('moved');
       }
       if (this.#random(3) === 0) this.#deferAll(entry);

@@ -1,8 +1,8 @@
 import assert from 'node:assert/strict';
 import type { Address, Core, Packet } from '../web/core/index.js';
 
-export function addressOf(grain: number, trait: number, maxQueuedCalls = 2 ** 31 - 1): Address {
-  const type = { index: trait, trait, scheduler: 0, maxQueuedCalls };
+export function addressOf(grain: number, placement: number, maxQueuedCalls = 2 ** 31 - 1): Address {
+  const type = { index: placement, placement, scheduler: 0, maxQueuedCalls };
   return { type, key: String(grain), entry: 0, generation: 0 };
 }
 

@@ -57,7 +57,7 @@ test.skipIf(process.env.DOCS_PAGE)('the reference names every export and every e
     const declared = source.match(/(?<=^export (?:function|class|const|interface|type) )\w+/gm) ?? [];
     return [...(listed.match(/\w+(?=\s*(?:,|$))/g) ?? []), ...declared];
   });
-  const codes = read('web/error.ts').match(/(?<=')[A-Z_]+(?=')/g) ?? [];
+  const codes = read('web/base/error.ts').match(/(?<=')[A-Z_]+(?=')/g) ?? [];
   expect(exported).toEqual(expect.arrayContaining(['start', 'Runtime', 'host', 'grainmill']));
   expect(codes).toContain('TIMEOUT');
 

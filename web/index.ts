@@ -1,8 +1,11 @@
+export { GrainmillError } from './base/error.js';
+export { observer } from './calls/observers.js';
+export { grainId, oneWay, withOptions } from './calls/reference.js';
+export type { CallOptions, GrainRef, Observer, TaskOptions } from './calls/types.js';
 export { transfer } from './codec/index.js';
-export { GrainmillError } from './error.js';
-export { observer } from './messaging/observers.js';
-export { grainId, oneWay, withOptions } from './messaging/reference.js';
-export type { CallOptions, Diagnostic, GrainRef, Observer, TaskOptions } from './messaging/types.js';
+export { start } from './page/start.js';
+export type { Runtime, SchedulerOptions, Snapshot, StartOptions } from './page/types.js';
+export type { Diagnostic } from './protocol/diagnostic.js';
 export type {
   ExecutionResource,
   ManagedScheduler,
@@ -12,7 +15,5 @@ export type {
   VirtualProcessorRoot,
 } from './resource-manager/index.js';
 export { getSchedulerId, ResourceManager } from './resource-manager/index.js';
-export { start } from './runtime/start.js';
-export type { Runtime, SchedulerOptions, Snapshot, StartOptions } from './runtime/types.js';
 export { toChromeTrace } from './trace/chrome-trace.js';
 export type { TraceEvent } from './trace/types.js';

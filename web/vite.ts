@@ -1,7 +1,7 @@
 import { posix } from 'node:path';
 import type { Connect, Plugin, ResolvedConfig, Rolldown } from 'vite';
+import { aBoolean, checkOptions } from './base/options.js';
 import coiServiceWorker from './coi-serviceworker.js';
-import { aBoolean, checkOptions } from './options.js';
 
 const ISOLATION_HEADERS = {
   'Cross-Origin-Opener-Policy': 'same-origin',

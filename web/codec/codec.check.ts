@@ -1,6 +1,6 @@
 // Checks that run in any engine: nothing here may import Node or a test runner. Each throws on failure.
 import fc from 'fast-check';
-import { GrainmillError } from '../error.js';
+import { GrainmillError } from '../base/error.js';
 import {
   decode,
   type Encoded,

@@ -1,6 +1,6 @@
 import { runInNewContext } from 'node:vm';
 import { describe, expect, test, vi } from 'vitest';
-import { GrainmillError } from '../error.js';
+import { GrainmillError } from '../base/error.js';
 import {
   assertSame,
   checkAgainstStructuredClone,

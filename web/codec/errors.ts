@@ -1,4 +1,4 @@
-import { GrainmillError } from '../error.js';
+import { GrainmillError } from '../base/error.js';
 import * as F from './format.js';
 import { tagOf } from './kinds.js';
 import type { ErrorClasses } from './types.js';

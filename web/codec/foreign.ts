@@ -1,4 +1,4 @@
-import { GrainmillError } from '../error.js';
+import { GrainmillError } from '../base/error.js';
 import { bufferOf, isDetached, tagOf } from './kinds.js';
 import { notCopyable, problemWith, type Step } from './refusal.js';
 import type { Encoded } from './types.js';

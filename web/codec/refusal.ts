@@ -1,4 +1,4 @@
-import { GrainmillError } from '../error.js';
+import { GrainmillError } from '../base/error.js';
 import { bufferOf, isDetached, tagOf } from './kinds.js';
 
 /** From a container to a part: a property, an index, what a Map holds under `[key]`, or null for its key. */

@@ -16,9 +16,10 @@ import {
   RETURNED,
   SERVER_SHIFT,
   STALE,
-  T_ATTENTION,
+  T_INTERRUPT,
   T_SIGNAL,
 } from '../../core-as/layout.js';
+import { type Engine, nativeEngine } from '../platform/engine.js';
 
 type Exports = Awaited<ReturnType<typeof instantiate>>;
 
@@ -31,7 +32,7 @@ export interface Packet {
 /** What the core needs to know of a grain type. */
 export interface Route {
   readonly index: number;
-  readonly trait: number;
+  readonly placement: number;
   readonly scheduler: number;
   readonly maxQueuedCalls: number;
   /** By method: whether it gets in however full the mailbox is. */
@@ -57,6 +58,7 @@ export function createRegion(bytes: number): WebAssembly.Memory {
 
 /** One thread's handle on the region: what any thread may do, as a caller. */
 export class Core {
+  /** Only this folder calls it. */
   readonly wasm: Exports;
   readonly bytes: Uint8Array;
   readonly view: DataView;
@@ -67,10 +69,17 @@ export class Core {
   readonly capacity: number;
   /** This thread's record. */
   readonly self: number;
+  readonly #engine: Engine;
 
-  constructor(module: WebAssembly.Module, memory: WebAssembly.Memory, workerId: number) {
+  constructor(
+    module: WebAssembly.Module,
+    memory: WebAssembly.Memory,
+    workerId: number,
+    engine = nativeEngine,
+  ) {
     const { buffer } = memory;
-    this.wasm = new WebAssembly.Instance(module, { env: { memory } }).exports as Exports;
+    this.wasm = engine.instantiate(module, memory) as Exports;
+    this.#engine = engine;
     this.bytes = new Uint8Array(buffer);
     this.view = new DataView(buffer);
     this.words = new Int32Array(buffer);
@@ -106,13 +115,13 @@ export class Core {
   }
 
   /** Finds or creates the grain's entry. False if there is no room. */
-  resolve(address: Address, trait = address.type.trait, isSending = false): boolean {
+  resolve(address: Address, placement = address.type.placement, isSending = false): boolean {
     const { key, type } = address;
-    const block = this.wasm.anyOpenKey(key.length, trait, isSending);
+    const block = this.wasm.anyOpenKey(key.length, placement, isSending);
     if (block === 0) return false;
     const at = (block + K_TEXT) >> 1;
     for (let index = 0; index < key.length; index++) this.units[at + index] = key.charCodeAt(index);
-    const entry = this.wasm.anyResolve(type.index, block, key.length, trait, type.scheduler, isSending);
+    const entry = this.wasm.anyResolve(type.index, block, key.length, placement, type.scheduler, isSending);
     if (entry < 0) return false;
     address.entry = entry;
     address.generation = this.wasm.anyResolvedGeneration();
@@ -128,7 +137,7 @@ export class Core {
     const most = address.type.exempt?.[method] ? 2 ** 31 - 1 : address.type.maxQueuedCalls;
     let answer = address.entry === 0 ? STALE : wasm.anySend(address.entry, address.generation, call, most);
     while (answer === STALE) {
-      if (!this.resolve(address, address.type.trait, true)) {
+      if (!this.resolve(address, address.type.placement, true)) {
         wasm.anyDiscard(call);
         return NO_ENTRY;
       }
@@ -153,6 +162,26 @@ export class Core {
     this.fill(reason, packet);
     this.wasm.anyAbort(call, reason);
     return true;
+  }
+
+  /** True if the call had not started, and now never will. */
+  cancel(call: number): boolean {
+    return this.wasm.anyCancel(call) === 0;
+  }
+
+  /** Has the mailbox's owner look at it. */
+  wakeOwner({ entry, generation }: Address): void {
+    this.wasm.anyWakeOwner(entry, generation);
+  }
+
+  /** This thread's oldest reply or notice, left in place; or 0, or AGAIN. */
+  peekReply(): number {
+    return this.wasm.anyPeekReply();
+  }
+
+  /** Frees the one that was peeked, and peeks the next. */
+  nextReply(): number {
+    return this.wasm.anyNextReply();
   }
 
   setConsumed(call: number, items: number): void {
@@ -196,10 +225,24 @@ export class Core {
     return this.get((this.get(message + M_OVERFLOW) || message) + M_LENGTH);
   }
 
-  /** Whether someone alerted this thread since it last asked. */
-  takeAlert(): boolean {
-    const address = this.self + T_ATTENTION;
+  /** Whether someone interrupted this thread since it last asked. */
+  takeInterrupt(): boolean {
+    const address = this.self + T_INTERRUPT;
     return this.read(address) !== 0 && Atomics.exchange(this.words, address >> 2, 0) !== 0;
+  }
+
+  /** Looks for work up to `times` times. `replies` says whether those count. */
+  poll(replies: boolean, times: number): boolean {
+    return Boolean(this.wasm.anyPoll(replies, times));
+  }
+
+  /** False if there is work after all. */
+  park(replies: boolean): boolean {
+    return Boolean(this.wasm.anyPark(replies));
+  }
+
+  unpark(): void {
+    this.wasm.anyUnpark();
   }
 
   awakeThreads(): number {
@@ -207,17 +250,15 @@ export class Core {
   }
 
   /**
-   * Instead of parking: the thread counts as awake, so nobody wakes it. Undefined if it has been alerted.
+   * Instead of parking: the thread counts as awake, so nobody wakes it. Undefined if it has been interrupted.
    * Not a timer, which an app's tests may fake.
    */
-  doze(ms: number): Promise<unknown> | undefined {
-    const waiting = Atomics.waitAsync(this.words, (this.self + T_ATTENTION) >> 2, 0, ms);
-    return waiting.async ? waiting.value : undefined;
+  timedPark(ms: number): Promise<unknown> | undefined {
+    return this.#engine.wait(this.words, (this.self + T_INTERRUPT) >> 2, 0, ms);
   }
 
-  /** After `anyPark`. Undefined if the thread was woken meanwhile. */
+  /** After `park`. Undefined if the thread was woken meanwhile. */
   wait(): Promise<unknown> | undefined {
-    const waiting = Atomics.waitAsync(this.words, (this.self + T_SIGNAL) >> 2, PARKED);
-    return waiting.async ? waiting.value : undefined;
+    return this.#engine.wait(this.words, (this.self + T_SIGNAL) >> 2, PARKED);
   }
 }

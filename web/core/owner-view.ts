@@ -1,13 +1,13 @@
 import {
   CANCELLED,
   CLOSED,
-  CONDEMNED,
   E_DEFERRED,
   E_GENERATION,
   E_LOCAL,
-  E_LUGGAGE,
+  E_MIGRATION_STATE,
   E_SINCE,
   E_WAITING_COUNT,
+  FENCED,
   M_ABORTS,
   M_ACCESS,
   M_CONSUMED,
@@ -15,14 +15,13 @@ import {
   M_NEXT,
   M_STATE,
   P_ACTIVE,
+  P_OWNERSHIP,
   P_SCHEDULER,
-  P_STANDING,
   T_BEAT,
   T_GUARD,
   T_IDLE,
   T_METHOD,
   T_PROCESSOR,
-  T_REQUESTS,
   T_RUNNING,
   TRACING,
 } from '../../core-as/layout.js';
@@ -35,12 +34,12 @@ const STAMPS_PER_MS = 16;
 export class OwnerView extends Core {
   // The worker itself.
 
-  isCondemned(): boolean {
-    return (this.read(this.self + T_GUARD) & CONDEMNED) !== 0;
+  isFenced(): boolean {
+    return (this.read(this.self + T_GUARD) & FENCED) !== 0;
   }
 
-  condemnSelf(): void {
-    this.wasm.pageCondemn(this.workerId);
+  fenceSelf(): void {
+    this.wasm.pageFence(this.workerId);
   }
 
   beat(): void {
@@ -61,7 +60,7 @@ export class OwnerView extends Core {
   }
 
   countRequests(change: number): void {
-    this.set(this.self + T_REQUESTS, this.get(this.self + T_REQUESTS) + change);
+    this.wasm.workerCountRequests(change);
   }
 
   isTracing(): boolean {
@@ -78,7 +77,7 @@ export class OwnerView extends Core {
 
   isRecalled(): boolean {
     const processor = this.read(this.self + T_PROCESSOR);
-    return processor !== 0 && this.read(processor + P_STANDING) === CLOSED;
+    return processor !== 0 && this.read(processor + P_OWNERSHIP) === CLOSED;
   }
 
   isActive(): boolean {
@@ -117,8 +116,8 @@ export class OwnerView extends Core {
     this.wasm.ownerSetLocal(entry, local);
   }
 
-  luggageOf(entry: number): number {
-    return this.get(entry + E_LUGGAGE);
+  migrationStateOf(entry: number): number {
+    return this.get(entry + E_MIGRATION_STATE);
   }
 
   waitingCount(entry: number): number {
@@ -140,12 +139,12 @@ export class OwnerView extends Core {
     return (this.waitingCount(entry) > 0 && this.wasm.ownerPeekWaiting(entry)) || fresh;
   }
 
-  /** False if there is no room for the luggage, or no other processor. */
+  /** False if there is no room for the migration state, or no other processor. */
   handOver(entry: number, flags: number, packet: Packet): boolean {
-    const luggage = this.wasm.anyOpenMessage(0, 0, flags, packet.length, false);
-    if (luggage === 0) return false;
-    this.fill(luggage, packet);
-    return Boolean(this.wasm.ownerHandOver(entry, luggage));
+    const migrationState = this.wasm.anyOpenMessage(0, 0, flags, packet.length, false);
+    if (migrationState === 0) return false;
+    this.fill(migrationState, packet);
+    return Boolean(this.wasm.ownerHandOver(entry, migrationState));
   }
 
   // Calls that it serves.

@@ -12,10 +12,10 @@ import {
   P_ACTIVE,
   P_FIXED,
   P_MOVABLE,
+  P_OWNERSHIP,
   P_RESIDENTS,
   P_SCHEDULER,
   P_STALLED,
-  P_STANDING,
   P_THREAD,
   PARKED,
   PROCESSOR_COUNT,
@@ -47,6 +47,19 @@ export interface Resident {
 
 /** Thread 0's handle on the region: it also opens processors, watches workers and reads counters. */
 export class PageView extends Core {
+  usedBytes(): number {
+    return this.wasm.pageUsedBytes();
+  }
+
+  /** Until `wakeDeferred`, the page wakes no worker while `cores` threads are awake. */
+  deferWakes(cores: number): void {
+    this.wasm.pageDeferWakes(cores);
+  }
+
+  wakeDeferred(): void {
+    this.wasm.pageWakeDeferred();
+  }
+
   // Processors, by index.
 
   #processorWord(index: number, field: number): number {
@@ -61,12 +74,12 @@ export class PageView extends Core {
     this.#setProcessorWord(index, P_ACTIVE, 0);
     this.#setProcessorWord(index, P_STALLED, 0);
     this.#setProcessorWord(index, P_SCHEDULER, scheduler);
-    this.#setProcessorWord(index, P_STANDING, borrowed ? BORROWED : OWNED);
+    this.#setProcessorWord(index, P_OWNERSHIP, borrowed ? BORROWED : OWNED);
     if (index >= this.read(PROCESSOR_COUNT)) this.write(PROCESSOR_COUNT, index + 1);
   }
 
   closeProcessor(index: number): void {
-    this.#setProcessorWord(index, P_STANDING, CLOSED);
+    this.#setProcessorWord(index, P_OWNERSHIP, CLOSED);
   }
 
   assign(index: number, workerId: number): void {
@@ -74,7 +87,7 @@ export class PageView extends Core {
     this.#setProcessorWord(index, P_ACTIVE, 1);
     this.#setProcessorWord(index, P_THREAD, thread);
     this.write(thread + T_PROCESSOR, this.wasm.anyProcessorAt(index));
-    this.wasm.pageAlert(workerId);
+    this.wasm.pageInterrupt(workerId);
   }
 
   /** A stalled processor is the last choice for new grains. */
@@ -131,7 +144,7 @@ export class PageView extends Core {
     };
   }
 
-  /** Whether backlog may not ring the doorbell. Ringing it mutes it. */
+  /** Whether backlog may not interrupt the page. Doing so mutes it. */
   setMuted(scheduler: number, muted: boolean): void {
     this.write(SCHEDULERS + scheduler * SCHEDULER_BYTES + S_MUTED, muted ? 1 : 0);
   }
@@ -156,6 +169,20 @@ export class PageView extends Core {
     for (const field of [T_GUARD, T_RUNNING, T_REQUESTS, T_IDLE]) this.write(thread + field, 0);
     this.write(thread + T_SIGNAL, PARKED);
     this.write(thread + T_ID, workerId);
+  }
+
+  /** Makes the thread look at something other than its queues. */
+  interrupt(workerId: number): void {
+    this.wasm.pageInterrupt(workerId);
+  }
+
+  /** Makes the worker's next core operation trap. True once it is out of the core. */
+  fence(workerId: number): boolean {
+    return Boolean(this.wasm.pageFence(workerId));
+  }
+
+  endThread(workerId: number): void {
+    this.wasm.pageEndThread(workerId);
   }
 
   isFree(workerId: number): boolean {
@@ -196,7 +223,7 @@ export class PageView extends Core {
     return this.beatOf(workerId) === beat ? found : undefined;
   }
 
-  /** For a worker that is condemned and out of the core. Returns the grains that were active on it. */
+  /** For a worker that is fenced and out of the core. Returns the grains that were active on it. */
   recover(workerId: number): Resident[] {
     const forgotten: Resident[] = [];
     for (let entry = this.wasm.pageRecover(workerId); entry !== 0; ) {

@@ -1,9 +1,15 @@
+import { Fifo } from '../base/fifo.js';
+import type { CallingActivation, Ending, Turn } from '../calls/calling-activation.js';
 import type { Address } from '../core/index.js';
-import { Alarm } from '../messaging/alarms.js';
-import type { TypeInfo } from '../messaging/catalog.js';
-import { Fifo } from '../messaging/fifo.js';
-import type { Ending, Home, Turn } from '../messaging/home.js';
-import { type Access, BY_NAME, FREE, type MethodInfo, ORDINARY } from '../messaging/protocol.js';
+import { Timer } from '../platform/timer-queue.js';
+import {
+  type Access,
+  BY_NAME,
+  FREE,
+  type MethodInfo,
+  ORDINARY,
+  type TypeInfo,
+} from '../protocol/manifest.js';
 import { count, type InFlight } from './admission.js';
 import type { Instance } from './grain.js';
 import type { Behaviour } from './hosted.js';
@@ -54,7 +60,7 @@ export class Extras {
   mailbox: Address | undefined;
   hasRefused = false;
   /** While it waits for a quiet moment to leave. */
-  hold: { alarm: Alarm; isHolding: boolean } | undefined;
+  hold: { timer: Timer; isHolding: boolean } | undefined;
   /** Why it could not be activated. */
   failure: unknown;
   isStuck = false;
@@ -63,7 +69,7 @@ export class Extras {
 }
 
 /** A grain's instance on this worker, and the record of all that it has in flight. */
-export class Activation implements Home, InFlight {
+export class Activation implements CallingActivation, InFlight {
   readonly worker: WorkerEndpoint;
   readonly type: TypeInfo;
   readonly behaviour: Behaviour;
@@ -92,7 +98,7 @@ export class Activation implements Home, InFlight {
   /** Accepted calls that wait for their parcel, or for a stateless activation to be ready. */
   taken: Fifo<Request> | undefined;
   extras: Extras | undefined;
-  #idle: { alarm: Alarm; usedAt: number } | undefined;
+  #idle: { timer: Timer; usedAt: number } | undefined;
 
   constructor(worker: WorkerEndpoint, type: TypeInfo, key: string, entry: number) {
     this.worker = worker;
@@ -102,7 +108,7 @@ export class Activation implements Home, InFlight {
     this.entry = entry;
     this.local = worker.activations.add(this);
     worker.core.setLocal(entry, this.local);
-    worker.bridge?.noteActive(this, true);
+    worker.relay?.noteActive(this, true);
   }
 
   get label(): string {
@@ -130,7 +136,7 @@ export class Activation implements Home, InFlight {
     if (!extras?.hasRefused || !extras.mailbox) return;
     extras.hasRefused = false;
     this.worker.core.wasm.workerWithdrawRefusal(extras.mailbox.entry);
-    this.worker.kick();
+    this.worker.wake();
   }
 
   enqueue(turn: Turn): void {
@@ -175,16 +181,20 @@ export class Activation implements Home, InFlight {
   touch(): void {
     const { idleTimeoutMs } = this.behaviour;
     if (idleTimeoutMs === Infinity) return;
-    this.#idle ??= { alarm: new Alarm(() => this.#checkIdle()), usedAt: 0 };
-    this.#idle.usedAt = performance.now();
+    this.#idle ??= {
+      timer: new Timer(this.worker.platform.timers, () => this.#checkIdle(), true),
+      usedAt: 0,
+    };
+    this.#idle.usedAt = this.worker.platform.timers.now();
     if (this.leaving === 'idle' && this.phase === ACTIVE) this.leaving = undefined;
-    if (!this.#idle.alarm.isSet) this.#idle.alarm.set(idleTimeoutMs);
+    if (!this.#idle.timer.isSet) this.#idle.timer.set(idleTimeoutMs);
   }
 
   #checkIdle(): void {
-    const leftMs = (this.#idle?.usedAt ?? 0) + this.behaviour.idleTimeoutMs - performance.now();
+    const leftMs =
+      (this.#idle?.usedAt ?? 0) + this.behaviour.idleTimeoutMs - this.worker.platform.timers.now();
     if (leftMs > 0) {
-      this.#idle?.alarm.set(leftMs);
+      this.#idle?.timer.set(leftMs);
       return;
     }
     this.leaving ??= 'idle';
@@ -192,7 +202,7 @@ export class Activation implements Home, InFlight {
   }
 
   stopIdleClock(): void {
-    this.#idle?.alarm.clear();
+    this.#idle?.timer.clear();
   }
 
   retain(): void {
@@ -202,7 +212,7 @@ export class Activation implements Home, InFlight {
   release(): void {
     // Outside a request, the resumed code may be many microtasks away from its next call or delay.
     if (this.retained === 1 && this.requests === 0 && this.phase === ACTIVE) {
-      new Alarm(() => this.#release()).set(1);
+      new Timer(this.worker.platform.pacing, () => this.#release()).set(1);
     } else {
       this.#release();
     }

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test, vi } from 'vitest';
-import { type Access, FREE, ORDINARY, READ_ONLY } from '../messaging/protocol.js';
+import { type Access, FREE, ORDINARY, READ_ONLY } from '../protocol/manifest.js';
 import { admits, count, type InFlight } from './admission.js';
 
 vi.setConfig({ testTimeout: 60_000 });

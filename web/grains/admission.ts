@@ -1,6 +1,6 @@
 // Which requests may be in flight together in one activation.
 
-import { type Access, FREE, ORDINARY, READ_ONLY } from '../messaging/protocol.js';
+import { type Access, FREE, ORDINARY, READ_ONLY } from '../protocol/manifest.js';
 
 /** The requests in flight. */
 export interface InFlight {

@@ -1,9 +1,9 @@
-import { GrainmillError } from '../error.js';
-import { watchAbort } from '../messaging/abort-listeners.js';
-import { Alarm } from '../messaging/alarms.js';
-import { aSignal } from '../messaging/reference.js';
-import type { Ref, TaskOptions } from '../messaging/types.js';
-import { aBoolean, aDuration, aString, checkOptions, checkValue } from '../options.js';
+import { watchAbort } from '../base/abort-listeners.js';
+import { GrainmillError } from '../base/error.js';
+import { aBoolean, aDuration, aString, checkOptions, checkValue } from '../base/options.js';
+import { aSignal } from '../calls/reference.js';
+import type { Ref, TaskOptions } from '../calls/types.js';
+import { Timer } from '../platform/timer-queue.js';
 import { ACTIVE, type Activation, GONE } from './activation.js';
 import type { StoredState } from './stored-state.js';
 import { timersOf } from './timers.js';
@@ -74,13 +74,13 @@ export class Context {
         return;
       }
       const end = () => {
-        alarm.clear();
+        timer.clear();
         unwatch?.();
         activation.enqueue({ during, run });
       };
-      const alarm = new Alarm(end);
+      const timer = new Timer(activation.worker.platform.timers, end);
       const unwatch = signal && watchAbort(signal, end);
-      alarm.set(ms);
+      timer.set(ms);
     });
   }
 

@@ -1,8 +1,9 @@
 // When an activation that should leave may do so.
 
 import { MOVABLE } from '../core/index.js';
-import { Alarm } from '../messaging/alarms.js';
+import { Timer } from '../platform/timer-queue.js';
 import { ACTIVE, type Activation } from './activation.js';
+import { hold } from './intake.js';
 import { deactivate } from './lifecycle.js';
 
 const FIRST_HOLD_MS = 20;
@@ -55,7 +56,7 @@ export function leaveIfQuiet(activation: Activation, isBalancing: boolean): bool
 }
 
 function stopHolding({ extras }: Activation): void {
-  extras?.hold?.alarm.clear();
+  extras?.hold?.timer.clear();
   if (extras) extras.hold = undefined;
 }
 
@@ -74,16 +75,17 @@ export function isHoldingCalls(activation: Activation): boolean {
     return false;
   }
   if (!extras.hold) {
-    let holdMs = leaving === 'moved' && activation.type.trait === MOVABLE ? FIRST_HOLD_MS : LONGEST_HOLD_MS;
-    const alarm = new Alarm(() => {
+    let holdMs =
+      leaving === 'moved' && activation.type.placement === MOVABLE ? FIRST_HOLD_MS : LONGEST_HOLD_MS;
+    const timer = new Timer(activation.worker.platform.timers, () => {
       hold.isHolding = !hold.isHolding;
       if (hold.isHolding) holdMs = Math.min(holdMs * 2, LONGEST_HOLD_MS);
-      alarm.set(hold.isHolding ? holdMs : holdMs * 4);
+      timer.set(hold.isHolding ? holdMs : holdMs * 4);
       activation.wake();
     });
-    const hold = { alarm, isHolding: true };
+    const hold = { timer, isHolding: true };
     extras.hold = hold;
-    alarm.set(holdMs);
+    timer.set(holdMs);
   }
   return extras.hold.isHolding;
 }

@@ -1,9 +1,9 @@
 import { MOVABLE, type OwnerView, PLAIN, SHARED } from '../core/index.js';
-import { Alarm, ringDue } from '../messaging/alarms.js';
-import type { TypeInfo } from '../messaging/catalog.js';
-import type { MethodInfo, SchedulerSettings } from '../messaging/protocol.js';
-import { NOTHING, type Progress, RESUMED, WORKED, type Work } from '../messaging/pump.js';
-import { longTurnMessage } from '../messaging/throttle.js';
+import { NOTHING, type Progress, RESUMED, WORKED, type Work } from '../platform/event-loop.js';
+import { Timer } from '../platform/timer-queue.js';
+import { longTurnMessage } from '../protocol/diagnostic.js';
+import type { MethodInfo, TypeInfo } from '../protocol/manifest.js';
+import type { SchedulerSettings } from '../protocol/settings.js';
 import { ACTIVE, Activation, GONE } from './activation.js';
 import { leaveIfQuiet } from './departure.js';
 import { takeHeld } from './intake.js';
@@ -41,12 +41,14 @@ export class Dispatcher implements Work {
   #progress: Progress = NOTHING;
   #isIdle = false;
   #hasWorked = false;
-  readonly #inactivity = new Alarm(() => this.#checkInactivity());
-  readonly #recall = new Alarm(() => this.#attend());
+  readonly #inactivity: Timer;
+  readonly #recall: Timer;
 
   constructor(worker: WorkerEndpoint) {
     this.#worker = worker;
     this.#core = worker.core;
+    this.#inactivity = new Timer(worker.platform.pacing, () => this.#checkInactivity());
+    this.#recall = new Timer(worker.platform.timers, () => this.#attend());
     this.#settings = worker.settings.schedulers[0] as SchedulerSettings;
   }
 
@@ -55,11 +57,11 @@ export class Dispatcher implements Work {
   schedule(activation: Activation): void {
     if (activation === this.#running) return;
     this.#core.wasm.workerSchedule(activation.entry);
-    this.#worker.kick();
+    this.#worker.wake();
   }
 
   beginTurn(activation: Activation, method: MethodInfo): void {
-    this.#worker.bridge?.beforeTurn(method);
+    this.#worker.relay?.beforeTurn(method);
     this.#core.setMethod(method.index);
     activation.during = method;
     this.#turnOf = this.latest = activation;
@@ -85,14 +87,14 @@ export class Dispatcher implements Work {
     this.#recall.set(RECALL_RETRY_MS);
   }
 
-  // For the pump.
+  // For the event loop.
 
   expectsMore(): boolean {
     return true;
   }
 
   isOver(): boolean {
-    return this.#core.isCondemned();
+    return this.#core.isFenced();
   }
 
   step(now: number): Progress {
@@ -102,9 +104,9 @@ export class Dispatcher implements Work {
     this.#now = now;
     this.#progress = NOTHING;
     core.beat();
-    if (core.takeAlert()) this.#attend();
+    if (core.takeInterrupt()) this.#attend();
     if (worker.transport.receive(worker)) this.#progress = WORKED;
-    ringDue(now);
+    worker.platform.pacing.ringDue(now);
 
     const hasRun = (this.#running !== undefined && this.#continueRun(this.#running)) || this.#startRun();
     if (!hasRun && !this.#isIdle) core.markIdle();
@@ -123,7 +125,7 @@ export class Dispatcher implements Work {
     this.#now = now;
     if (this.#running) this.#endRun(this.#running, true);
     worker.waits.watch();
-    if (worker.bridge) worker.bridge.flush();
+    if (worker.relay) worker.relay.flush();
     else if (!this.#inactivity.isSet && this.#core.isActive()) this.#inactivity.set(INACTIVE_MS);
   }
 
@@ -143,7 +145,7 @@ export class Dispatcher implements Work {
     for (const activation of worker.activations.values()) {
       const { leaving, type, extras } = activation;
       if (
-        type.trait === PLAIN ||
+        type.placement === PLAIN ||
         extras?.isStuck ||
         (leaving && (leaving !== 'idle' || activation.phase > ACTIVE))
       )
@@ -163,7 +165,7 @@ export class Dispatcher implements Work {
     this.#busyMs += durationMs;
     if (!this.#running) this.#core.setRunning(0);
     worker.recorder.turn(activation, this.#now, durationMs);
-    worker.bridge?.afterTurn(activation.during, durationMs);
+    worker.relay?.afterTurn(activation.during, durationMs);
     if (durationMs <= longTurnMs) return;
     const who = `${activation.label}.${activation.during.name}`;
     worker.report(
@@ -190,7 +192,7 @@ export class Dispatcher implements Work {
 
     let activation = this.#worker.activations.get(core.localOf(entry));
     const type = activation?.type ?? (this.#worker.types[core.typeOf(entry)] as TypeInfo);
-    this.#isBalancing = type.trait === MOVABLE && this.#hasWaited(entry, activation);
+    this.#isBalancing = type.placement === MOVABLE && this.#hasWaited(entry, activation);
     activation ??= this.#occupy(entry, type, true);
     if (!activation) return true;
     this.#running = activation;
@@ -203,7 +205,7 @@ export class Dispatcher implements Work {
   #hasWaited(entry: number, activation: Activation | undefined): boolean {
     const extras = activation?.extend();
     const busyMs = this.#busyMs;
-    if (extras ? extras.isStuck || this.#now < extras.settledAt : this.#core.luggageOf(entry) !== 0)
+    if (extras ? extras.isStuck || this.#now < extras.settledAt : this.#core.migrationStateOf(entry) !== 0)
       return false;
     const waitedMs = Math.min(this.#core.waitedMs(entry, busyMs), busyMs - (extras?.ranUntil ?? 0));
     return waitedMs >= Math.max(this.#settings.quantumMs, SHORTEST_WAIT_MS);
@@ -212,14 +214,15 @@ export class Dispatcher implements Work {
   /** For a running group with no activation: makes one, or else lets go of the entry. */
   #occupy(entry: number, type: TypeInfo, isArriving: boolean): Activation | undefined {
     const core = this.#core;
-    const hasLuggage = core.luggageOf(entry) !== 0;
-    const isWanted = type.trait !== SHARED && (core.peekAny(entry) !== 0 || (hasLuggage && isArriving));
-    if (type.trait === MOVABLE && (isWanted || hasLuggage)) {
+    const hasMigrationState = core.migrationStateOf(entry) !== 0;
+    const isWanted =
+      type.placement !== SHARED && (core.peekAny(entry) !== 0 || (hasMigrationState && isArriving));
+    if (type.placement === MOVABLE && (isWanted || hasMigrationState)) {
       const shouldGo = core.isRecalled() || (this.#isBalancing && core.wasm.workerCanHandOver(entry, true));
       if (shouldGo && core.wasm.ownerHandOver(entry, 0)) return undefined;
     }
     if (isWanted) return new Activation(this.#worker, type, core.keyOf(entry), entry);
-    if (hasLuggage || !core.wasm.ownerRetire(entry)) core.wasm.ownerRelease(entry, false);
+    if (hasMigrationState || !core.wasm.ownerRetire(entry)) core.wasm.ownerRelease(entry, false);
     return undefined;
   }
 
@@ -247,7 +250,7 @@ export class Dispatcher implements Work {
   }
 
   #endRun(activation: Activation, hasMore: boolean): void {
-    if (activation.type.trait === MOVABLE) activation.extend().ranUntil = this.#busyMs;
+    if (activation.type.placement === MOVABLE) activation.extend().ranUntil = this.#busyMs;
     activation.overruns = hasMore && activation.hasServed ? activation.overruns + 1 : 0;
     this.#running = undefined;
     this.#core.setRunning(0);

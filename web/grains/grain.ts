@@ -1,4 +1,4 @@
-import { GrainmillError } from '../error.js';
+import { GrainmillError } from '../base/error.js';
 import type { DeactivationReason, GrainContext } from './types.js';
 
 let nextContext: object | undefined;

@@ -1,69 +1,15 @@
-import { expose } from 'comlink';
-import type { ErrorClasses } from '../codec/index.js';
-import { createRegion } from '../core/index.js';
-import { GrainmillError } from '../error.js';
-import { type Control, listen, type Port, post } from '../messaging/protocol.js';
+import { GrainmillError } from '../base/error.js';
+import { checkValue } from '../base/options.js';
+import { workerPlatform } from '../platform/browser-worker.js';
+import { post } from '../protocol/control.js';
+import { IndexedDbStorage } from '../storage/indexeddb.js';
 import { describeApp, type Hosted } from './hosted.js';
+import { serve } from './serve.js';
 import type { App, Hosting } from './types.js';
-import { WorkerEndpoint } from './worker-endpoint.js';
 
-/** Errors that nothing caught are reported, and do not cost the worker. */
-function reportUncaught(worker: WorkerEndpoint): void {
-  const report = (event: Event, what: string, error: unknown) => {
-    event.preventDefault();
-    // A condemned worker's next core operation traps, which is how its loop finds out.
-    if (worker.core.isCondemned()) worker.pump.stop();
-    const latest = worker.dispatcher.latest;
-    const after = latest ? ` (its latest turn was ${latest.label}.${latest.during.name})` : '';
-    worker.reportError(`${what} in worker ${worker.workerId}${after}`, latest ? [latest.label] : [], error);
-  };
-  addEventListener('error', (event) => report(event, 'Uncaught error', event.error ?? event.message));
-  addEventListener('unhandledrejection', (event) => report(event, 'Unhandled rejection', event.reason));
-}
-
-/** The page learns of this worker's end from a lock, since browsers fire no event for it. */
-function announceEnd(worker: WorkerEndpoint, lock: string): void {
-  void navigator.locks?.request(lock, () => {
-    post(worker.page, 'locked', null);
-    return new Promise(() => {});
-  });
-  // After `close` the current task goes on, and would start calls that it can never finish.
-  const { close } = globalThis;
-  globalThis.close = () => {
-    worker.bridge?.flush();
-    worker.core.condemnSelf();
-    post(worker.page, 'closing', null);
-    close();
-  };
-}
-
-function serve(page: Port, hosted: Hosted, errors: ErrorClasses): void {
-  let worker: WorkerEndpoint;
-  const control: Control = {
-    boot(boot) {
-      const memory = boot.memory ?? createRegion(boot.settings.memoryBytes);
-      worker = new WorkerEndpoint(page, boot, memory, hosted, errors);
-      reportUncaught(worker);
-      announceEnd(worker, boot.lock);
-      listen(page, { batch: (batch) => worker.bridge?.accept(batch), ping: () => post(page, 'pong', null) });
-      worker.pump.resume();
-    },
-    connect(workerId, port) {
-      worker.parcels.connect(workerId, port);
-      port.start();
-    },
-    forget: (lostWorkerId) => worker.forget(lostWorkerId),
-    setCycles(cycles) {
-      worker.caller.cycles = cycles;
-    },
-    stop: (stage) => worker.stop(stage),
-    inspect: () => worker.bridge?.inspect(),
-    setTracing: (tracing) => worker.bridge?.setTracing(tracing),
-  };
-  expose(control);
-  post(page, 'hosted', hosted.manifest);
-}
-
+/** What `host` has checked, by what it returned. */
+const apps = new WeakMap<App, Hosted>();
+/** Only ever true in a real worker, which has one entry. */
 let isHosting = false;
 
 /**
@@ -74,16 +20,27 @@ let isHosting = false;
 export function host<G extends App['grains'] = {}, T extends App['tasks'] = {}>(
   app: Hosting<G, T>,
 ): { grains: G; tasks: T } {
-  const page = 'DedicatedWorkerGlobalScope' in globalThis ? (globalThis as unknown as Port) : undefined;
+  const platform = workerPlatform();
   try {
     if (isHosting)
       throw new GrainmillError('INVALID_OPERATION', 'host() was called twice. Give one call everything.');
     const hosted = describeApp(app);
-    isHosting = page !== undefined;
-    if (page) serve(page, hosted, app.errors ?? {});
+    const result = { grains: app.grains ?? ({} as G), tasks: app.tasks ?? ({} as T) };
+    apps.set(result, hosted);
+    isHosting = platform !== undefined;
+    if (platform) serve(platform, hosted, (context) => new IndexedDbStorage(context));
+    return result;
   } catch (error) {
-    if (page) post(page, 'invalid', (error as Error).message);
+    if (platform) post(platform.page, 'invalid', (error as Error).message);
     throw error;
   }
-  return { grains: app.grains ?? ({} as G), tasks: app.tasks ?? ({} as T) };
+}
+
+/** Throws INVALID_OPTION. */
+export function hostedOf(app: App): Hosted {
+  checkValue('The app', app, [
+    (value) => apps.has(value as App),
+    "what host() returned, such as the default export of the worker's entry",
+  ]);
+  return apps.get(app) as Hosted;
 }

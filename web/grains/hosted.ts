@@ -1,17 +1,6 @@
 // Reads and checks what was given to `host`.
 
-import { MOVABLE, PLAIN, SHARED } from '../core/index.js';
-import { GrainmillError } from '../error.js';
-import { choices, DEFAULT_MAX_QUEUED_CALLS, TASKS } from '../messaging/catalog.js';
-import {
-  type Access,
-  FREE,
-  type Manifest,
-  type MethodInfo,
-  ORDINARY,
-  READ_ONLY,
-  type TypeManifest,
-} from '../messaging/protocol.js';
+import { GrainmillError } from '../base/error.js';
 import {
   aBoolean,
   aDuration,
@@ -23,7 +12,21 @@ import {
   checkValue,
   isObject,
   type Rule,
-} from '../options.js';
+} from '../base/options.js';
+import type { ErrorClasses } from '../codec/index.js';
+import { MOVABLE, PLAIN, SHARED } from '../core/index.js';
+import {
+  type Access,
+  choices,
+  DEFAULT_MAX_QUEUED_CALLS,
+  FREE,
+  type Manifest,
+  type MethodInfo,
+  ORDINARY,
+  READ_ONLY,
+  TASKS,
+  type TypeManifest,
+} from '../protocol/manifest.js';
 import { Grain } from './grain.js';
 import type { App, GrainOptions, Hosting } from './types.js';
 
@@ -49,6 +52,7 @@ export interface Hosted {
   /** In the order of the manifest's grains. */
   behaviours: Behaviour[];
   tasks: App['tasks'];
+  errors: ErrorClasses;
 }
 
 const grainRules: Record<keyof GrainOptions, Rule> = {
@@ -149,7 +153,7 @@ export function describeApp(app: Hosting<App['grains'], App['tasks']>): Hosted {
     grains.push({
       name,
       schedulerName: options.scheduler ?? 'default',
-      trait: options.stateless ? SHARED : options.movable ? MOVABLE : PLAIN,
+      placement: options.stateless ? SHARED : options.movable ? MOVABLE : PLAIN,
       maxQueuedCalls: options.maxQueuedCalls ?? DEFAULT_MAX_QUEUED_CALLS,
       access: options.reentrant ? FREE : ORDINARY,
       asks: options.mayInterleave !== undefined,
@@ -167,5 +171,5 @@ export function describeApp(app: Hosting<App['grains'], App['tasks']>): Hosted {
     checkValue(`tasks.${name}`, task, aFunction);
     return { name, index, access: FREE, isStream: isStream(task) };
   });
-  return { manifest: { grains, tasks: taskMethods }, behaviours, tasks };
+  return { manifest: { grains, tasks: taskMethods }, behaviours, tasks, errors: app.errors ?? {} };
 }

@@ -1,11 +1,11 @@
 // Takes calls out of a mailbox: classifies each once, then starts it or makes it wait.
 
+import { Fifo } from '../base/fifo.js';
 import { decode, type Importer } from '../codec/index.js';
-import { type Envelope, REFERENCE, SIGNAL, type Token } from '../messaging/envelope.js';
-import { Fifo } from '../messaging/fifo.js';
-import { contentsOf } from '../messaging/parcels.js';
-import { type Access, FREE } from '../messaging/protocol.js';
-import { ENVELOPED } from '../messaging/transport.js';
+import { type Envelope, REFERENCE, SIGNAL, type Token } from '../protocol/envelope.js';
+import { ENVELOPED } from '../protocol/header.js';
+import { type Access, FREE } from '../protocol/manifest.js';
+import { contentsOf } from '../transport/out-of-band.js';
 import type { Activation } from './activation.js';
 import { admits } from './admission.js';
 import { methodOf, Request } from './request.js';
@@ -35,7 +35,7 @@ function classify(activation: Activation, call: number, envelope: Envelope | und
   const { name, access } = methodOf(activation, call, envelope);
   if (access === FREE || (envelope?.chain && activation.permits(envelope.chain))) return FREE;
   const { mayInterleave } = activation.behaviour;
-  if (!mayInterleave || envelope?.parcel !== undefined) return access;
+  if (!mayInterleave || envelope?.payloadId !== undefined) return access;
   return mayInterleave(name, previewArguments(activation, call, envelope)) ? FREE : access;
 }
 
@@ -89,7 +89,7 @@ export function takeFresh(
     const isBacklogged = activation.overruns > 1 && (type.asks || type.exempt?.includes(true));
     const isBehind =
       core.waitingCount(mailbox) > 0 || (isOwn && Boolean(activation.jobs?.length || isBacklogged));
-    const mustAsk = type.asks && isOwn && envelope?.parcel !== undefined;
+    const mustAsk = type.asks && isOwn && envelope?.payloadId !== undefined;
     const couldStick = wants === 'stuck' && access === FREE && type.access !== FREE;
     if (wants === 'any' ? mustAsk || admits(activation, access, isBehind) : couldStick) {
       const request = accept(activation, mailbox, call, access, envelope);
@@ -106,9 +106,9 @@ export function hold(request: Request): void {
   const { activation } = request;
   activation.taken ??= new Fifo();
   activation.taken.push(request);
-  const parcel = request.envelope?.parcel;
+  const parcel = request.envelope?.payloadId;
   if (parcel === undefined) return;
-  request.isReady = activation.worker.parcels.fetch(parcel, () => {
+  request.isReady = activation.worker.messenger.outOfBand.fetch(parcel, () => {
     request.isReady = true;
     activation.wake();
   });
@@ -123,7 +123,7 @@ export function takeHeld(activation: Activation): Request | undefined {
     mayInterleave &&
     !activation.extras?.mailbox &&
     request.access !== FREE &&
-    request.envelope?.parcel !== undefined
+    request.envelope?.payloadId !== undefined
   ) {
     try {
       if (mayInterleave(request.during.name, request.readArguments())) request.access = FREE;

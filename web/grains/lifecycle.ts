@@ -1,9 +1,9 @@
 // An activation's way in and out: construct, load, `onActivate`; `onDeactivate`, then move or end.
 
+import { GrainmillError } from '../base/error.js';
 import { MOVABLE, THROWN } from '../core/index.js';
-import { GrainmillError } from '../error.js';
-import { within } from '../messaging/countdown.js';
-import { ORDINARY } from '../messaging/protocol.js';
+import { within } from '../platform/countdown.js';
+import { ORDINARY } from '../protocol/manifest.js';
 import {
   ACTIVATING,
   ACTIVE,
@@ -67,7 +67,7 @@ function enter(activation: Activation, prepare: () => unknown): void {
       activation.phase = FAILED;
       return;
     }
-    if (core.luggageOf(activation.entry) !== 0) core.wasm.ownerDropLuggage(activation.entry);
+    if (core.migrationStateOf(activation.entry) !== 0) core.wasm.ownerDropMigrationState(activation.entry);
     activation.phase = ACTIVE;
     activation.reconsiderRefusal();
     activation.touch();
@@ -87,7 +87,7 @@ export function activate(activation: Activation): void {
     if (stored) activation.extend().stored = stored;
     const instance = construct(grainClass, new Context(activation));
     activation.instance = instance;
-    const hasMoved = worker.core.luggageOf(entry) !== 0;
+    const hasMoved = worker.core.migrationStateOf(entry) !== 0;
     const loading = hasMoved ? unpackLuggage(activation) : stored?.load();
     if (!loading) return instance.onActivate?.(hasMoved ? 'moved' : 'created');
     return loading.then((isRestored) => instance.onActivate?.(isRestored ? 'moved' : 'created'));
@@ -106,8 +106,8 @@ export function failWaitingCalls(activation: Activation): void {
     accept(activation, entry, call, ORDINARY)?.refuse(error);
   }
   for (let request = activation.taken?.shift(); request; request = activation.taken?.shift()) {
-    const parcel = request.envelope?.parcel;
-    if (parcel !== undefined) worker.parcels.discard(parcel);
+    const parcel = request.envelope?.payloadId;
+    if (parcel !== undefined) worker.messenger.outOfBand.discard(parcel);
     request.refuse(error);
   }
   if (isUnheard) worker.reportError(`${label} could not be activated`, [label], error);
@@ -117,7 +117,7 @@ export function failWaitingCalls(activation: Activation): void {
 export function deactivate(activation: Activation): void {
   const { worker, instance, label, extras } = activation;
   // Nothing of a stateless activation goes elsewhere when its worker is recalled.
-  const isDropped = activation.leaving === 'moved' && activation.type.trait !== MOVABLE;
+  const isDropped = activation.leaving === 'moved' && activation.type.placement !== MOVABLE;
   const reason = isDropped ? 'idle' : (activation.leaving as DeactivationReason);
   activation.leaving = reason;
   activation.phase = DEACTIVATING;
@@ -133,7 +133,7 @@ export function deactivate(activation: Activation): void {
     const result = activation.behaviour.grainClass && instance?.onDeactivate?.(reason);
     if (!isThenable(result) && !extras?.stored?.isBusy) return undefined;
     const written = Promise.resolve(result).finally(() => extras?.stored?.whenIdle());
-    return within(DEACTIVATION_LIMIT_MS, written, () => {
+    return within(worker.platform.timers, DEACTIVATION_LIMIT_MS, written, () => {
       throw new GrainmillError(
         'TIMEOUT',
         `it did not end within ${DEACTIVATION_LIMIT_MS} ms, and was left behind.`,
@@ -167,7 +167,7 @@ function end(activation: Activation): void {
     activation.reconsiderRefusal();
     worker.statelessActivations(activation.type).delete(activation.key);
     // Whoever visits the mailbox without an activation for it retires it.
-    worker.core.wasm.anyNudge(extras.mailbox.entry, extras.mailbox.generation);
+    worker.core.wasm.anyWakeOwner(extras.mailbox.entry, extras.mailbox.generation);
   }
   dispose(activation);
 }
@@ -178,7 +178,7 @@ function dispose(activation: Activation): void {
   activation.phase = GONE;
   activation.stopIdleClock();
   worker.activations.delete(activation.local);
-  worker.bridge?.noteActive(activation, false);
+  worker.relay?.noteActive(activation, false);
   extras?.timers?.clearAll();
   for (const observer of [...(extras?.ownObservers ?? []), ...(extras?.heldObservers ?? [])])
     observer.dispose();

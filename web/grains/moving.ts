@@ -1,17 +1,17 @@
 // A movable grain's luggage: what it takes to another worker beside its mailbox.
 
+import { isObserver } from '../calls/observers.js';
+import { referenceExporter } from '../calls/reference.js';
 import { decode, type Encoded, type Exporter, encode, type Importer } from '../codec/index.js';
-import { OBSERVER, type ObserverToken, type Token } from '../messaging/envelope.js';
-import { isObserver } from '../messaging/observers.js';
-import { referenceExporter } from '../messaging/reference.js';
-import { PARCELLED } from '../messaging/transport.js';
+import { OBSERVER, type ObserverToken, type Token } from '../protocol/envelope.js';
+import { OUT_OF_BAND } from '../protocol/header.js';
 import type { Activation } from './activation.js';
 import { type SavedTimer, timersOf } from './timers.js';
 
 /** A grain that has just arrived is not moved for balance until it has had this long. */
 const SETTLING_MS = 20;
 
-interface Luggage {
+interface MigrationState {
   state: unknown;
   timers: SavedTimer[];
   revision: string | undefined;
@@ -32,7 +32,7 @@ export function moveAway(activation: Activation): boolean {
       return token;
     },
   };
-  const luggage: Luggage = {
+  const luggage: MigrationState = {
     state: activation.instance?.state,
     timers: extras.timers?.save() ?? [],
     revision: extras.stored?.revision,
@@ -46,11 +46,13 @@ export function moveAway(activation: Activation): boolean {
     worker.reportError(`${label} is movable, but stays on its worker from now on`, [label], error);
     return false;
   }
-  const parcel = worker.isBulky(encoded) ? worker.parcels.hold(encoded) : undefined;
+  const parcel = worker.messenger.goesOutOfBand(encoded)
+    ? worker.messenger.outOfBand.hold(encoded)
+    : undefined;
   const packet = parcel === undefined ? encoded : encode(parcel, 'parcel', worker.errors);
-  if (!worker.core.handOver(activation.entry, parcel === undefined ? 0 : PARCELLED, packet)) {
-    if (parcel !== undefined) worker.parcels.drop(parcel);
-    extras.settledAt = performance.now() + SETTLING_MS;
+  if (!worker.core.handOver(activation.entry, parcel === undefined ? 0 : OUT_OF_BAND, packet)) {
+    if (parcel !== undefined) worker.messenger.outOfBand.drop(parcel);
+    extras.settledAt = worker.platform.pacing.now() + SETTLING_MS;
     worker.dispatcher.recallAgainLater();
     return false;
   }
@@ -63,7 +65,7 @@ export function unpackLuggage(activation: Activation): Promise<boolean> | undefi
   const { worker, instance, label } = activation;
   const { core } = worker;
   const extras = activation.extend();
-  const message = core.luggageOf(activation.entry);
+  const message = core.migrationStateOf(activation.entry);
   const importer: Importer = {
     importValue(value) {
       const token = value as Token;
@@ -73,20 +75,25 @@ export function unpackLuggage(activation: Activation): Promise<boolean> | undefi
     },
   };
   const unpack = () => {
-    const luggage = worker.read(core.flagsOf(message), core, core.payloadOf(message), importer) as Luggage;
+    const luggage = worker.messenger.read(
+      core.flagsOf(message),
+      core,
+      core.payloadOf(message),
+      importer,
+    ) as MigrationState;
     if (instance && (luggage.state !== undefined || 'state' in instance)) instance.state = luggage.state;
     if (extras.stored) extras.stored.revision = luggage.revision;
     if (luggage.timers.length > 0 || extras.timers) timersOf(activation).restore(luggage.timers);
-    extras.settledAt = performance.now() + SETTLING_MS;
-    worker.recorder.migration(activation, luggage.fromWorkerId);
+    extras.settledAt = worker.platform.pacing.now() + SETTLING_MS;
+    worker.recorder.migration(activation, worker.platform.pacing.now(), luggage.fromWorkerId);
   };
-  if (core.flagsOf(message) !== PARCELLED) {
+  if (core.flagsOf(message) !== OUT_OF_BAND) {
     unpack();
     return undefined;
   }
   const parcel = decode(core, core.payloadOf(message), worker.errors) as number;
   const arrival = new Promise<void>((resolve) => {
-    if (worker.parcels.fetch(parcel, resolve)) resolve();
+    if (worker.messenger.outOfBand.fetch(parcel, resolve)) resolve();
   });
   return arrival.then(unpack).then(
     () => true,

@@ -1,14 +1,13 @@
+import { GrainmillError } from '../base/error.js';
+import { naming } from '../calls/call-errors.js';
+import { asTurn } from '../calls/calling-activation.js';
+import { referenceExporter } from '../calls/reference.js';
 import { decode, type Encoded, encode, type Importer } from '../codec/index.js';
 import { RESULT, THROWN } from '../core/index.js';
-import { GrainmillError } from '../error.js';
-import { naming } from '../messaging/call-errors.js';
-import { choices } from '../messaging/catalog.js';
-import { type Envelope, FUNCTION, OBSERVER, REFERENCE, type Token } from '../messaging/envelope.js';
-import { asTurn } from '../messaging/home.js';
-import { contentsOf } from '../messaging/parcels.js';
-import type { Access, MethodInfo } from '../messaging/protocol.js';
-import { referenceExporter } from '../messaging/reference.js';
-import { CALLBACK } from '../messaging/transport.js';
+import { type Envelope, FUNCTION, OBSERVER, REFERENCE, type Token } from '../protocol/envelope.js';
+import { CALLBACK } from '../protocol/header.js';
+import { type Access, choices, type MethodInfo } from '../protocol/manifest.js';
+import { contentsOf } from '../transport/out-of-band.js';
 import { type Activation, type Job, unlisted } from './activation.js';
 import { refreshOnRead } from './signal-argument.js';
 import { Stream } from './stream.js';
@@ -67,10 +66,16 @@ export class Request implements Importer, Job {
   /** Throws if they did not arrive. */
   readArguments(): unknown[] {
     if (this.#args) return this.#args;
-    const { core, errors, parcels } = this.activation.worker;
+    const {
+      core,
+      errors,
+      messenger: { outOfBand },
+    } = this.activation.worker;
     const { envelope } = this;
     if (envelope) {
-      const contents = envelope.body ? contentsOf(envelope.body) : parcels.open(envelope.parcel as number);
+      const contents = envelope.body
+        ? contentsOf(envelope.body)
+        : outOfBand.open(envelope.payloadId as number);
       this.#args = decode(contents, 0, errors, this, contents.foreign) as unknown[];
     } else {
       this.#args = decode(core, core.payloadOf(this.call), errors, this) as unknown[];
@@ -113,7 +118,7 @@ export class Request implements Importer, Job {
   }
 
   /** The caller changed the call's block. */
-  poke(): void {
+  callChanged(): void {
     if (this.#controllers) asTurn(this.activation, () => this.#readAborts());
     this.stream?.refresh();
   }
@@ -148,8 +153,9 @@ export class Request implements Importer, Job {
       const args = this.readArguments();
       this.#args = undefined;
       // Its caller gave up while the parcel was on the way, and has been told that it never ran.
-      const isDropped = this.envelope?.parcel !== undefined && activation.worker.core.isCancelled(this.call);
-      activation.worker.checkNotCondemned();
+      const isDropped =
+        this.envelope?.payloadId !== undefined && activation.worker.core.isCancelled(this.call);
+      activation.worker.checkNotFenced();
       if (!isDropped) result = functionOf(activation, method).apply(activation.instance, args);
       if (method.isStream && !isDropped) {
         this.stream = new Stream(this, result as AsyncGenerator);

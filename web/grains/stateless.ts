@@ -1,9 +1,9 @@
 // A worker's visit to the shared mailbox of a stateless grain, or of a scheduler's tasks.
 
+import { GrainmillError } from '../base/error.js';
 import { encode } from '../codec/index.js';
 import { type Address, PRIVATE, THROWN } from '../core/index.js';
-import { GrainmillError } from '../error.js';
-import type { TypeInfo } from '../messaging/catalog.js';
+import type { TypeInfo } from '../protocol/manifest.js';
 import { ACTIVE, Activation, NEW } from './activation.js';
 import { isHoldingCalls } from './departure.js';
 import { hold, takeFresh, takeWaiting } from './intake.js';

@@ -1,15 +1,15 @@
+import { GrainmillError } from '../base/error.js';
+import { isObject } from '../base/options.js';
+import { naming } from '../calls/call-errors.js';
+import { referenceExporter } from '../calls/reference.js';
 import { decode, encode } from '../codec/index.js';
-import { GrainmillError } from '../error.js';
-import { naming } from '../messaging/call-errors.js';
-import type { ReferenceToken } from '../messaging/envelope.js';
-import { contentsOf } from '../messaging/parcels.js';
-import { referenceExporter } from '../messaging/reference.js';
-import { isObject } from '../options.js';
+import type { ReferenceToken } from '../protocol/envelope.js';
+import type { StoredKey, StoredRecord } from '../storage/provider.js';
+import { contentsOf } from '../transport/out-of-band.js';
 import type { Activation } from './activation.js';
 import { Context, requestDeactivation } from './context.js';
 import { construct, type Grain, type Instance } from './grain.js';
 import type { Persistence } from './hosted.js';
-import type { StoredKey, StoredRecord } from './storage.js';
 
 /** Replaces, in place and at any depth, the objects that `seen` maps to something else. */
 function substitute(value: unknown, seen: Map<unknown, unknown>): unknown {
@@ -148,7 +148,7 @@ export class StoredState {
     } catch (error) {
       throw naming(label, error);
     }
-    const revision = crypto.getRandomValues(new BigUint64Array(1)).join();
+    const revision = worker.platform.randomId();
     return this.#inTurn(() =>
       this.#store({ revision, version: this.#persistence.version, state, references }),
     );

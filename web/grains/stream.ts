@@ -1,9 +1,9 @@
+import { naming } from '../calls/call-errors.js';
+import { STREAM_AHEAD } from '../calls/stream-reader.js';
 import { RESULT, THROWN } from '../core/index.js';
-import { Alarm } from '../messaging/alarms.js';
-import { naming } from '../messaging/call-errors.js';
-import { type Access, FREE, type MethodInfo } from '../messaging/protocol.js';
-import { STREAM_AHEAD } from '../messaging/stream-reader.js';
-import { ITEM } from '../messaging/transport.js';
+import { Timer } from '../platform/timer-queue.js';
+import { ITEM } from '../protocol/header.js';
+import { type Access, FREE, type MethodInfo } from '../protocol/manifest.js';
 import type { Job } from './activation.js';
 import type { Request } from './request.js';
 
@@ -20,13 +20,14 @@ export class Stream implements Job {
   /** Once it is closing: what to answer. */
   #closure: [kind: number, value: unknown] | undefined;
   #sent = 0;
-  readonly #holding = new Alarm(() => this.#checkHolding());
+  readonly #holding: Timer;
   #sentAtCheck = 0;
 
   constructor(request: Request, generator: AsyncGenerator) {
     this.access = request.access;
     this.during = request.during;
     this.#request = request;
+    this.#holding = new Timer(request.activation.worker.platform.timers, () => this.#checkHolding());
     this.#generator = generator;
   }
 
@@ -90,8 +91,12 @@ export class Stream implements Job {
   refresh(): void {
     if (this.#state === 'ended') return;
     const { activation, call } = this.#request;
-    const { core, parcels } = activation.worker;
-    if (core.isCancelled(call) || parcels.isLost(core.callerOf(call))) this.#closure ??= [RESULT, undefined];
+    const {
+      core,
+      messenger: { outOfBand },
+    } = activation.worker;
+    if (core.isCancelled(call) || outOfBand.isLost(core.callerOf(call)))
+      this.#closure ??= [RESULT, undefined];
     if (this.#state === 'pulling' && this.#closure) {
       this.cut(...this.#closure);
     } else if (

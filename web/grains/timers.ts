@@ -1,14 +1,14 @@
-import { Alarm } from '../messaging/alarms.js';
-import { type Access, FREE, type MethodInfo } from '../messaging/protocol.js';
+import { Timer } from '../platform/timer-queue.js';
+import { type Access, FREE, type MethodInfo } from '../protocol/manifest.js';
 import { type Activation, type Job, unlisted } from './activation.js';
 import { functionOf } from './request.js';
 import type { TimerOptions } from './types.js';
 
 export type SavedTimer = [method: string, options: TimerOptions];
 
-interface Timer extends TimerOptions {
+interface GrainTimer extends TimerOptions {
   method: MethodInfo;
-  alarm: Alarm;
+  timer: Timer;
 }
 
 export function timersOf(activation: Activation): Timers {
@@ -20,7 +20,7 @@ export function timersOf(activation: Activation): Timers {
 /** An activation's timers. A tick is a request, and the next is timed from its end. */
 export class Timers {
   readonly #activation: Activation;
-  readonly #timers = new Map<string, Timer>();
+  readonly #timers = new Map<string, GrainTimer>();
 
   constructor(activation: Activation) {
     this.#activation = activation;
@@ -32,13 +32,17 @@ export class Timers {
     // In a constructor the fields are not there yet, so only a name of the class can be checked then.
     if (this.#activation.instance) functionOf(this.#activation, method);
     this.clear(name);
-    const timer: Timer = { ...options, method, alarm: new Alarm(() => this.#ring(timer)) };
+    const timer: GrainTimer = {
+      ...options,
+      method,
+      timer: new Timer(this.#activation.worker.platform.timers, () => this.#ring(timer)),
+    };
     this.#timers.set(name, timer);
-    timer.alarm.set(options.dueMs);
+    timer.timer.set(options.dueMs);
   }
 
   clear(name: string): void {
-    this.#timers.get(name)?.alarm.clear();
+    this.#timers.get(name)?.timer.clear();
     this.#timers.delete(name);
   }
 
@@ -47,10 +51,10 @@ export class Timers {
   }
 
   save(): SavedTimer[] {
-    const now = performance.now();
-    return [...this.#timers].map(([name, { alarm, dueMs, periodMs, keepAlive }]) => [
+    const now = this.#activation.worker.platform.timers.now();
+    return [...this.#timers].map(([name, { timer, dueMs, periodMs, keepAlive }]) => [
       name,
-      { dueMs: dueMs === Infinity ? dueMs : Math.max(0, alarm.at - now), periodMs, keepAlive },
+      { dueMs: dueMs === Infinity ? dueMs : Math.max(0, timer.at - now), periodMs, keepAlive },
     ]);
   }
 
@@ -60,11 +64,11 @@ export class Timers {
     for (const [name, options] of saved) this.set(name, options);
   }
 
-  #isCurrent(timer: Timer): boolean {
+  #isCurrent(timer: GrainTimer): boolean {
     return this.#timers.get(timer.method.name) === timer && this.#activation.worker.stage === 'running';
   }
 
-  #ring(timer: Timer): void {
+  #ring(timer: GrainTimer): void {
     const activation = this.#activation;
     const { name } = timer.method;
     let access = timer.method.access;
@@ -78,7 +82,7 @@ export class Timers {
     activation.submit(job);
   }
 
-  async #tick(timer: Timer, access: Access): Promise<void> {
+  async #tick(timer: GrainTimer, access: Access): Promise<void> {
     if (!this.#isCurrent(timer)) return;
     const activation = this.#activation;
     activation.beginRequest(access);
@@ -92,12 +96,12 @@ export class Timers {
     activation.endRequest(access, timer.keepAlive === true);
   }
 
-  #ended(timer: Timer, failure?: { error: unknown }): void {
+  #ended(timer: GrainTimer, failure?: { error: unknown }): void {
     const { worker, label } = this.#activation;
     const { name } = timer.method;
     if (failure) worker.reportError(`The timer ${label}.${name} threw`, [label], failure.error);
     if (!this.#isCurrent(timer)) return;
     if (timer.periodMs === undefined || timer.periodMs === Infinity) this.#timers.delete(name);
-    else timer.alarm.set(timer.periodMs);
+    else timer.timer.set(timer.periodMs);
   }
 }

@@ -1,7 +1,7 @@
 // The public types of grains.
 
+import type { AnyFunction, GrainRef, Reply, Reserved, TaskOptions } from '../calls/types.js';
 import type { ErrorClasses } from '../codec/index.js';
-import type { AnyFunction, GrainRef, Reply, Reserved, TaskOptions } from '../messaging/types.js';
 import type { Grain } from './grain.js';
 
 export interface App {

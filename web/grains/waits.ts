@@ -1,5 +1,5 @@
-import { Alarm } from '../messaging/alarms.js';
-import { post, type Wait } from '../messaging/protocol.js';
+import { Timer } from '../platform/timer-queue.js';
+import { post, type Wait } from '../protocol/control.js';
 import { ACTIVE, type Activation } from './activation.js';
 import type { WorkerEndpoint } from './worker-endpoint.js';
 
@@ -10,27 +10,28 @@ const MOST_WAITS = 1000;
 /** Tells the page who has long been waiting for whom here. It joins all workers' waits to find cycles. */
 export class WaitReporter {
   readonly #worker: WorkerEndpoint;
-  readonly #alarm = new Alarm(() => this.#check());
+  readonly #timer: Timer;
   #reported = '';
 
   constructor(worker: WorkerEndpoint) {
     this.#worker = worker;
+    this.#timer = new Timer(worker.platform.timers, () => this.#check(), true);
   }
 
   watch(): void {
     const { unsettled } = this.#worker.caller;
     // The check takes time in proportion to the calls, so it gets rarer with them.
-    if (!this.#alarm.isSet && (unsettled > 0 || this.#reported)) this.#alarm.set(CHECK_MS + unsettled / 100);
+    if (!this.#timer.isSet && (unsettled > 0 || this.#reported)) this.#timer.set(CHECK_MS + unsettled / 100);
   }
 
   #check(): void {
     const { caller, core, page } = this.#worker;
     const waits = new Map<string, Wait>();
-    for (const { cohort, target, ticket, during, method } of caller.sent.values()) {
-      const from = target.home as Activation | undefined;
-      if (!from || !cohort || cohort.ageMs < OLD_MS || (from.requests === 0 && from.phase === ACTIVE))
+    for (const { bucket, target, handle, during, method } of caller.sent.values()) {
+      const from = target.from as Activation | undefined;
+      if (!from || !bucket || bucket.ageMs < OLD_MS || (from.requests === 0 && from.phase === ACTIVE))
         continue;
-      const isQueued = core.isQueued(ticket);
+      const isQueued = core.isQueued(handle);
       const wait = {
         from: from.label,
         fromMethod: during.name,

@@ -1,6 +1,6 @@
 // One step of an activation's work item group: its next turn, or the first turn of its next request.
 
-import type { Turn } from '../messaging/home.js';
+import type { Turn } from '../calls/calling-activation.js';
 import { ACTIVE, type Activation, DEACTIVATED, FAILED, NEW } from './activation.js';
 import { admits } from './admission.js';
 import { isHoldingCalls, leaveIfQuiet } from './departure.js';
@@ -15,7 +15,7 @@ function takeOldest(activation: Activation): Turn | undefined {
     return admits(activation, job.access, false) ? jobs?.shift() : undefined;
   }
   const request = takeWaiting(activation, entry);
-  if (request?.envelope?.parcel === undefined) {
+  if (request?.envelope?.payloadId === undefined) {
     // Dropping cancelled calls may have brought the job to the front.
     return (
       request ?? (job && worker.core.isTicketDue(entry, job.ticket) ? takeOldest(activation) : undefined)
@@ -46,7 +46,7 @@ function takeRequest(activation: Activation): Turn | undefined {
     let oldest = activation.steps & 2 ? takeOldest(activation) : undefined;
     if (!oldest && !activation.taken?.length) {
       const fresh = takeFresh(activation, activation.entry, 'any');
-      if (fresh?.envelope?.parcel !== undefined) hold(fresh);
+      if (fresh?.envelope?.payloadId !== undefined) hold(fresh);
       else oldest = fresh ?? takeOldest(activation);
     }
     if (oldest || !activation.taken?.length) return oldest;

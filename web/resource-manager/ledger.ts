@@ -46,6 +46,7 @@ export interface Ledger {
   members: readonly Member[];
   /** Asks for a decision soon. Never calls a scheduler before it returns. */
   readonly changed: () => void;
+  readonly nextRootId: () => number;
 }
 
 const SPARE_REFUSALS = 8;

@@ -1,4 +1,5 @@
-import { aFunction, anInteger, anObject, checkOptions, checkValue } from '../options.js';
+import { aFunction, anInteger, anObject, checkOptions, checkValue } from '../base/options.js';
+import { type ClockTimer, hardwareThreads, systemClock } from '../platform/clock.js';
 import { deliver } from './delivery.js';
 import { isUnsettled, sampleDemand, TICK_MS } from './demand.js';
 import { isRefusing, type Ledger, type Member } from './ledger.js';
@@ -12,6 +13,8 @@ import type { ManagedScheduler, SchedulerProxy } from './types.js';
 /** Callbacks that keep changing things get this many decisions in a row; the rest waits for a tick. */
 const MAX_ROUNDS = 8;
 
+let lastRootId = 0;
+
 /**
  * Divides the machine's hardware threads among schedulers, and lends those that their owners leave idle.
  * It starts no threads itself, so it runs anywhere, Node included.
@@ -24,15 +27,16 @@ export class ResourceManager {
   #dirty = false;
   #queued = false;
   #deciding = false;
-  #timer: ReturnType<typeof setTimeout> | undefined;
+  #timer: ClockTimer | undefined;
 
   /** `hardwareThreads` defaults to `navigator.hardwareConcurrency`, or to 1 where there is none. */
   constructor(options: { hardwareThreads?: number } = {}) {
     checkOptions('options', options, { hardwareThreads: anInteger(1, MAX_THREADS) });
-    this.hardwareThreads = options.hardwareThreads ?? (globalThis.navigator?.hardwareConcurrency || 1);
+    this.hardwareThreads = options.hardwareThreads ?? hardwareThreads();
     this.#ledger = {
       threads: [...Array(this.hardwareThreads).keys()],
       members: [],
+      nextRootId: () => this.nextRootId(),
       changed: () => this.#decideSoon(),
     };
   }
@@ -60,6 +64,11 @@ export class ResourceManager {
     return join(this.#ledger, member, { isDeciding: () => this.#deciding, decide: () => this.#decide() });
   }
 
+  /** @internal A simulated page counts its own, so that a seed gives the same trace every time. */
+  protected nextRootId(): number {
+    return ++lastRootId;
+  }
+
   #decideSoon(): void {
     this.#dirty = true;
     if (this.#queued || this.#deciding) return;
@@ -85,10 +94,10 @@ export class ResourceManager {
     this.#deciding = false;
 
     if (!ledger.members.length) {
-      clearTimeout(this.#timer);
+      this.#timer?.clear();
       this.#timer = undefined;
     } else if (this.#dirty || ledger.members.some((member) => isUnsettled(member) || isRefusing(member))) {
-      this.#timer ??= setTimeout(() => this.#tick(), TICK_MS);
+      this.#timer ??= systemClock.setTimer(() => this.#tick(), TICK_MS);
     }
   }
 

@@ -1,4 +1,4 @@
-import { aBoolean, anInteger, checkOptions, checkValue, type Rule } from '../options.js';
+import { aBoolean, anInteger, checkOptions, checkValue, type Rule } from '../base/options.js';
 import type { SchedulerPolicy } from './types.js';
 
 /** Bounds the numbers that make the manager allocate, so that a typo cannot hang the page. */

@@ -1,12 +1,10 @@
 // What schedulers hold. These objects only write to the ledger and ask for a decision, which makes them
 // safe to use from inside any callback.
 
-import { GrainmillError } from '../error.js';
+import { GrainmillError } from '../base/error.js';
 import { FALL_TICKS } from './demand.js';
 import { type Ledger, type Member, type Slot, subscriptionLevels } from './ledger.js';
 import type { ExecutionResource, VirtualProcessorRoot } from './types.js';
-
-let lastRootId = 0;
 
 export function refuse(member: Member, problem: string): never {
   throw new GrainmillError('INVALID_OPERATION', `Scheduler ${member.id} ${problem}.`);
@@ -45,7 +43,7 @@ export function createRoot(ledger: Ledger, member: Member, slot: Slot): VirtualP
     ledger.changed();
   };
   const root: Omit<VirtualProcessorRoot, keyof ExecutionResource> = {
-    id: ++lastRootId,
+    id: ledger.nextRootId(),
     borrowed: slot.role === 'loan',
     get fixed() {
       return !!slot.fixed;

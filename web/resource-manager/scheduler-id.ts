@@ -1,4 +1,4 @@
-import type { Rule } from '../options.js';
+import type { Rule } from '../base/options.js';
 
 let lastId = 0;
 

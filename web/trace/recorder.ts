@@ -31,14 +31,8 @@ export class TraceRecorder {
     this.#write([at + this.#offsetMs, this.#core.workerId, grain.type.index, grain.key, durationMs, method]);
   }
 
-  migration(grain: Traced, fromWorkerId: number): void {
+  migration(grain: Traced, at: number, fromWorkerId: number): void {
     if (!this.#core.isTracing()) return;
-    this.#write([
-      performance.now() + this.#offsetMs,
-      this.#core.workerId,
-      grain.type.index,
-      grain.key,
-      fromWorkerId,
-    ]);
+    this.#write([at + this.#offsetMs, this.#core.workerId, grain.type.index, grain.key, fromWorkerId]);
   }
 }

@@ -1,0 +1,36 @@
+import { GrainmillError } from '../base/error.js';
+import { LOST } from '../core/index.js';
+import type { Cycle } from '../protocol/control.js';
+import type { Call } from './call.js';
+
+/** `kind` is LOST or UNSERVED. */
+export function lost({ label }: Call, kind: number): GrainmillError {
+  const cause =
+    kind === LOST
+      ? 'its worker was lost. It may have run in part; call again if that is safe'
+      : 'no worker could be started for it, so it did not run. The worker-lost diagnostic says why';
+  return new GrainmillError('WORKER_LOST', `Call to ${label} failed: ${cause}.`);
+}
+
+export function timedOut({ label, target }: Call, timeoutMs: number, cycles: Cycle[]): GrainmillError {
+  const cycle = cycles.find(({ grains }) => grains.includes(target.label));
+  const cause = cycle ? `: ${cycle.story}` : '. If it needs longer, raise timeoutMs or callTimeoutMs.';
+  return new GrainmillError('TIMEOUT', `Call to ${label} timed out after ${timeoutMs} ms${cause}`);
+}
+
+export function stopped(): GrainmillError {
+  return new GrainmillError(
+    'STOPPED',
+    'The runtime was stopped before this call was served. Start another one.',
+  );
+}
+
+/** Says whose value could not be copied. */
+export function naming(label: string, error: unknown): unknown {
+  if (!(error instanceof GrainmillError) || error.code !== 'NOT_COPYABLE') return error;
+  return new GrainmillError(
+    error.code,
+    `${label}: ${error.message}`,
+    'cause' in error ? { cause: error.cause } : {},
+  );
+}

@@ -1,0 +1,102 @@
+import type { Exporter, Importer } from '../codec/index.js';
+import type { Packet } from '../core/index.js';
+import { encodeAbort, FUNCTION, SIGNAL, type Token } from '../protocol/envelope.js';
+import type { MethodInfo } from '../protocol/manifest.js';
+import type { Flowing } from '../transport/backlog.js';
+import { keep } from '../transport/transport.js';
+import type { Turn } from './calling-activation.js';
+import type { Timed, TimerBucket } from './deadlines.js';
+import { isObserver, type Observers } from './observers.js';
+import { referenceExporter, type Target } from './reference.js';
+import type { CallingThread } from './thread.js';
+
+/** What only some calls have. */
+export class Links {
+  callbacks: ((...args: unknown[]) => unknown)[] = [];
+  signals: AbortSignal[] = [];
+  /** Each passes on its signal's abort, if that has happened and was not passed on yet. */
+  forwards: (() => void)[] = [];
+  /** Run when the caller has its answer. */
+  whenSettled: (() => void)[] = [];
+  /** Run when the grain is done with the call, which after a timeout is later. */
+  whenReturned: (() => void)[] = [];
+  stream: { push(item: unknown): void; discard(): void } | undefined;
+}
+
+/** The caller, as its calls see it. */
+interface Owner {
+  readonly thread: CallingThread;
+  readonly observers: Observers;
+  expire(call: Call, timeoutMs: number): void;
+}
+
+const ignore = () => {};
+
+/** The caller's record of one call, from its arguments until its block has come back. */
+export class Call implements Timed, Flowing, Turn, Exporter, Importer {
+  readonly target: Target;
+  readonly method: MethodInfo;
+  readonly during: MethodInfo;
+  resolve: (value: unknown) => void = ignore;
+  reject: (error: unknown) => void = ignore;
+  handle = 0;
+  flags = 0;
+  cost = 0;
+  held: Packet | undefined;
+  sequence = 0;
+  isSettled = false;
+  isRetaining = false;
+  hasFailed = false;
+  outcome: unknown;
+  links: Links | undefined;
+  bucket: TimerBucket | undefined;
+  earlier: Timed | undefined;
+  later: Timed | undefined;
+  readonly #owner: Owner;
+
+  constructor(owner: Owner, target: Target, method: MethodInfo) {
+    this.#owner = owner;
+    this.target = target;
+    this.method = method;
+    this.during = target.from?.during ?? method;
+  }
+
+  get label(): string {
+    return `${this.target.label}.${this.method.name}`;
+  }
+
+  link(): Links {
+    this.links ??= new Links();
+    return this.links;
+  }
+
+  exportValue(value: object): Token | undefined {
+    const { thread, observers } = this.#owner;
+    if (typeof value === 'function') {
+      if (isObserver(value)) return observers.export(value, this.target.from);
+      return [FUNCTION, this.link().callbacks.push(value as () => unknown) - 1];
+    }
+    if (!(value instanceof AbortSignal)) return referenceExporter.exportValue(value);
+    if (!value.aborted) return [SIGNAL, this.link().signals.push(value) - 1];
+    return [
+      SIGNAL,
+      -1,
+      keep(encodeAbort(-1, value.reason, thread.messenger.errors, referenceExporter)).bytes,
+    ];
+  }
+
+  importValue(token: unknown): unknown {
+    return this.#owner.thread.importReference(token, this.target.from);
+  }
+
+  expire(timeoutMs: number): void {
+    this.#owner.expire(this, timeoutMs);
+  }
+
+  /** Resumes the code that awaits the call. */
+  run(): void {
+    if (this.hasFailed) this.reject(this.outcome);
+    else this.resolve(this.outcome);
+    if (this.isRetaining) this.target.from?.release();
+  }
+}

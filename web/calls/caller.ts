@@ -1,0 +1,274 @@
+import { watchAbort } from '../base/abort-listeners.js';
+import { Slots } from '../base/slots.js';
+import { encode, type Source } from '../codec/index.js';
+import { DROPPED, NO_ROOM, type Packet, RESULT, THROWN } from '../core/index.js';
+import type { Cycle } from '../protocol/control.js';
+import { type Envelope, encodeAbort } from '../protocol/envelope.js';
+import { ENVELOPED, ITEM, REFUSED } from '../protocol/header.js';
+import { BY_NAME, type MethodInfo } from '../protocol/manifest.js';
+import type { Backlog } from '../transport/backlog.js';
+import type { Messenger } from '../transport/messenger.js';
+import { refused } from '../transport/refused.js';
+import { keep } from '../transport/transport.js';
+import { Call } from './call.js';
+import { lost, naming, stopped, timedOut } from './call-errors.js';
+import { asTurn } from './calling-activation.js';
+import { Deadlines } from './deadlines.js';
+import type { Observers } from './observers.js';
+import { referenceExporter, type SendOptions, type Target } from './reference.js';
+import { StreamReader } from './stream-reader.js';
+import type { CallingThread } from './thread.js';
+
+/** The calls that one thread has made. */
+export class Caller {
+  readonly thread: CallingThread;
+  readonly observers: Observers;
+  readonly #messenger: Messenger;
+  /** Calls that are out, by id. One that timed out stays until its block comes back. */
+  readonly sent = new Slots<Call>();
+  readonly #deadlines: Deadlines;
+  readonly #backlog: Backlog | undefined;
+  /** The suspected deadlocks of the moment, for a timeout to name. */
+  cycles: Cycle[] = [];
+  isStopping = false;
+  /** Calls that have no answer yet, held ones too. */
+  unsettled = 0;
+
+  constructor(thread: CallingThread, observers: Observers, backlogClass: typeof Backlog | undefined) {
+    this.thread = thread;
+    this.observers = observers;
+    this.#messenger = thread.messenger;
+    this.#deadlines = new Deadlines(thread.platform);
+    this.#backlog =
+      backlogClass &&
+      new backlogClass(thread.settings.memoryBytes, (call, packet) => this.#send(call as Call, packet));
+  }
+
+  /** Returns a promise, a stream, or for a one-way call nothing. */
+  call(target: Target, method: MethodInfo, args: unknown[], options: SendOptions | undefined): unknown {
+    const call = new Call(this, target, method);
+    const answer =
+      method.isStream || options?.oneWay
+        ? this.#prepareUnusual(call, options)
+        : new Promise((resolve, reject) => {
+            call.resolve = resolve;
+            call.reject = reject;
+          });
+    this.unsettled++;
+    try {
+      this.#begin(call, args, options);
+    } catch (error) {
+      this.#fail(call, naming(call.label, error));
+    }
+    return answer;
+  }
+
+  #prepareUnusual(call: Call, options: SendOptions | undefined): StreamReader | undefined {
+    if (!options?.oneWay) return this.#openStream(call);
+    call.reject = (error) => {
+      if (options.signal?.aborted && error === options.signal.reason) return;
+      this.thread.reportError(`The one-way call to ${call.label} failed`, [call.target.label], error);
+    };
+    if (call.method.isStream) {
+      // Nobody reads the items, but the producer must be let run to its end.
+      let items = 0;
+      call.link().stream = { push: () => this.#consume(call, ++items), discard() {} };
+    }
+    return undefined;
+  }
+
+  #openStream(call: Call): StreamReader {
+    const reader = new StreamReader({
+      consumed: (items) => this.#consume(call, items),
+      close: () => this.abandon(call, undefined),
+    });
+    const feed = StreamReader.feed(reader);
+    call.link().stream = feed;
+    call.resolve = feed.end;
+    call.reject = feed.fail;
+    return reader;
+  }
+
+  #consume(call: Call, items: number): void {
+    if (call.handle === 0) return;
+    this.#messenger.transport.consume(call.handle, items);
+    this.#messenger.wake();
+  }
+
+  #begin(call: Call, args: unknown[], options: SendOptions | undefined): void {
+    const messenger = this.#messenger;
+    const { from } = call.target;
+    if (this.isStopping) throw stopped();
+    options?.signal?.throwIfAborted();
+
+    const encoded = encode(args, 'arguments', messenger.errors, call);
+    let packet: Packet = encoded;
+    let chain = from?.chain;
+    if (from && options?.allowCallChainReentrancy) {
+      const permit = from.permit();
+      call.link().whenSettled.push(() => from.revoke(permit));
+      chain = [...(chain ?? []), permit];
+    }
+    const isOutOfBand = messenger.goesOutOfBand(encoded);
+    if (chain || isOutOfBand || call.method.index === BY_NAME) {
+      const envelope: Envelope = { chain, name: call.method.name };
+      if (isOutOfBand) {
+        const payloadId = messenger.outOfBand.hold(encoded);
+        call.link().whenReturned.push(() => messenger.outOfBand.drop(payloadId));
+        envelope.payloadId = payloadId;
+      } else {
+        envelope.body = keep(encoded).bytes;
+      }
+      packet = encode(envelope, 'envelope', messenger.errors);
+      call.flags = ENVELOPED;
+    }
+
+    if (from && (!options?.oneWay || call.links)) {
+      call.isRetaining = true;
+      from.retain();
+    }
+    const timeoutMs = options?.timeoutMs ?? (options?.oneWay ? Infinity : this.thread.settings.callTimeoutMs);
+    // A grain's call also needs its age, for finding cycles.
+    if (!call.method.isStream && (timeoutMs < Infinity || call.isRetaining))
+      this.#deadlines.add(call, timeoutMs);
+    const signal = options?.signal;
+    if (signal) call.link().whenSettled.push(watchAbort(signal, () => this.abandon(call, signal.reason)));
+
+    if (this.#backlog) this.#backlog.submit(call, packet);
+    else this.#send(call, packet);
+    messenger.wake();
+  }
+
+  /** False if the page should hold the call until its others have made room. */
+  #send(call: Call, packet: Packet): boolean {
+    const id = this.sent.add(call);
+    const handle = this.#messenger.transport.send(call.target, id, call.method.index, call.flags, packet);
+    if (handle > 0) {
+      call.handle = handle;
+      if (call.links) this.#forwardAborts(call);
+      return true;
+    }
+    this.sent.delete(id);
+    if (handle === NO_ROOM && this.#backlog?.isWorthWaiting) return false;
+    this.#fail(call, refused(call.label, call.target.type, handle));
+    return true;
+  }
+
+  #forwardAborts(call: Call): void {
+    const messenger = this.#messenger;
+    const { signals, forwards, whenReturned } = call.link();
+    signals.forEach((signal, index) => {
+      let isForwarded = false;
+      const forward = () => {
+        if (isForwarded || !signal.aborted) return;
+        isForwarded = true;
+        messenger.transport.abort(
+          call.handle,
+          encodeAbort(index, signal.reason, messenger.errors, referenceExporter),
+        );
+        messenger.wake();
+      };
+      forward();
+      forwards.push(forward);
+      whenReturned.push(watchAbort(signal, forward));
+    });
+  }
+
+  #settle(call: Call, hasFailed: boolean, outcome: unknown): void {
+    if (call.isSettled) return;
+    call.isSettled = true;
+    call.hasFailed = hasFailed;
+    call.outcome = outcome;
+    call.bucket?.remove(call);
+    this.unsettled--;
+    if (call.links) for (const action of call.links.whenSettled.splice(0)) action();
+    if (call.isRetaining) call.target.from?.enqueue(call);
+    else call.run();
+  }
+
+  #forget(call: Call): void {
+    call.handle = 0;
+    if (call.links) for (const action of call.links.whenReturned.splice(0)) action();
+  }
+
+  /** For a call that is not out. */
+  #fail(call: Call, error: unknown): void {
+    this.#forget(call);
+    this.#settle(call, true, error);
+  }
+
+  /** Answers the caller now. The call is dropped if it has not started; a stream is closed. */
+  abandon(call: Call, error: unknown): void {
+    if (call.isSettled) return;
+    call.links?.stream?.discard();
+    if (call.handle === 0) {
+      this.#fail(call, error);
+      if (call.held) this.#backlog?.withdraw(call);
+    } else {
+      // One signal may be both option and argument. The grain must see it before its stream closes.
+      for (const forward of call.links?.forwards ?? []) forward();
+      this.#messenger.transport.cancel(call.handle, call.target);
+      this.#settle(call, true, error);
+    }
+    this.#messenger.wake();
+  }
+
+  expire(call: Call, timeoutMs: number): void {
+    // A thread that was blocked may find both the deadline and the reply waiting. The reply wins.
+    if (call.handle !== 0 && this.#messenger.transport.isAnswered(call.handle)) call.bucket?.remove(call);
+    else this.abandon(call, timedOut(call, timeoutMs, this.cycles));
+  }
+
+  receiveReply(kind: number, id: number, flags: number, source: Source, offset: number): void {
+    const call = this.sent.get(id);
+    if (!call) return;
+    this.sent.delete(id);
+    this.#forget(call);
+    if (kind === RESULT || kind === THROWN) {
+      try {
+        this.#settle(call, kind === THROWN, this.#messenger.read(flags, source, offset, call));
+      } catch (error) {
+        this.#settle(call, true, error);
+      }
+    } else if (kind !== DROPPED) {
+      this.#settle(
+        call,
+        true,
+        kind === REFUSED ? refused(call.label, call.target.type, flags) : lost(call, kind),
+      );
+    }
+    this.#backlog?.returned(call);
+  }
+
+  /** An item or a callback. They come before their call's reply, so `id` still names that call. */
+  receiveNotice(kind: number, id: number, flags: number, source: Source, offset: number): void {
+    const call = this.sent.get(id);
+    if (!call) return;
+    try {
+      const value = this.#messenger.read(flags, source, offset, call);
+      if (call.isSettled) return;
+      const { stream, callbacks } = call.link();
+      if (kind === ITEM) {
+        asTurn(call.target.from, () => stream?.push(value));
+      } else {
+        const args = value as unknown[];
+        this.thread.callBack(call.target.from, callbacks[args.pop() as number] as () => unknown, args);
+      }
+    } catch (error) {
+      this.abandon(call, error);
+    }
+  }
+
+  /** Fails whatever is left with STOPPED. */
+  abandonAll(): void {
+    const error = stopped();
+    for (const call of this.#backlog?.takeAll() ?? []) this.#fail(call as Call, error);
+    for (const call of this.sent.values()) this.abandon(call, error);
+  }
+
+  /** After `abandonAll`, when no block will come back. */
+  close(): void {
+    for (const call of this.sent.values()) this.#forget(call);
+    this.#deadlines.close();
+  }
+}

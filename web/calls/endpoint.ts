@@ -1,0 +1,182 @@
+import { GrainmillError } from '../base/error.js';
+import { aPositiveDuration, aString, checkOptions, checkValue, type Rule } from '../base/options.js';
+import { type ErrorClasses, encode, type Source } from '../codec/index.js';
+import { NOTICE } from '../core/index.js';
+import type { Platform } from '../platform/platform.js';
+import type { Diagnostic } from '../protocol/diagnostic.js';
+import type { ReferenceToken } from '../protocol/envelope.js';
+import { CALL_CHANGED, CALLBACK, OBSERVED } from '../protocol/header.js';
+import { choices, TASKS, type TypeInfo } from '../protocol/manifest.js';
+import type { Settings } from '../protocol/settings.js';
+import type { Backlog } from '../transport/backlog.js';
+import { Messenger } from '../transport/messenger.js';
+import type { Receiver, Transport } from '../transport/transport.js';
+import { Caller } from './caller.js';
+import { asTurn, type CallingActivation } from './calling-activation.js';
+import { Observers } from './observers.js';
+import { aSignal, referenceExporter, type Target } from './reference.js';
+import type { CallingThread } from './thread.js';
+import type { Ref, TaskOptions } from './types.js';
+
+const LONGEST_KEY = 8192;
+
+const anArray: Rule = [Array.isArray, 'an array'];
+const taskRules = { timeoutMs: aPositiveDuration, signal: aSignal, scheduler: aString };
+
+export interface EndpointOptions {
+  platform: Platform;
+  workerId: number;
+  settings: Settings;
+  types: TypeInfo[];
+  errors: ErrorClasses;
+  transport: Transport;
+}
+
+/** One thread's end of a runtime. The page and the workers each fill in the abstract parts. */
+export abstract class Endpoint implements Receiver, CallingThread {
+  readonly platform: Platform;
+  readonly workerId: number;
+  readonly settings: Settings;
+  readonly types: TypeInfo[];
+  readonly errors: ErrorClasses;
+  readonly transport: Transport;
+  readonly messenger: Messenger;
+  readonly observers: Observers;
+  readonly caller: Caller;
+  readonly #grainTypes = new Map<string, TypeInfo>();
+  readonly #taskTypes = new Map<string, TypeInfo>();
+
+  /** Only the page holds calls back. It brings the class, so that a worker's bundle has none. */
+  constructor(
+    { platform, workerId, settings, types, errors, transport }: EndpointOptions,
+    backlogClass?: typeof Backlog,
+  ) {
+    this.platform = platform;
+    this.workerId = workerId;
+    this.settings = settings;
+    this.types = types;
+    this.errors = errors;
+    this.transport = transport;
+    this.messenger = new Messenger(workerId, settings, errors, transport, () => this.wake());
+    this.observers = new Observers(this);
+    this.caller = new Caller(this, this.observers, backlogClass);
+    for (const type of types) {
+      if (type.name === TASKS) this.#taskTypes.set(type.schedulerName, type);
+      else this.#grainTypes.set(type.name, type);
+    }
+  }
+
+  /** Has this thread's loop look at its queues soon. */
+  abstract wake(): void;
+  /** `subject` marks a diagnostic that is not worth repeating. */
+  abstract report(diagnostic: Diagnostic, subject?: string): void;
+  protected abstract targetFor(type: TypeInfo, key: string, from: CallingActivation | undefined): Target;
+  /** The caller changed a call that this thread may be serving. */
+  protected callChanged(_call: number): void {}
+
+  reportError(what: string, grains: string[], error: unknown): void {
+    const cause =
+      error instanceof Error ? `${error.name}: ${error.message}` : typeof error === 'string' ? error : '';
+    this.report({ kind: 'unhandled-error', message: `${what}${cause ? `: ${cause}` : '.'}`, grains, error });
+  }
+
+  reference(typeName: unknown, key: unknown, from: CallingActivation | undefined): Ref {
+    const type = this.#grainTypes.get(typeName as string);
+    if (!type) {
+      const known = choices([...this.#grainTypes.keys()]);
+      throw new GrainmillError(
+        'NOT_FOUND',
+        `No grain type named ${String(typeName)} was given to host(). ${known}`,
+      );
+    }
+    if (typeof key !== 'string') checkValue(`The key of a ${type.name}`, key, aString);
+    if ((key as string).length > LONGEST_KEY) {
+      throw new GrainmillError(
+        'INVALID_OPTION',
+        `The key of a ${type.name} must be at most ${LONGEST_KEY} characters long. Use a hash of it.`,
+      );
+    }
+    return this.targetFor(type, key as string, from).reference;
+  }
+
+  importReference(token: unknown, from: CallingActivation | undefined): Ref {
+    const [, typeName, key] = token as ReferenceToken;
+    return this.reference(typeName, key, from);
+  }
+
+  runTask(
+    name: unknown,
+    args: unknown,
+    options: TaskOptions | undefined,
+    from: CallingActivation | undefined,
+  ): unknown {
+    try {
+      if (options !== undefined) checkOptions('options', options, taskRules);
+      const scheduler = options?.scheduler ?? 'default';
+      const tasks = this.types.at(-1)?.methods ?? [];
+      const method = tasks.find((task) => task.name === name);
+      if (!method) {
+        const known = choices(tasks.map((task) => task.name));
+        throw new GrainmillError('NOT_FOUND', `No task named ${String(name)} was given to host(). ${known}`);
+      }
+      const type = this.#taskTypes.get(scheduler);
+      if (!type) {
+        const known = choices([...this.#taskTypes.keys()]);
+        throw new GrainmillError('INVALID_OPTION', `options.scheduler: there is no ${scheduler}. ${known}`);
+      }
+      if (!Array.isArray(args)) checkValue(`The arguments of ${method.name}`, args, anArray);
+      return this.caller.call(this.targetFor(type, scheduler, from), method, args as unknown[], options);
+    } catch (error) {
+      return failed(error);
+    }
+  }
+
+  notify(to: number, kind: number, id: number, value: unknown, root = 'arguments'): void {
+    this.messenger.notify(to, kind, id, encode(value, root, this.errors, referenceExporter));
+  }
+
+  callBack(
+    from: CallingActivation | undefined,
+    callback: (...args: unknown[]) => unknown,
+    args: unknown[],
+  ): void {
+    asTurn(from, () => {
+      try {
+        callback(...args);
+      } catch (error) {
+        this.reportError('A callback threw', from ? [from.label] : [], error);
+      }
+    });
+  }
+
+  receive(kind: number, id: number, flags: number, source: Source, offset: number): boolean {
+    if (!this.messenger.hasArrived(flags, source, offset)) return false;
+    if (kind < NOTICE) this.caller.receiveReply(kind, id, flags, source, offset);
+    else if (kind === CALL_CHANGED) this.callChanged(id);
+    else if (kind <= CALLBACK) this.caller.receiveNotice(kind, id, flags, source, offset);
+    else this.#receiveForObserver(kind, id, flags, source, offset);
+    return true;
+  }
+
+  #receiveForObserver(kind: number, id: number, flags: number, source: Source, offset: number): void {
+    const from = kind === OBSERVED ? this.observers.activationOf(id) : undefined;
+    try {
+      const importer = { importValue: (token: unknown) => this.importReference(token, from) };
+      this.observers.receive(kind, id, this.messenger.read(flags, source, offset, importer));
+    } catch (error) {
+      this.reportError("An observer's arguments did not arrive", [], error);
+    }
+  }
+
+  forget(lostWorkerId: number): void {
+    this.messenger.outOfBand.forget(lostWorkerId);
+    this.observers.forget(lostWorkerId);
+    this.wake();
+  }
+}
+
+/** A rejection that also fails a `for await`: an unknown task may have been meant as a stream. */
+function failed(error: unknown): Promise<never> {
+  const rejection = Promise.reject<never>(error);
+  return Object.assign(rejection, { [Symbol.asyncIterator]: () => ({ next: () => rejection }) });
+}

@@ -1,0 +1,172 @@
+import { GrainmillError } from '../base/error.js';
+import { aBoolean, aPositiveDuration, checkOptions, isObject, type Rule } from '../base/options.js';
+import type { Exporter } from '../codec/index.js';
+import type { Address } from '../core/index.js';
+import { REFERENCE, type ReferenceToken } from '../protocol/envelope.js';
+import { BY_NAME, type MethodInfo, type TypeInfo } from '../protocol/manifest.js';
+import type { Lanes } from '../transport/backlog.js';
+import type { CallingActivation } from './calling-activation.js';
+import type { CallOptions, Ref } from './types.js';
+
+export interface SendOptions extends CallOptions {
+  oneWay?: boolean;
+}
+
+export const aSignal: Rule = [(value) => value instanceof AbortSignal, 'an AbortSignal'];
+
+interface Sender {
+  call(target: Target, method: MethodInfo, args: unknown[], options: SendOptions | undefined): unknown;
+}
+
+/** A grain as one sender sees it. */
+export class Target implements Address {
+  readonly caller: Sender;
+  readonly type: TypeInfo;
+  readonly key: string;
+  readonly from: CallingActivation | undefined;
+  entry = 0;
+  generation = 0;
+  /** On the page. */
+  lanes: Lanes | undefined;
+  /** The one without options. On the page it lives as long as the target, which keeps it `===`. */
+  readonly reference: Ref;
+
+  constructor(caller: Sender, type: TypeInfo, key: string, from: CallingActivation | undefined) {
+    this.caller = caller;
+    this.type = type;
+    this.key = key;
+    this.from = from;
+    this.reference = createReference(this, undefined);
+  }
+
+  get label(): string {
+    return `${this.type.name}/${this.key}`;
+  }
+}
+
+let targetOf: (value: object) => Target | undefined;
+let optionsOf: (reference: Reference) => SendOptions | undefined;
+
+// It has no own properties, so code that inspects or copies it finds nothing to call.
+class Reference {
+  readonly #target: Target;
+  readonly #options: SendOptions | undefined;
+
+  static {
+    targetOf = (value) => (#target in value ? value.#target : undefined);
+    optionsOf = (reference) => reference.#options;
+  }
+
+  constructor(target: Target, options: SendOptions | undefined) {
+    this.#target = target;
+    this.#options = options;
+  }
+
+  toJSON(): object {
+    return grainId(this as unknown as Ref);
+  }
+
+  toString(): string {
+    return this.#target.label;
+  }
+
+  [Symbol.toPrimitive](): string {
+    return this.#target.label;
+  }
+
+  // Vue leaves an object with its own tag unwrapped.
+  get [Symbol.toStringTag](): string {
+    return 'GrainRef';
+  }
+}
+
+function bind(reference: Reference, method: MethodInfo): ((...args: unknown[]) => unknown) | undefined {
+  const target = targetOf(reference);
+  return target && ((...args) => target.caller.call(target, method, args, optionsOf(reference)));
+}
+
+/** Names that frameworks read to recognise their own objects. */
+const PROBE = /^(then$|\$\$|__|@@)/;
+
+// A name that the manifest lacks may still be a function in a field, so the grain's worker decides.
+Object.setPrototypeOf(
+  Reference.prototype,
+  new Proxy(Object.prototype, {
+    get(base, name, reference: Reference) {
+      if (typeof name === 'symbol' || name in base || PROBE.test(name))
+        return Reflect.get(base, name, reference);
+      const access = targetOf(reference)?.type.access;
+      return access === undefined
+        ? undefined
+        : bind(reference, { name, index: BY_NAME, access, isStream: false });
+    },
+  }),
+);
+
+const classes = new WeakMap<TypeInfo, typeof Reference>();
+
+function createReference(target: Target, options: SendOptions | undefined): Ref {
+  let GrainRef = classes.get(target.type);
+  if (!GrainRef) {
+    GrainRef = class extends Reference {};
+    for (const method of target.type.methods) {
+      // A getter, so that a method still works when it is taken off its reference.
+      Object.defineProperty(GrainRef.prototype, method.name, {
+        get(this: Reference) {
+          return bind(this, method);
+        },
+      });
+    }
+    classes.set(target.type, GrainRef);
+  }
+  return new GrainRef(target, options) as unknown as Ref;
+}
+
+function checkReference(use: string, value: unknown): Target {
+  const target = isObject(value) ? targetOf(value) : undefined;
+  if (target) return target;
+  throw new GrainmillError(
+    'INVALID_OPTION',
+    `${use} takes a grain reference, from runtime.grain or ctx.grain.`,
+  );
+}
+
+function derive(use: string, reference: Ref, options: SendOptions): Ref {
+  const target = checkReference(use, reference);
+  return createReference(target, { ...optionsOf(reference as unknown as Reference), ...options });
+}
+
+/** The type and key of a reference. */
+export function grainId(ref: Ref): { readonly type: string; readonly key: string } {
+  const { type, key } = checkReference('grainId', ref);
+  return { type: type.name, key };
+}
+
+/** A reference to the same grain whose calls use these options, over any that `ref` has. */
+export function withOptions<R extends Ref>(ref: R, options: CallOptions): R {
+  checkOptions('options', options, {
+    timeoutMs: aPositiveDuration,
+    signal: aSignal,
+    allowCallChainReentrancy: aBoolean,
+  });
+  return derive('withOptions', ref, options) as R;
+}
+
+/** A reference whose calls return nothing. Their failures become diagnostics. */
+export function oneWay<R extends Ref>(
+  ref: R,
+): {
+  readonly [M in keyof R as M & string]: R[M] extends (...args: infer P) => unknown
+    ? (...args: P) => void
+    : never;
+} {
+  return derive('oneWay', ref, { oneWay: true }) as never;
+}
+
+/** For values in which only references may travel: results, items and a callback's arguments. */
+export const referenceExporter = {
+  exportValue(value: object): ReferenceToken | undefined {
+    const target = targetOf(value);
+    return target && [REFERENCE, target.type.name, target.key];
+  },
+} satisfies Exporter;

@@ -1,0 +1,84 @@
+import { Fifo } from '../base/fifo.js';
+
+/** The producer runs at most this many items ahead of the consumer. */
+export const STREAM_AHEAD = 16;
+
+type Step = IteratorResult<unknown>;
+
+export interface StreamSource {
+  consumed(items: number): void;
+  close(): void;
+}
+
+/** The caller's end of a stream. */
+export class StreamReader implements AsyncIterableIterator<unknown> {
+  readonly #source: StreamSource;
+  #items = new Fifo<unknown>();
+  readonly #waiting = new Fifo<(step: Step | Promise<Step>) => void>();
+  /** Set once the producer has ended. It gives the last step: the returned value, or the error. */
+  #ending: (() => Promise<Step>) | undefined;
+  #consumed = 0;
+
+  constructor(source: StreamSource) {
+    this.#source = source;
+  }
+
+  /** The functions that feed a reader, which its user must not see. */
+  static feed(reader: StreamReader) {
+    // In a grain, items that came before an abort may still be queued as turns.
+    let isDiscarded = false;
+    return {
+      push(item: unknown): void {
+        if (isDiscarded || reader.#ending) return;
+        reader.#items.push(item);
+        reader.#serve();
+      },
+      end: (value: unknown) => reader.#end(async () => ({ done: true, value })),
+      fail: (error: unknown) => reader.#end(() => Promise.reject(error)),
+      discard(): void {
+        isDiscarded = true;
+        reader.#items = new Fifo();
+      },
+    };
+  }
+
+  #end(ending: () => Promise<Step>): void {
+    this.#ending ??= ending;
+    this.#serve();
+  }
+
+  #serve(): void {
+    while (this.#waiting.length > 0) {
+      if (this.#items.length > 0) {
+        this.#waiting.shift()?.({ done: false, value: this.#items.shift() });
+        if (++this.#consumed % (STREAM_AHEAD / 2) === 0) this.#source.consumed(this.#consumed);
+      } else if (this.#ending) {
+        this.#waiting.shift()?.(this.#ending());
+        this.#ending = ended;
+      } else {
+        return;
+      }
+    }
+  }
+
+  next(): Promise<Step> {
+    return new Promise((resolve) => {
+      this.#waiting.push(resolve);
+      this.#serve();
+    });
+  }
+
+  async return(value?: unknown): Promise<Step> {
+    this.#items = new Fifo();
+    this.#ending = ended;
+    this.#serve();
+    this.#source.close();
+    return { done: true, value };
+  }
+
+  [Symbol.asyncIterator](): this {
+    return this;
+  }
+}
+
+const ended = async (): Promise<Step> => ({ done: true, value: undefined });

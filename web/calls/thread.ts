@@ -1,0 +1,22 @@
+import type { Platform } from '../platform/platform.js';
+import type { Settings } from '../protocol/settings.js';
+import type { Messenger } from '../transport/messenger.js';
+import type { CallingActivation } from './calling-activation.js';
+import type { Ref } from './types.js';
+
+/** The thread that calls are made from, as its calls and observers see it. */
+export interface CallingThread {
+  readonly platform: Platform;
+  readonly settings: Settings;
+  readonly messenger: Messenger;
+  importReference(token: unknown, from: CallingActivation | undefined): Ref;
+  /** Sends a notice. Throws NOT_COPYABLE. */
+  notify(to: number, kind: number, id: number, value: unknown): void;
+  /** Calls a callback or an observer for another thread. */
+  callBack(
+    from: CallingActivation | undefined,
+    callback: (...args: unknown[]) => unknown,
+    args: unknown[],
+  ): void;
+  reportError(what: string, grains: string[], error: unknown): void;
+}

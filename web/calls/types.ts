@@ -1,0 +1,72 @@
+// The public types of calls.
+
+declare const isReference: unique symbol;
+export interface Ref {
+  readonly [isReference]: true;
+}
+
+export type Reserved = 'onActivate' | 'onDeactivate' | 'then' | 'toJSON' | 'state';
+// biome-ignore lint/complexity/noBannedTypes: any kind of function is a method
+export type AnyFunction = Function;
+// biome-ignore lint/suspicious/noExplicitAny: what is untyped in a grain stays untyped for its callers
+export type Untyped = any;
+type IsUntyped<T> = 0 extends 1 & T ? true : false;
+
+type MethodName<G, M extends keyof G> = M extends Reserved
+  ? never
+  : IsUntyped<G[M]> extends true
+    ? never
+    : G[M] extends AnyFunction
+      ? M & string
+      : never;
+
+/** What a call gives for a method or task that returns `R`: a stream for `async *`, else a promise. */
+export type Reply<R> =
+  IsUntyped<R> extends true
+    ? Promise<Untyped>
+    : [R] extends [never]
+      ? Promise<never>
+      : [R] extends [ReadableStream]
+        ? Promise<R>
+        : [R] extends [AsyncIterable<infer Item>]
+          ? AsyncIterableIterator<Item>
+          : Promise<Awaited<R>>;
+
+// An async method is kept as it is, and so keeps its type parameters and overloads.
+type Remote<F> = F extends (...args: infer P) => infer R
+  ? IsUntyped<R> extends true
+    ? (...args: P) => Promise<Untyped>
+    : [R] extends [never]
+      ? (...args: P) => Promise<never>
+      : [R] extends [Promise<unknown>]
+        ? F
+        : (...args: P) => Reply<R>
+  : never;
+
+/** A grain's type and key, with its methods. It needs no release, and can be an argument or a result. */
+export type GrainRef<G> = Ref & { readonly [M in keyof G as MethodName<G, M>]: Remote<G[M]> };
+
+export interface CallOptions {
+  /** Default: the runtime's `callTimeoutMs`. Streams have no timeout. */
+  timeoutMs?: number;
+  /**
+   * Rejects the call with the signal's reason, and drops it if it has not started. To stop code that
+   * is running, also pass the signal as an argument.
+   */
+  signal?: AbortSignal;
+  /** In a grain: until this call settles, admit calls from the grains that are serving it. */
+  allowCallChainReentrancy?: boolean;
+}
+
+export interface TaskOptions extends Pick<CallOptions, 'timeoutMs' | 'signal'> {
+  /** Default 'default'. */
+  scheduler?: string;
+}
+
+/** A callback that lasts until it is disposed. */
+export interface Observer<P extends unknown[]> {
+  (...args: P): void;
+  /** Aborts on every side when the observer is disposed, or a grain that was passed it goes away. */
+  readonly signal: AbortSignal;
+  dispose(): void;
+}

@@ -1,0 +1,94 @@
+import { PageView } from '../core/index.js';
+import type { Batch } from '../protocol/batch.js';
+import { type Boot, PAGE_ID, post, type RegionReport } from '../protocol/control.js';
+import type { MethodInfo } from '../protocol/manifest.js';
+import { TraceReader } from '../trace/reader.js';
+import { Relay } from '../transport/relay.js';
+import { SharedTransport } from '../transport/shared-transport.js';
+import type { Activation } from './activation.js';
+import type { WorkerEndpoint } from './worker-endpoint.js';
+
+/** A method with a turn this long is not trusted to keep finished replies waiting. */
+const SLOW_MS = 1;
+/** It is trusted again after this many quick turns: the pause may have been the machine's. */
+const PROBATION_TURNS = 64;
+/** A batch this old may have cancellations queued behind it. */
+const STALE_MS = 2;
+
+/** Where the page is not isolated, the one worker also does the page's part in the region. */
+export class PageRelay {
+  readonly #worker: WorkerEndpoint;
+  readonly #view: PageView;
+  readonly #relay: Relay;
+  readonly #trace: TraceReader;
+  /** By method, the quick turns that it still owes. */
+  readonly #probation = new WeakMap<MethodInfo, number>();
+  readonly #census = new Map<string, boolean>();
+  #flushedAt = 0;
+
+  constructor(worker: WorkerEndpoint, { module, workerId }: Boot, memory: WebAssembly.Memory) {
+    const view = new PageView(module, memory, PAGE_ID, worker.platform.engine);
+    view.openThread(PAGE_ID);
+    view.openThread(workerId);
+    view.openProcessor(0, 0, false);
+    view.assign(0, workerId);
+    const transport = new SharedTransport(worker.platform, view, false);
+    transport.onRetry = () => worker.wake();
+    this.#worker = worker;
+    this.#view = view;
+    this.#trace = new TraceReader(view);
+    this.#relay = new Relay(transport, worker.types, (batch) => post(worker.page, 'replies', batch));
+  }
+
+  accept(batch: Batch, sentAt: number): void {
+    this.#relay.accept(batch);
+    if (this.#worker.platform.wallClock() - sentAt > STALE_MS) this.#worker.loop.wakeLater();
+    else this.#worker.loop.resume();
+  }
+
+  noteActive({ label, behaviour }: Activation, isActive: boolean): void {
+    if (behaviour.grainClass) this.#census.set(label, isActive);
+  }
+
+  #post(): void {
+    if (this.#census.size > 0) post(this.#worker.page, 'activations', new Map(this.#census));
+    this.#census.clear();
+    this.#relay.flush();
+  }
+
+  flush(): void {
+    this.#post();
+    if (!this.#worker.core.isTracing()) return;
+    const { records, dropped } = this.#trace.read([this.#worker.workerId], Infinity);
+    if (records.length + dropped > 0) post(this.#worker.page, 'traced', [records, dropped]);
+  }
+
+  /** A callback should reach the page while the turn that calls it still runs. */
+  flushSoon(): void {
+    const now = this.#worker.platform.pacing.now();
+    if (now - this.#flushedAt < SLOW_MS) return;
+    this.#flushedAt = now;
+    this.#post();
+  }
+
+  beforeTurn(method: MethodInfo): void {
+    if (this.#probation.get(method) !== 0) this.#post();
+  }
+
+  afterTurn(method: MethodInfo, durationMs: number): void {
+    const owed = this.#probation.get(method) ?? 1;
+    if (durationMs > SLOW_MS) this.#probation.set(method, PROBATION_TURNS);
+    else if (owed > 0) this.#probation.set(method, owed - 1);
+  }
+
+  setTracing(tracing: boolean): void {
+    this.flush();
+    this.#view.setTracing(tracing);
+  }
+
+  inspect(): RegionReport {
+    this.flush();
+    const view = this.#view;
+    return { usedBytes: view.usedBytes(), totals: view.counters(0), activations: view.residents(0) };
+  }
+}

@@ -1,0 +1,60 @@
+import type { PagePlatform } from '../platform/platform.js';
+import type { Totals } from '../protocol/control.js';
+import type { Manifest } from '../protocol/manifest.js';
+import type { Settings } from '../protocol/settings.js';
+import type { ResourceManager } from '../resource-manager/index.js';
+import type { PageEndpoint } from './page-endpoint.js';
+import type { PoolWorker } from './pool-worker.js';
+import { startFailed } from './start-errors.js';
+import type { RuntimeOptions, Snapshot } from './types.js';
+
+/** What `start` has found out by the time it can make a cluster. */
+export interface ClusterConfig {
+  platform: PagePlatform;
+  options: RuntimeOptions;
+  settings: Settings;
+  manifest: Manifest;
+  module: WebAssembly.Module;
+  manager: ResourceManager;
+}
+
+/** A runtime's workers: many over one shared region, or one on a page that is not isolated. */
+export interface Cluster {
+  readonly endpoint: PageEndpoint;
+  /** `first` has already reported the manifest. Resolves once every scheduler can serve calls. */
+  launch(first: PoolWorker): Promise<void>;
+  inspect(): Promise<Snapshot>;
+  setTracing(tracing: boolean): void;
+  /** Delivers what has been recorded so far. */
+  readTrace(): void;
+  /** Ends the workers at once. */
+  close(): void;
+}
+
+export function checkManifest({ manifest }: ClusterConfig, hosted: Manifest): void {
+  if (JSON.stringify(hosted) === JSON.stringify(manifest)) return;
+  throw startFailed(
+    'a worker hosts other grains than the first one did. If the site was updated, reload the page.',
+  );
+}
+
+/** Turns the core's counters, which wrap, into totals since the start. */
+export class RunningTotals {
+  readonly totals: Totals = { arrived: 0, completed: 0, enqueued: 0, migrations: 0 };
+  #last: Totals = { ...this.totals };
+
+  update(counters: Totals): Totals {
+    for (const name of ['arrived', 'completed', 'migrations'] as const) {
+      this.totals[name] += (counters[name] - this.#last[name]) >>> 0;
+    }
+    this.totals.enqueued = counters.enqueued;
+    this.#last = counters;
+    return this.totals;
+  }
+
+  /** The counters start again from 0, and what had not completed has failed. */
+  restart(): void {
+    this.totals.completed = this.totals.arrived;
+    this.#last = { arrived: 0, completed: 0, enqueued: 0, migrations: 0 };
+  }
+}

@@ -1,0 +1,65 @@
+import { createRegion } from '../core/index.js';
+import { compileCore } from '../core/load.js';
+import type { PagePlatform } from '../platform/platform.js';
+import type { ResourceManager } from '../resource-manager/index.js';
+import type { Cluster } from './cluster.js';
+import { PoolWorker } from './pool-worker.js';
+import { close, createRuntime, type Stopping } from './runtime.js';
+import { DEFAULT_MEMORY_BYTES, DEFAULT_NAME, settingsOf } from './settings.js';
+import { SharedCluster } from './shared-cluster.js';
+import { SingleWorkerCluster } from './single-worker-cluster.js';
+import { coreFailed } from './start-errors.js';
+import type { RuntimeOptions } from './types.js';
+
+/** What the runtimes of one page share. */
+export interface Page {
+  /** For those that bring none. */
+  manager: ResourceManager;
+  stopping: Stopping;
+}
+
+async function prepareCore(memoryBytes: number, isShared: boolean) {
+  try {
+    const compiling = compileCore();
+    const memory = isShared ? createRegion(memoryBytes) : undefined;
+    return { module: await compiling, memory };
+  } catch (error) {
+    throw coreFailed(error);
+  }
+}
+
+function notIsolated({ singleWorkerCause }: PagePlatform): string {
+  const cause =
+    singleWorkerCause === 'no waitAsync'
+      ? 'This browser has no Atomics.waitAsync, so one worker runs every grain. Other browsers need only'
+      : 'This page is not cross-origin isolated, so one worker runs every grain. To use all cores, serve it over HTTPS with';
+  return (
+    `${cause} the headers Cross-Origin-Opener-Policy: same-origin and ` +
+    "Cross-Origin-Embedder-Policy: require-corp, which the plugin in 'grainmill/vite' can set."
+  );
+}
+
+/** Starts a runtime on any platform, from options that have been checked. */
+export async function launch(platform: PagePlatform, page: Page, options: RuntimeOptions) {
+  const earlier = page.stopping.get(options.name ?? DEFAULT_NAME);
+  if (earlier) await earlier;
+
+  const first = new PoolWorker(platform);
+  let cluster: Cluster | undefined;
+  try {
+    const core = prepareCore(options.memoryBytes ?? DEFAULT_MEMORY_BYTES, !platform.singleWorkerCause);
+    const [manifest, { module, memory }] = await Promise.all([first.hosted, core]);
+    const manager = options.resourceManager ?? page.manager;
+    const settings = settingsOf(platform, options, manifest);
+    const config = { platform, options, settings, manifest, module, manager };
+    cluster = memory ? new SharedCluster(config, memory) : new SingleWorkerCluster(config);
+    await cluster.launch(first);
+    if (!memory)
+      cluster.endpoint.report({ kind: 'not-isolated', message: notIsolated(platform), grains: [] });
+    return createRuntime(cluster, manager, page.stopping);
+  } catch (error) {
+    first.terminate();
+    if (cluster) close(cluster);
+    throw coreFailed(error);
+  }
+}

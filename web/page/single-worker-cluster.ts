@@ -1,0 +1,211 @@
+import { LOST, MAX_THREADS, UNSERVED } from '../core/index.js';
+import type { Batch } from '../protocol/batch.js';
+import { listen, PAGE_ID, post } from '../protocol/control.js';
+import { numberTypes } from '../protocol/manifest.js';
+import type { SchedulerSettings } from '../protocol/settings.js';
+import { getSchedulerId, type SchedulerProxy, type VirtualProcessorRoot } from '../resource-manager/index.js';
+import type { TraceRecord } from '../trace/types.js';
+import { PostedTransport } from '../transport/posted-transport.js';
+import { type Cluster, type ClusterConfig, checkManifest, RunningTotals } from './cluster.js';
+import { nameSuspects, PageEndpoint, type Suspect } from './page-endpoint.js';
+import { BackOff, PoolWorker } from './pool-worker.js';
+import type { Snapshot } from './types.js';
+import { Watchdog, type Watched } from './watchdog.js';
+
+const POLICY = {
+  minConcurrency: 1,
+  maxConcurrency: 1,
+  targetOversubscriptionFactor: 1,
+  dynamicProgressFeedback: false,
+};
+
+/** The one worker of a page that is not isolated. It holds the region, and takes that with it if it is lost. */
+export class SingleWorkerCluster implements Cluster, Watched {
+  readonly endpoint: PageEndpoint;
+  readonly #config: ClusterConfig;
+  readonly #settings: SchedulerSettings;
+  readonly #transport = new PostedTransport((batch) => this.#post(batch));
+  readonly #watchdog: Watchdog;
+  readonly #backOff = new BackOff();
+  readonly #closing = new AbortController();
+  readonly #counted = new RunningTotals();
+  #proxy: SchedulerProxy | undefined;
+  #root: VirtualProcessorRoot | undefined;
+  /** Undefined between a loss and the next boot, when batches wait here. */
+  #worker: PoolWorker | undefined;
+  #booting: PoolWorker | undefined;
+  #unposted: Batch[] = [];
+  /** Resolves when the worker that was lost last may be replaced. Undefined while that is under way. */
+  #vacancy: Promise<unknown> | undefined;
+  /** The directory is lost with the worker, so the page keeps its own list. */
+  readonly #active = new Set<string>();
+  #incarnation = 0;
+  #beat = 0;
+  #isTracing = false;
+
+  constructor(config: ClusterConfig) {
+    const { platform, options, settings, manifest } = config;
+    const types = numberTypes(manifest, settings);
+    const endpointOptions = {
+      platform,
+      workerId: PAGE_ID,
+      settings,
+      types,
+      errors: options.errors ?? {},
+      transport: this.#transport,
+    };
+    this.endpoint = new PageEndpoint(endpointOptions, options.onDiagnostic);
+    this.#config = config;
+    this.#settings = settings.schedulers[0] as SchedulerSettings;
+    this.#watchdog = new Watchdog(platform.timers, this, settings.schedulers);
+  }
+
+  async launch(first: PoolWorker): Promise<void> {
+    await this.#boot(first);
+    const id = getSchedulerId();
+    this.#proxy = this.#config.manager.registerScheduler({
+      getId: () => id,
+      getPolicy: () => POLICY,
+      addVirtualProcessors: ([root]) => {
+        this.#root = root;
+      },
+      // A scheduler is never asked for its minimum.
+      removeVirtualProcessors() {},
+    });
+    this.#proxy.requestInitialVirtualProcessors();
+  }
+
+  async #boot(worker: PoolWorker): Promise<void> {
+    const { settings, module } = this.#config;
+    worker.id = this.#incarnation++ * MAX_THREADS + 1;
+    this.#booting = worker;
+    checkManifest(this.#config, await worker.hosted);
+    const heard = () => this.#beat++;
+    const handlers = {
+      pong: heard,
+      activations: (changes: Map<string, boolean>) => {
+        for (const [grain, isActive] of changes) this.#active[isActive ? 'add' : 'delete'](grain);
+      },
+      replies: (batch: Batch) => {
+        heard();
+        this.#transport.accept(batch);
+        this.endpoint.loop.resume();
+      },
+      traced: ([records, dropped]: [unknown[], number]) =>
+        this.endpoint.tracing.recorded(records as TraceRecord[], dropped),
+    };
+    listen(worker.port, handlers, { signal: worker.signal });
+    const booted = worker.boot({ settings, module, memory: undefined }, () =>
+      this.#lose(worker, 'closed itself'),
+    );
+    this.endpoint.admit(worker);
+    await booted;
+    this.#worker = worker;
+    if (this.#isTracing) this.setTracing(true);
+    for (const batch of this.#unposted.splice(0)) this.#post(batch);
+  }
+
+  #post(batch: Batch): void {
+    if (this.#closing.signal.aborted) return;
+    if (this.#worker)
+      post(this.#worker.port, 'calls', [batch, this.#config.platform.wallClock()], [batch.payloads.buffer]);
+    else this.#unposted.push(batch);
+    this.#root?.activate();
+    this.#watchdog.watch();
+    if (this.#vacancy) void this.#replace(this.#vacancy);
+  }
+
+  async #replace(vacancy: Promise<unknown>): Promise<void> {
+    this.#vacancy = undefined;
+    await vacancy;
+    if (this.#closing.signal.aborted) return;
+    const worker = new PoolWorker(this.#config.platform);
+    await this.#boot(worker).catch((error) =>
+      this.#lose(worker, `could not be started (${error.message})`, error),
+    );
+  }
+
+  #lose(worker: PoolWorker, why: string, error?: unknown): void {
+    const { signal } = this.#closing;
+    if (worker.isLost || signal.aborted) return;
+    worker.isLost = true;
+    worker.terminate();
+    this.#worker = undefined;
+    this.#transport.answerAll(worker.isBooted ? LOST : UNSERVED);
+    this.#unposted = [];
+    this.#counted.restart();
+    this.endpoint.lose(worker, why, [...this.#active], error);
+    this.#active.clear();
+    if (worker.isBooted) this.endpoint.observers.disposeOwned();
+    const { pacing } = this.#config.platform;
+    this.#vacancy = Promise.all([
+      worker.whenEnded(signal),
+      pacing.sleep(this.#backOff.after(worker, pacing.now()), signal),
+    ]).catch(() => {});
+  }
+
+  busyWorkers(): [PoolWorker, SchedulerSettings][] {
+    if (this.#worker && this.endpoint.caller.sent.size > 0) return [[this.#worker, this.#settings]];
+    this.#root?.deactivate();
+    return [];
+  }
+
+  beatOf(): number {
+    return this.#beat;
+  }
+
+  ping(worker: PoolWorker): void {
+    post(worker.port, 'ping', null);
+  }
+
+  #suspects(): Suspect[] {
+    const calls = this.endpoint.caller.sent.values().slice(0, 5);
+    return calls.map(({ target, method }) => ({ grain: target.label, method: method.name }));
+  }
+
+  onLongTurn(_worker: PoolWorker, stalledMs: number, longTurnMs: number): void {
+    this.endpoint.reportLongTurn(this.#suspects(), stalledMs, longTurnMs);
+  }
+
+  onTurnLimit(worker: PoolWorker, turnLimitMs: number): void {
+    const who = nameSuspects(this.#suspects());
+    this.#lose(worker, `was ended because a turn of ${who} ran past turnLimitMs (${turnLimitMs})`);
+  }
+
+  async inspect(): Promise<Snapshot> {
+    // Behind the calls made so far, which are posted in a microtask.
+    await undefined;
+    const worker = this.#worker;
+    const report = await worker?.unlessEnded(worker.control.inspect()).catch(() => undefined);
+    const totals = report ? this.#counted.update(report.totals) : { ...this.#counted.totals, enqueued: 0 };
+    const processor = {
+      id: this.#root?.id ?? 0,
+      hardwareThread: this.#root?.hardwareThread ?? 0,
+      borrowed: false,
+      active: this.endpoint.caller.sent.size > 0,
+      workerId: this.#worker?.id ?? null,
+      activations: report?.activations ?? 0,
+    };
+    return {
+      hardwareThreads: this.#config.manager.hardwareThreads,
+      memory: { usedBytes: report?.usedBytes ?? 0, totalBytes: this.#config.settings.memoryBytes },
+      schedulers: [{ name: this.#settings.name, policy: { ...POLICY }, ...totals, processors: [processor] }],
+    };
+  }
+
+  setTracing(tracing: boolean): void {
+    this.#isTracing = tracing;
+    void this.#worker?.control.setTracing(tracing);
+  }
+
+  /** The worker posts its records unasked. */
+  readTrace(): void {}
+
+  close(): void {
+    this.#closing.abort();
+    this.#booting?.terminate();
+    this.#watchdog.stop();
+    this.#root = undefined;
+    this.#proxy?.shutdown();
+  }
+}

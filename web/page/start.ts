@@ -1,0 +1,26 @@
+import { aFunction, checkValue, type Rule } from '../base/options.js';
+import type { Untyped } from '../calls/types.js';
+import { pagePlatform } from '../platform/browser-page.js';
+import { ResourceManager } from '../resource-manager/index.js';
+import { launch, type Page } from './launch.js';
+import { checkRuntimeOptions } from './settings.js';
+import { startFailed } from './start-errors.js';
+import type { HostedApp, Runtime, StartOptions } from './types.js';
+
+const aWorkerFactory: Rule = [aFunction[0], 'a function that returns a new Worker'];
+
+// The one thing that all runtimes of a real page share. A simulated page has its own.
+let page: Page | undefined;
+
+/**
+ * Resolves once calls can be served. Rejects with START_FAILED or INVALID_OPTION, naming the cause.
+ * Waits first for any runtime of this page that has the same `name` and is stopping.
+ */
+export async function start<A extends HostedApp = Untyped>(options: StartOptions): Promise<Runtime<A>> {
+  checkRuntimeOptions(options, { worker: aWorkerFactory });
+  checkValue('options.worker', options.worker, aWorkerFactory);
+  const platform = pagePlatform(options.worker);
+  if (!platform) throw startFailed('there are no Web Workers here. Call start() only in the browser.');
+  page ??= { manager: new ResourceManager(), stopping: new Map() };
+  return (await launch(platform, page, options)).runtime as Runtime<Untyped>;
+}

@@ -1,0 +1,58 @@
+import { browserPlatform } from './browser.js';
+import type { Port, WorkerPlatform } from './platform.js';
+import { Timer } from './timer-queue.js';
+
+const FALLBACK_MS = 1;
+
+/** Undefined outside a worker. */
+export function workerPlatform(): WorkerPlatform | undefined {
+  if (!('DedicatedWorkerGlobalScope' in globalThis)) return undefined;
+  const platform = browserPlatform();
+  return {
+    ...platform,
+    page: globalThis as unknown as Port,
+
+    // WebKit routes a worker's channel through the page, so a blocked page would stop the worker too.
+    taskSource(run) {
+      const fallback = new Timer(platform.timers, run);
+      const source = platform.taskSource(() => {
+        fallback.clear();
+        run();
+      });
+      return {
+        request() {
+          source.request();
+          fallback.set(FALLBACK_MS);
+        },
+        close() {
+          source.close();
+          fallback.clear();
+        },
+      };
+    },
+
+    holdLock(name, onHeld) {
+      void navigator.locks?.request(name, () => {
+        onHeld();
+        return new Promise(() => {});
+      });
+    },
+
+    onUncaught(listener) {
+      const report = (event: Event, what: string, error: unknown) => {
+        event.preventDefault();
+        listener(what, error);
+      };
+      addEventListener('error', (event) => report(event, 'Uncaught error', event.error ?? event.message));
+      addEventListener('unhandledrejection', (event) => report(event, 'Unhandled rejection', event.reason));
+    },
+
+    onClose(listener) {
+      const { close } = globalThis;
+      globalThis.close = () => {
+        listener();
+        close();
+      };
+    },
+  };
+}

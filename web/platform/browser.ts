@@ -1,0 +1,30 @@
+import { randomId, wallClock } from './ambient.js';
+import { hardwareThreads, systemClock } from './clock.js';
+import { nativeEngine } from './engine.js';
+import type { Platform, TaskSource } from './platform.js';
+import { TimerQueue } from './timer-queue.js';
+
+/** What a page and a worker have alike. */
+export function browserPlatform(): Platform {
+  const timers = new TimerQueue(systemClock, (error) => reportError(error));
+  return {
+    timers,
+    pacing: timers,
+    // In a worker the global is a getter that costs more than reading the clock.
+    stopwatch: performance,
+    timeOrigin: performance.timeOrigin,
+    hardwareThreads: hardwareThreads(),
+    isParallel: hardwareThreads() > 1,
+    engine: nativeEngine,
+    wallClock,
+    randomId,
+    taskSource,
+    reportError: (error) => reportError(error),
+  };
+}
+
+function taskSource(run: () => void): TaskSource {
+  const { port1, port2 } = new MessageChannel();
+  port1.onmessage = run;
+  return { request: () => port2.postMessage(0), close: () => port1.close() };
+}

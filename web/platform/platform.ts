@@ -1,0 +1,72 @@
+// All that a thread takes from its surroundings. The browser is one implementation, and web/testing,
+// where every thread is simulated in one, the other.
+
+import type { Engine } from './engine.js';
+import type { TimerQueue } from './timer-queue.js';
+
+export interface Port {
+  postMessage(message: unknown, transfer: Transferable[]): void;
+  addEventListener(
+    type: string,
+    listener: EventListenerOrEventListenerObject,
+    options?: AddEventListenerOptions,
+  ): void;
+  removeEventListener(type: string, listener: EventListenerOrEventListenerObject): void;
+  start?(): void;
+}
+
+/** The page's end of a worker. */
+export interface WorkerPort extends Port {
+  terminate(): void;
+  onerror: ((event: ErrorEvent) => unknown) | null;
+}
+
+/** Runs one function as a task of its own, after the tasks that are already queued. */
+export interface TaskSource {
+  request(): void;
+  close(): void;
+}
+
+export interface Platform {
+  /** For times that the app chose or can see: timeouts, delays, grain timers, idle collection. */
+  readonly timers: TimerQueue;
+  /**
+   * For pauses that only pace the runtime, such as a retry or a back-off. In a browser it is `timers`.
+   * In one thread it goes on while a test's fake timers stand still.
+   */
+  readonly pacing: TimerQueue;
+  /** Times turns and slices, on the clock of `pacing`. Only an event loop reads it. */
+  readonly stopwatch: { now(): number };
+  /** Where `stopwatch` has its zero, on a scale that all threads share. */
+  readonly timeOrigin: number;
+  readonly hardwareThreads: number;
+  /** Whether an idle thread may spin, which is of no use unless the others run meanwhile. */
+  readonly isParallel: boolean;
+  readonly engine: Engine;
+  /** Milliseconds since 1970. */
+  wallClock(): number;
+  randomId(): string;
+  taskSource(run: () => void): TaskSource;
+  /** For an error that has nobody to go to. */
+  reportError(error: unknown): void;
+}
+
+export interface PagePlatform extends Platform {
+  /** Why one worker must run everything, where the page cannot share memory with it. */
+  readonly singleWorkerCause: 'not isolated' | 'no waitAsync' | undefined;
+  isVisible(): boolean;
+  createWorker(): WorkerPort;
+  createChannel(): [Port, Port];
+  /** Resolves when nobody holds the lock, and rejects if `signal` aborts first. */
+  whenUnlocked(name: string, signal: AbortSignal): Promise<unknown>;
+}
+
+export interface WorkerPlatform extends Platform {
+  readonly page: Port;
+  /** Takes a lock for as long as this worker lives. */
+  holdLock(name: string, onHeld: () => void): void;
+  /** Errors that nothing caught go to `listener`, and no further. */
+  onUncaught(listener: (what: string, error: unknown) => void): void;
+  /** `listener` is called as this worker ends, if it gets the chance. */
+  onClose(listener: () => void): void;
+}

@@ -1,0 +1,112 @@
+// Everything that the page and its workers say to each other outside the region.
+
+import type { Port } from '../platform/platform.js';
+import type { Batch } from './batch.js';
+import type { Manifest } from './manifest.js';
+import type { Settings } from './settings.js';
+
+export const PAGE_ID = 0;
+
+export interface Boot {
+  workerId: number;
+  settings: Settings;
+  module: WebAssembly.Module;
+  /** Missing where the page is not isolated: the worker then makes its own. */
+  memory: WebAssembly.Memory | undefined;
+  /** The worker holds this Web Lock for as long as it lives. */
+  lock: string;
+}
+
+export interface Totals {
+  arrived: number;
+  completed: number;
+  enqueued: number;
+  migrations: number;
+}
+
+/** What a page that is not isolated cannot read from the region itself. */
+export interface RegionReport {
+  usedBytes: number;
+  totals: Totals;
+  activations: number;
+}
+
+/** A call that has been out for a while: `from` is serving `fromMethod`, and calls `to`. */
+export interface Wait {
+  from: string;
+  fromMethod: string;
+  to: string;
+  toMethod: string;
+  isQueued: boolean;
+}
+
+/** Grains that wait for each other, and the sentence that says how. */
+export interface Cycle {
+  grains: string[];
+  story: string;
+}
+
+export type StopStage = 'draining' | 'deactivating';
+
+/** What the page calls on a worker, through Comlink. */
+export interface Control {
+  boot(boot: Boot): void;
+  connect(workerId: number, port: Port): void;
+  forget(lostWorkerId: number): void;
+  setCycles(cycles: Cycle[]): void;
+  /** 'draining' stops timers; 'deactivating' also ends each activation once it has no calls. */
+  stop(stage: StopStage): void;
+  // Only where the page is not isolated.
+  inspect(): RegionReport | undefined;
+  setTracing(tracing: boolean): void;
+}
+
+/** One-way messages, by topic. */
+export interface Posts {
+  // From a worker to the page. `hosted` is a worker's first word, and it is told nothing before.
+  hosted: Manifest;
+  invalid: string;
+  locked: null;
+  closing: null;
+  pong: null;
+  /** An encoded `Diagnostic`, and what it is about if it should not be repeated. */
+  diagnostic: [bytes: Uint8Array, subject: string | undefined];
+  waits: Wait[];
+  /** Trace records, where the page cannot read the ring. */
+  traced: [records: unknown[], dropped: number];
+  // Between any two threads: see transport/out-of-band.ts.
+  fetch: number;
+  label: number;
+  payload: { bytes: Uint8Array; foreign: unknown[] | undefined } | string;
+  // Only where the page is not isolated.
+  ping: null;
+  /** The grains that have become active, or have stopped being so. */
+  activations: Map<string, boolean>;
+  /** The page's, with the wall clock at its sending. */
+  calls: [batch: Batch, sentAt: number];
+  replies: Batch;
+}
+
+// The app and Comlink use the same ports.
+const MARK = 'grainmill';
+
+export function post<T extends keyof Posts>(
+  port: Port,
+  topic: T,
+  body: Posts[T],
+  transfer: Transferable[] = [],
+): void {
+  port.postMessage([MARK, topic, body], transfer);
+}
+
+export function listen(
+  port: Port,
+  handlers: { [T in keyof Posts]?: (body: Posts[T]) => void },
+  options?: AddEventListenerOptions,
+): void {
+  const listener = (event: Event) => {
+    const { data } = event as MessageEvent;
+    if (data?.[0] === MARK) handlers[data[1] as keyof Posts]?.(data[2] as never);
+  };
+  port.addEventListener('message', listener, options);
+}

@@ -1,0 +1,43 @@
+// What a payload holds beside plain values.
+
+import { type Encoded, type ErrorClasses, type Exporter, encode } from '../codec/index.js';
+
+/** A call's payload when its arguments are not all there is to say. It has `body` or `payloadId`. */
+export interface Envelope {
+  body?: Uint8Array;
+  payloadId?: number;
+  /** Re-entry permits. */
+  chain?: number[];
+  /** For a method that is not in the manifest. */
+  name?: string;
+}
+
+// Tokens stand for the values that travel without being copied.
+export const REFERENCE = 0;
+export const FUNCTION = 1;
+export const SIGNAL = 2;
+export const OBSERVER = 3;
+export type ReferenceToken = [typeof REFERENCE, type: string, key: string];
+/** An id of 0 is an observer that has ended. */
+export type ObserverToken = [typeof OBSERVER, workerId: number, id: number];
+export type Token =
+  | ReferenceToken
+  | ObserverToken
+  | [typeof FUNCTION, index: number]
+  | [typeof SIGNAL, index: number, reasonIfAborted?: Uint8Array];
+
+const LARGEST_REASON = 16384;
+
+/** `[index, reason]`. A reason that cannot travel at once is left out: the signal still aborts. */
+export function encodeAbort(
+  index: number,
+  reason: unknown,
+  errors: ErrorClasses,
+  exporter: Exporter,
+): Encoded {
+  try {
+    const encoded = encode([index, reason], 'reason', errors, exporter);
+    if (!encoded.foreign && encoded.length <= LARGEST_REASON) return encoded;
+  } catch {}
+  return encode([index], 'reason', errors);
+}

@@ -1,0 +1,25 @@
+// Every message has one header, in the region and in a posted batch alike: a kind, an id and flags.
+// The core defines the kinds of calls and replies, and passes the rest through unread.
+
+import { NOTICE } from '../core/index.js';
+
+/** Beside the core's own kinds: the call was refused, and the flags say why. */
+export const REFUSED = 7;
+
+// Notices, and what their id is.
+/** A call's block: its caller changed it. */
+export const CALL_CHANGED = NOTICE;
+/** A call's id. */
+export const ITEM = NOTICE + 1;
+export const CALLBACK = NOTICE + 2;
+/** An observer's id. */
+export const OBSERVED = NOTICE + 3;
+export const OBSERVER_HELD = NOTICE + 4;
+export const OBSERVER_LEFT = NOTICE + 5;
+export const OBSERVER_ENDED = NOTICE + 6;
+
+// A message's flags.
+/** The payload is an `Envelope`, not the arguments themselves. */
+export const ENVELOPED = 1;
+/** The payload is the id of an out-of-band payload. */
+export const OUT_OF_BAND = 2;

@@ -1,0 +1,76 @@
+import { type Route, SHARED } from '../core/index.js';
+import type { Settings } from './settings.js';
+
+/** How a request is admitted. */
+export const ORDINARY = 0;
+export const READ_ONLY = 1;
+export const FREE = 2;
+export type Access = typeof ORDINARY | typeof READ_ONLY | typeof FREE;
+
+/** The index of a method that is not on the class's prototype: its name travels in the envelope. */
+export const BY_NAME = 0xffff;
+
+export interface MethodInfo {
+  name: string;
+  index: number;
+  access: Access;
+  isStream: boolean;
+}
+
+export interface TypeManifest {
+  name: string;
+  schedulerName: string;
+  /** PLAIN, MOVABLE or SHARED. */
+  placement: number;
+  maxQueuedCalls: number;
+  /** The access of a method that is not listed. */
+  access: Access;
+  /** Whether `mayInterleave` may free a call that its method does not. */
+  asks: boolean;
+  methods: MethodInfo[];
+}
+
+/** What `host` was given. Every worker of a runtime must report the same. */
+export interface Manifest {
+  grains: TypeManifest[];
+  tasks: MethodInfo[];
+}
+
+export type TypeInfo = Readonly<TypeManifest> & Route;
+
+/** The type whose methods are the tasks. Its key is the name of their scheduler. */
+export const TASKS = '(task)';
+export const DEFAULT_MAX_QUEUED_CALLS = 1_000_000;
+
+/** Numbers the grain types, and after them each scheduler's tasks, alike on every thread. */
+export function numberTypes(manifest: Manifest, { schedulers, isolated }: Settings): TypeInfo[] {
+  const tasks = schedulers.map(
+    ({ name }): TypeManifest => ({
+      name: TASKS,
+      schedulerName: name,
+      placement: SHARED,
+      maxQueuedCalls: DEFAULT_MAX_QUEUED_CALLS,
+      access: FREE,
+      asks: false,
+      methods: manifest.tasks,
+    }),
+  );
+  return [...manifest.grains, ...tasks].map((type, index) => ({
+    name: type.name,
+    schedulerName: type.schedulerName,
+    placement: type.placement,
+    maxQueuedCalls: type.maxQueuedCalls,
+    access: type.access,
+    asks: type.asks,
+    methods: type.methods,
+    // A method that interleaves may be the only way to free a grain that is stuck.
+    exempt: type.methods.map(({ access }) => access === FREE && type.access !== FREE),
+    index,
+    scheduler: isolated ? schedulers.findIndex(({ name }) => name === type.schedulerName) : 0,
+  }));
+}
+
+/** Ends an error about an unknown name. */
+export function choices(names: readonly string[]): string {
+  return names.length > 0 ? `Use one of: ${names.join(', ')}.` : 'There are none.';
+}

@@ -1,0 +1,2 @@
+export { startInProcess } from './testing/start-in-process.js';
+export type { InProcessOptions, InProcessRuntime } from './testing/types.js';

@@ -1,0 +1,52 @@
+import { watchAbort } from '../base/abort-listeners.js';
+import type { PagePlatform, Port, WorkerPort } from '../platform/platform.js';
+import { SimulatedPort } from './port.js';
+import { type Machine, SimulatedThread } from './thread.js';
+import { WorkerThread } from './worker-thread.js';
+
+/** A simulated page. */
+export class PageThread extends SimulatedThread implements PagePlatform {
+  readonly singleWorkerCause: PagePlatform['singleWorkerCause'];
+  /** Those that have not ended. */
+  readonly workers = new Set<WorkerThread>();
+  readonly #runEntry: (worker: WorkerThread) => void;
+
+  constructor(machine: Machine, isolated: boolean, runEntry: (worker: WorkerThread) => void) {
+    super(machine);
+    this.singleWorkerCause = isolated ? undefined : 'not isolated';
+    this.#runEntry = runEntry;
+  }
+
+  /** A visible page parks for a time now and then, which only saves real wake-ups. */
+  isVisible(): boolean {
+    return false;
+  }
+
+  createWorker(): WorkerPort {
+    const worker = new WorkerThread(this.machine);
+    this.workers.add(worker);
+    worker.onEnd(() => this.workers.delete(worker));
+    worker.post(() => this.#runEntry(worker));
+    return worker.port;
+  }
+
+  createChannel(): [Port, Port] {
+    return SimulatedPort.pair(this.machine.scheduler);
+  }
+
+  whenUnlocked(name: string, signal: AbortSignal): Promise<void> {
+    return new Promise((resolve, reject) => {
+      signal.throwIfAborted();
+      const unwatch = watchAbort(signal, () => reject(signal.reason));
+      const grant = () => this.post(() => resolve(unwatch()));
+      const holder = [...this.workers].find(({ locks }) => locks.has(name));
+      if (holder) holder.onEnd(grant);
+      else grant();
+    });
+  }
+
+  /** A test runner fails the test for it. */
+  reportError(error: unknown): void {
+    void Promise.reject(error);
+  }
+}

@@ -1,0 +1,109 @@
+import { GrainmillError } from '../base/error.js';
+import { grainId } from '../calls/reference.js';
+import type { GrainRef } from '../calls/types.js';
+import { compileCore } from '../core/load.js';
+import { hostedOf } from '../grains/host.js';
+import { serve } from '../grains/serve.js';
+import type { App } from '../grains/types.js';
+import type { WorkerEndpoint } from '../grains/worker-endpoint.js';
+import { launch } from '../page/launch.js';
+import type { Stopping } from '../page/runtime.js';
+import { ResourceManager } from '../resource-manager/index.js';
+import { type MemoryRecords, MemoryStorage } from '../storage/memory.js';
+import type { StorageContext, StorageProvider } from '../storage/provider.js';
+import { PageThread } from './page-thread.js';
+import { Machine } from './thread.js';
+import type { InProcessOptions, InProcessRuntime } from './types.js';
+import type { WorkerThread } from './worker-thread.js';
+
+/** What the runtimes of one name share. */
+interface Origin {
+  records: MemoryRecords;
+  stopping: Stopping;
+}
+
+/** What only the project's own tests can choose. */
+export interface Conditions {
+  /** Default true. False is a page without cross-origin isolation. */
+  isolated?: boolean;
+  /** Stands between each worker and the storage, to make that fail or wait. */
+  wrapStorage?(storage: StorageProvider): StorageProvider;
+}
+
+/** A grain that never rests would keep `loseWorkerOf` waiting for a quiet moment. */
+const MOST_TASKS_BEFORE_LOSS = 10_000;
+
+/** Stored state outlives its runtimes, as it outlives tabs. */
+const origins = new Map<string, Origin>();
+
+class SimulatedManager extends ResourceManager {
+  #roots = 0;
+
+  /** @internal */
+  protected override nextRootId(): number {
+    return ++this.#roots;
+  }
+}
+
+function originOf(name: string | undefined): Origin {
+  const origin = (name !== undefined && origins.get(name)) || { records: new Map(), stopping: new Map() };
+  if (name !== undefined) origins.set(name, origin);
+  return origin;
+}
+
+/** Runs a runtime in this thread, from options that have been checked. */
+export async function simulate(
+  app: App,
+  seed: number,
+  options: InProcessOptions,
+  conditions: Conditions = {},
+) {
+  const { isolated = true, wrapStorage = (storage) => storage } = conditions;
+  const hosted = hostedOf(app);
+  const { records, stopping } = originOf(options.name);
+  // First, since compiling takes real time, in which the seed would not decide what runs.
+  await compileCore();
+
+  const machine = new Machine(seed, options.workers ?? options.resourceManager?.hardwareThreads ?? 2);
+  const { scheduler } = machine;
+  const booted = new Map<WorkerThread, WorkerEndpoint>();
+  let boots = 0;
+  const page = new PageThread(machine, isolated, (thread) => {
+    const latency = () => new Promise<void>((resolve) => thread.post(resolve));
+    const openStorage = (context: StorageContext) =>
+      wrapStorage(new MemoryStorage(context, records, latency));
+    serve(thread, hosted, openStorage, (worker) => {
+      boots++;
+      booted.set(thread, worker);
+      thread.onEnd(() => booted.delete(thread));
+    });
+  });
+  const manager = new SimulatedManager({ hardwareThreads: machine.hardwareThreads });
+  const { runtime, crash } = await launch(page, { manager, stopping }, options);
+
+  async function loseWorkerOf(ref: GrainRef<unknown>): Promise<void> {
+    const { type, key } = grainId(ref);
+    // So that the calls made before it have started, whatever the seed.
+    await scheduler.until((tasks) => tasks >= MOST_TASKS_BEFORE_LOSS);
+    const threads = [...booted].flatMap(([thread, worker]) => (worker.isActive(type, key) ? [thread] : []));
+    if (threads.length === 0) {
+      throw new GrainmillError(
+        'INVALID_OPERATION',
+        `${type}/${key} is not active, so it has no worker to lose. Call it first.`,
+      );
+    }
+    const replaced = boots + threads.length;
+    for (const thread of threads) thread.close();
+    await scheduler.until((tasks) => boots >= replaced && tasks >= MOST_TASKS_BEFORE_LOSS);
+  }
+
+  const inProcess: InProcessRuntime<App> = { ...runtime, seed, loseWorkerOf, crash: async () => crash() };
+  return {
+    runtime: inProcess,
+    scheduler,
+    /** As `self.close()` in that worker: at once, and so also in the middle of a turn. */
+    closeWorker(workerId: number): void {
+      for (const [thread, worker] of booted) if (worker.workerId === workerId) thread.close();
+    },
+  };
+}

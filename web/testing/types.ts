@@ -1,0 +1,21 @@
+// The public types of grainmill/testing.
+
+import type { GrainRef } from '../calls/types.js';
+import type { HostedApp, Runtime, StartOptions } from '../page/types.js';
+
+export interface InProcessOptions extends Omit<StartOptions, 'worker'> {
+  /** Hardware threads. Default 2. */
+  workers?: number;
+  /** Decides the interleaving. Default: the GRAINMILL_SEED variable, else random. */
+  seed?: number;
+  /** Runtimes of one name share storage, as tabs do. Default: a name of its own. */
+  name?: string;
+}
+
+export interface InProcessRuntime<A extends HostedApp> extends Runtime<A> {
+  readonly seed: number;
+  /** Loses the worker that hosts this grain, and resolves when it has been replaced. */
+  loseWorkerOf(ref: GrainRef<unknown>): Promise<void>;
+  /** Ends as a closed tab does: no grace period and no `onDeactivate`. */
+  crash(): Promise<void>;
+}

@@ -1,0 +1,48 @@
+import type { WorkerPlatform, WorkerPort } from '../platform/platform.js';
+import { SimulatedPort } from './port.js';
+import { type Machine, SimulatedThread } from './thread.js';
+
+/** A simulated worker, as its own code sees it. */
+export class WorkerThread extends SimulatedThread implements WorkerPlatform {
+  readonly page: SimulatedPort;
+  /** The page's end. */
+  readonly port: WorkerPort;
+  readonly locks = new Set<string>();
+  #onUncaught: ((what: string, error: unknown) => void) | undefined;
+  #onClose: (() => void) | undefined;
+
+  constructor(machine: Machine) {
+    super(machine);
+    const [inner, outer] = SimulatedPort.pair(machine.scheduler);
+    this.page = inner;
+    const terminate = () => {
+      this.end();
+      this.#onClose?.();
+    };
+    this.port = Object.assign(outer, { onerror: null, terminate });
+    this.onEnd(() => inner.close());
+  }
+
+  holdLock(name: string, onHeld: () => void): void {
+    this.locks.add(name);
+    this.post(onHeld);
+  }
+
+  onUncaught(listener: (what: string, error: unknown) => void): void {
+    this.#onUncaught = listener;
+  }
+
+  onClose(listener: () => void): void {
+    this.#onClose = listener;
+  }
+
+  reportError(error: unknown): void {
+    this.#onUncaught?.('Uncaught error', error);
+  }
+
+  /** As `self.close()`. */
+  close(): void {
+    this.#onClose?.();
+    this.end();
+  }
+}

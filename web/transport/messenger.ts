@@ -1,0 +1,72 @@
+import {
+  decode,
+  type Encoded,
+  type ErrorClasses,
+  encode,
+  type Importer,
+  type Source,
+} from '../codec/index.js';
+import type { Packet } from '../core/index.js';
+import { OUT_OF_BAND } from '../protocol/header.js';
+import type { Settings } from '../protocol/settings.js';
+import { OutOfBand } from './out-of-band.js';
+import type { Transport } from './transport.js';
+
+/** Larger values go out of band, as do those over 1/32 of the region. */
+const LARGEST_IN_REGION = 1_000_000;
+
+/** Carries values for one thread: through its transport if they can be bytes there, else out of band. */
+export class Messenger {
+  readonly workerId: number;
+  readonly errors: ErrorClasses;
+  readonly transport: Transport;
+  readonly outOfBand: OutOfBand;
+  /** Has this thread's event loop look at its queues soon. */
+  readonly wake: () => void;
+  readonly #largest: number;
+
+  constructor(
+    workerId: number,
+    settings: Settings,
+    errors: ErrorClasses,
+    transport: Transport,
+    wake: () => void,
+  ) {
+    this.workerId = workerId;
+    this.errors = errors;
+    this.transport = transport;
+    this.outOfBand = new OutOfBand(workerId);
+    this.wake = wake;
+    this.#largest = Math.min(LARGEST_IN_REGION, settings.memoryBytes / 32);
+  }
+
+  goesOutOfBand(encoded: Encoded): boolean {
+    return encoded.foreign !== undefined || encoded.length > this.#largest;
+  }
+
+  /** Posts the value, and returns the packet that stands for it. */
+  pushOutOfBand(to: number, encoded: Encoded): Packet {
+    return encode(this.outOfBand.push(to, encoded), 'id', this.errors);
+  }
+
+  notify(to: number, kind: number, id: number, encoded: Encoded): void {
+    if (this.goesOutOfBand(encoded))
+      this.transport.notify(to, kind, id, OUT_OF_BAND, this.pushOutOfBand(to, encoded));
+    else this.transport.notify(to, kind, id, 0, encoded);
+    this.wake();
+  }
+
+  /** False if a message's value is still on its way. The event loop is then woken when it has come. */
+  hasArrived(flags: number, source: Source, offset: number): boolean {
+    return (
+      flags !== OUT_OF_BAND || this.outOfBand.expect(decode(source, offset, this.errors) as number, this.wake)
+    );
+  }
+
+  /** A message's value, which must have arrived. */
+  read(flags: number, source: Source, offset: number, importer: Importer): unknown {
+    if (flags !== OUT_OF_BAND) return decode(source, offset, this.errors, importer);
+    const contents = this.outOfBand.open(decode(source, offset, this.errors) as number);
+    return decode(contents, 0, this.errors, importer, contents.foreign);
+  }
+}

@@ -1,0 +1,160 @@
+// Values that cannot be bytes in the region go by postMessage, while a message with the payload's id
+// keeps their place in line. A reply's payload is pushed. A call's is fetched by whoever starts it,
+// since the grain may move before then.
+
+import { GrainmillError } from '../base/error.js';
+import type { Encoded, Source } from '../codec/index.js';
+import type { Port } from '../platform/platform.js';
+import { listen, type Posts, post } from '../protocol/control.js';
+
+/** Encoded bytes, with their foreign leaves. */
+export interface Contents extends Source {
+  foreign: unknown[] | undefined;
+}
+
+interface Outgoing {
+  body: Posts['payload'];
+  transfers: Transferable[];
+}
+
+const IDS_PER_WORKER = 2 ** 24;
+const GONE = '';
+const holderOf = (payloadId: number) => Math.floor(payloadId / IDS_PER_WORKER);
+
+export function contentsOf(bytes: Uint8Array, foreign?: unknown[]): Contents {
+  return { bytes, view: new DataView(bytes.buffer), foreign };
+}
+
+export class OutOfBand {
+  readonly #workerId: number;
+  readonly #ports = new Map<number, Port>();
+  /** A worker can be called by a new one before it has heard of it. */
+  readonly #unsent = new Map<number, ((port: Port) => void)[]>();
+  readonly lost = new Set<number>();
+  readonly #held = new Map<number, Outgoing>();
+  readonly #arrived = new Map<number, Posts['payload']>();
+  readonly #expected = new Map<number, () => void>();
+  #made = 0;
+
+  constructor(workerId: number) {
+    this.#workerId = workerId;
+  }
+
+  connect(workerId: number, port: Port, options?: AddEventListenerOptions): void {
+    // A label goes ahead of each payload, because a `messageerror` does not say what it lost.
+    let label: number | undefined;
+    const arrive = (body: Posts['payload']) => {
+      if (label !== undefined) this.#arrive(label, body);
+      label = undefined;
+    };
+    const handlers = {
+      fetch: (payloadId: number) => this.#send(workerId, payloadId),
+      label: (payloadId: number) => {
+        label = payloadId;
+      },
+      payload: arrive,
+    };
+    listen(port, handlers, options);
+    port.addEventListener('messageerror', () => arrive('the browser could not deliver it'), options);
+    this.#ports.set(workerId, port);
+    for (const send of this.#unsent.get(workerId) ?? []) send(port);
+    this.#unsent.delete(workerId);
+  }
+
+  isLost(workerId: number): boolean {
+    return this.lost.has(workerId);
+  }
+
+  forget(lostWorkerId: number): void {
+    this.lost.add(lostWorkerId);
+    this.#ports.delete(lostWorkerId);
+    this.#unsent.delete(lostWorkerId);
+    for (const payloadId of this.#expected.keys())
+      if (holderOf(payloadId) === lostWorkerId) this.#arrive(payloadId, GONE);
+  }
+
+  /** Keeps a value until it is fetched or dropped. */
+  hold({ bytes, length, foreign, transfers = [] }: Encoded): number {
+    let payloadId: number;
+    do payloadId = this.#workerId * IDS_PER_WORKER + (this.#made++ % IDS_PER_WORKER);
+    while (this.#held.has(payloadId));
+    const copy = bytes.slice(0, length);
+    this.#held.set(payloadId, { body: { bytes: copy, foreign }, transfers: [...transfers, copy.buffer] });
+    return payloadId;
+  }
+
+  drop(payloadId: number): void {
+    this.#held.delete(payloadId);
+  }
+
+  push(to: number, encoded: Encoded): number {
+    const payloadId = this.hold(encoded);
+    this.#send(to, payloadId);
+    return payloadId;
+  }
+
+  /** Asks its holder for the payload; then as `expect`. */
+  fetch(payloadId: number, onArrival: () => void): boolean {
+    const holder = holderOf(payloadId);
+    if (holder === this.#workerId) this.#send(holder, payloadId);
+    else this.#reach(holder, (port) => post(port, 'fetch', payloadId));
+    return this.expect(payloadId, onArrival);
+  }
+
+  /** True if the payload can be opened now. Otherwise `onArrival` is called when it can. */
+  expect(payloadId: number, onArrival: () => void): boolean {
+    if (this.#arrived.has(payloadId) || this.lost.has(holderOf(payloadId))) return true;
+    this.#expected.set(payloadId, onArrival);
+    return false;
+  }
+
+  /** For an out-of-band payload that was fetched and will not be opened. */
+  discard(payloadId: number): void {
+    const drop = () => this.#arrived.delete(payloadId);
+    if (this.expect(payloadId, drop)) drop();
+  }
+
+  /** Once only. Throws if the payload did not make it. */
+  open(payloadId: number): Contents {
+    const body = this.#arrived.get(payloadId) ?? GONE;
+    this.#arrived.delete(payloadId);
+    if (typeof body !== 'string') return contentsOf(body.bytes, body.foreign);
+    if (body !== GONE)
+      throw new GrainmillError('NOT_COPYABLE', `A value could not be posted between threads: ${body}.`);
+    throw new GrainmillError(
+      'WORKER_LOST',
+      'A large or transferred value was lost with its worker. Send it again.',
+    );
+  }
+
+  #reach(workerId: number, send: (port: Port) => void): void {
+    const port = this.#ports.get(workerId);
+    if (port) send(port);
+    else if (!this.lost.has(workerId))
+      this.#unsent.set(workerId, [...(this.#unsent.get(workerId) ?? []), send]);
+  }
+
+  #send(to: number, payloadId: number): void {
+    const { body, transfers } = this.#held.get(payloadId) ?? { body: GONE, transfers: [] };
+    this.#held.delete(payloadId);
+    if (to === this.#workerId) {
+      this.#arrive(payloadId, body);
+      return;
+    }
+    this.#reach(to, (port) => {
+      post(port, 'label', payloadId);
+      try {
+        post(port, 'payload', body, transfers);
+      } catch (error) {
+        post(port, 'payload', String(error));
+      }
+    });
+  }
+
+  #arrive(payloadId: number, body: Posts['payload']): void {
+    const onArrival = this.#expected.get(payloadId);
+    this.#expected.delete(payloadId);
+    this.#arrived.set(payloadId, body);
+    onArrival?.();
+  }
+}
