@@ -4,16 +4,6 @@ export const TICK_MS = 50;
 /** How many ticks a fall must last before it counts, be it in demand or in one root's activity. */
 export const FALL_TICKS = 4;
 
-/** How many roots a scheduler could keep busy. */
-export interface Demand {
-  /** The highest reading in each recent tick, newest first. */
-  peaks: number[];
-  /** The part of the last reading that had no root. */
-  waiting: number;
-  /** Arrivals minus completions since the last tick. */
-  growth: number;
-}
-
 export const demandOf = ({ demand }: Member): number => Math.max(0, ...demand.peaks);
 
 function readStatistics(member: Member): number | undefined {

@@ -1,7 +1,6 @@
 // The manager's records. Planning (ownership.ts, lending.ts) only edits them; delivery.ts then tells the
 // schedulers what changed. So no scheduler's code runs in the middle of a plan.
 
-import type { Demand } from './demand.js';
 import type { ManagedScheduler, SchedulerPolicy, VirtualProcessorRoot } from './types.js';
 
 /** A root or a subscribed thread. */
@@ -18,6 +17,16 @@ export interface Slot {
   asked?: boolean;
   /** The last notification: busy or idle. */
   crowded?: boolean;
+}
+
+/** How many roots a scheduler could keep busy. */
+export interface Demand {
+  /** The highest reading in each recent tick, newest first. */
+  peaks: number[];
+  /** The part of the last reading that had no root. */
+  waiting: number;
+  /** Arrivals minus completions since the last tick. */
+  growth: number;
 }
 
 /** A registered scheduler. */
