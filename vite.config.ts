@@ -36,16 +36,21 @@ const embedServiceWorker: Plugin = {
       : null,
 };
 
+const onlyForTests = ['web/testing', 'web/storage/memory', 'web/platform/date-clock'];
+
 const keepEntriesApart: Plugin = {
   name: 'keep-entries-apart',
   generateBundle(_options, bundle) {
-    const barred = { 'index.js': path('web/grains/'), 'worker.js': path('build/core-base64.js') };
-    for (const [entry, prefix] of Object.entries(barred)) {
+    const barred = {
+      'index.js': ['web/activation/', 'web/worker', 'web/grains/', 'web/storage/', ...onlyForTests],
+      'worker.js': ['web/page/', 'build/core-base64.js', ...onlyForTests],
+    };
+    for (const [entry, prefixes] of Object.entries(barred)) {
       const loaded = new Set([entry]);
       for (const file of loaded) {
         const chunk = bundle[file];
         if (chunk?.type !== 'chunk') continue;
-        const stray = chunk.moduleIds.find((id) => id.startsWith(prefix));
+        const stray = chunk.moduleIds.find((id) => prefixes.some((prefix) => id.startsWith(path(prefix))));
         if (stray) this.error(`dist/${entry} must not load ${stray}, but does through ${file}.`);
         for (const imported of chunk.imports) loaded.add(imported);
       }

@@ -104,7 +104,7 @@ test.describe('the package', () => {
     expect(await tsc(`${common} --module nodenext --skipLibCheck isolating.config.js`)).toBe('');
   });
 
-  test("keeps grain code out of the page's bundle, and the Wasm out of the worker's", async () => {
+  test("keeps grain code out of the page's bundle, the Wasm out of the worker's, and testing out of both", async () => {
     for (const [folder, pageFile] of [
       [join(await viteSite(), 'assets'), /^index-/],
       [await webpackSite(), /^main\./],
@@ -117,10 +117,11 @@ test.describe('the package', () => {
           grains: code.includes(MOTTO),
           host: code.includes('DedicatedWorkerGlobalScope'),
           wasm: code.includes(btoa('\0asm\x01\0')),
+          testing: /GRAINMILL_SEED|loseWorkerOf|__vitest_worker__/.test(code),
         };
       };
-      expect(holdings(true)).toEqual({ grains: false, host: false, wasm: true });
-      expect(holdings(false)).toEqual({ grains: true, host: true, wasm: false });
+      expect(holdings(true)).toEqual({ grains: false, host: false, wasm: true, testing: false });
+      expect(holdings(false)).toEqual({ grains: true, host: true, wasm: false, testing: false });
     }
   });
 

@@ -31,6 +31,7 @@ test('every ts block of the manual type-checks', { timeout: 180_000 }, () => {
       grainmill: [path('web/index.ts')],
       'grainmill/worker': [path('web/worker.ts')],
       'grainmill/vite': [path('web/vite.ts')],
+      'grainmill/testing': [path('web/testing.ts')],
     },
   };
   const config = {
@@ -51,14 +52,16 @@ test('every ts block of the manual type-checks', { timeout: 180_000 }, () => {
 });
 
 test.skipIf(process.env.DOCS_PAGE)('the reference names every export and every error code', () => {
-  const exported = ['index', 'worker', 'vite'].flatMap((entry) => {
+  const exported = ['index', 'worker', 'vite', 'testing'].flatMap((entry) => {
     const source = read(`web/${entry}.ts`);
     const listed = [...source.matchAll(/^export (?:type )?\{([^}]*)\}/gm)].map(([, names]) => names).join();
     const declared = source.match(/(?<=^export (?:function|class|const|interface|type) )\w+/gm) ?? [];
     return [...(listed.match(/\w+(?=\s*(?:,|$))/g) ?? []), ...declared];
   });
   const codes = read('web/base/error.ts').match(/(?<=')[A-Z_]+(?=')/g) ?? [];
-  expect(exported).toEqual(expect.arrayContaining(['start', 'Runtime', 'host', 'grainmill']));
+  expect(exported).toEqual(
+    expect.arrayContaining(['start', 'Runtime', 'host', 'grainmill', 'startInProcess']),
+  );
   expect(codes).toContain('TIMEOUT');
 
   const words = new Set(`${read('docs/api.md')} ${read('docs/limits.md')}`.match(/\w+/g));

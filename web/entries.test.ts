@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
 import * as page from './index.js';
+import * as testing from './testing.js';
 import * as vite from './vite.js';
 import * as worker from './worker.js';
 
@@ -9,6 +10,7 @@ test.each([
   ['grainmill', page, [...onBothSides, 'ResourceManager', 'getSchedulerId', 'start', 'toChromeTrace']],
   ['grainmill/worker', worker, [...onBothSides, 'Grain', 'host']],
   ['grainmill/vite', vite, ['grainmill']],
+  ['grainmill/testing', testing, ['startInProcess']],
 ])('%s exports its public names and no others', (_name, entry, names) => {
   expect(Object.keys(entry).sort()).toEqual(names.sort());
 });

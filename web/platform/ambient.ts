@@ -6,7 +6,7 @@ export const randomId = (): string => crypto.getRandomValues(new BigUint64Array(
 
 export const randomSeed = (): number => crypto.getRandomValues(new Uint32Array(1))[0] as number;
 
-export const environmentVariable = (name: string): string | undefined => globalThis.process?.env[name];
+export const environmentVariable = (name: string): string | undefined => globalThis.process?.env?.[name];
 
 /** Resolves from a task of the real event loop, which fake timers do not hold up. */
 export function nextRealTask(): Promise<void> {
@@ -16,3 +16,20 @@ export function nextRealTask(): Promise<void> {
     port2.postMessage(0);
   });
 }
+
+/** Calls `listener` as Node exits with a failure, which is how `node:test` and Mocha end a failed run. */
+export function onFailedExit(listener: () => void): void {
+  globalThis.process?.once?.('exit', (code) => {
+    if (code || process.exitCode) listener();
+  });
+}
+
+/** A test or a suite of Vitest's. */
+export interface RunnerTask {
+  tasks?: RunnerTask[];
+  onFailed?: (() => void)[];
+}
+
+/** What Vitest is running. Importing `vitest` instead would fail under every other runner. */
+export const currentVitestTask = (): RunnerTask | undefined =>
+  Reflect.get(globalThis, '__vitest_worker__')?.current;

@@ -6,7 +6,7 @@ import type { HostedApp, Runtime, StartOptions } from '../page/types.js';
 export interface InProcessOptions extends Omit<StartOptions, 'worker'> {
   /** Hardware threads. Default 2. */
   workers?: number;
-  /** Decides the interleaving. Default: the GRAINMILL_SEED variable, else random. */
+  /** Decides the interleaving. Default: the GRAINMILL_SEED variable, else one drawn for the test file. */
   seed?: number;
   /** Runtimes of one name share storage, as tabs do. Default: a name of its own. */
   name?: string;
