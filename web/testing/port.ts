@@ -1,5 +1,6 @@
 import { Fifo } from '../base/fifo.js';
 import type { Port } from '../platform/platform.js';
+import { withGlobalClasses } from './realm.js';
 import type { Scheduler, TaskQueue } from './scheduler.js';
 
 type Listener = EventListenerOrEventListenerObject;
@@ -26,7 +27,7 @@ export class SimulatedPort implements Port {
   }
 
   postMessage(data: unknown): void {
-    if (!this.#isClosed) this.#other.#receive(data);
+    if (!this.#isClosed) this.#other.#receive(withGlobalClasses(data));
   }
 
   #receive(data: unknown): void {

@@ -9,9 +9,10 @@ import type { WorkerEndpoint } from '../grains/worker-endpoint.js';
 import { launch } from '../page/launch.js';
 import type { Stopping } from '../page/runtime.js';
 import { ResourceManager } from '../resource-manager/index.js';
-import { type MemoryRecords, MemoryStorage } from '../storage/memory.js';
+import type { MemoryRecords } from '../storage/memory.js';
 import type { StorageContext, StorageProvider } from '../storage/provider.js';
 import { PageThread } from './page-thread.js';
+import { SimulatedStorage } from './realm.js';
 import { Machine } from './thread.js';
 import type { InProcessOptions, InProcessRuntime } from './types.js';
 import type { WorkerThread } from './worker-thread.js';
@@ -71,7 +72,7 @@ export async function simulate(
   const page = new PageThread(machine, isolated, (thread) => {
     const latency = () => new Promise<void>((resolve) => thread.post(resolve));
     const openStorage = (context: StorageContext) =>
-      wrapStorage(new MemoryStorage(context, records, latency));
+      wrapStorage(new SimulatedStorage(context, records, latency));
     serve(thread, hosted, openStorage, (worker) => {
       boots++;
       booted.set(thread, worker);
