@@ -7,13 +7,13 @@ type Listener = EventListenerOrEventListenerObject;
 
 /** One end of a simulated channel. It copies nothing: the runtime posts only what it has copied or made. */
 export class SimulatedPort implements Port {
-  readonly #scheduler: Scheduler;
+  /** Undefined once closed. */
+  #scheduler: Scheduler | undefined;
   readonly #inbox: TaskQueue = new Fifo();
   readonly #listeners = new Set<Listener>();
   #other = this as SimulatedPort;
   /** What has come before anyone listened. */
   #early: unknown[] | undefined = [];
-  #isClosed = false;
 
   constructor(scheduler: Scheduler) {
     this.#scheduler = scheduler;
@@ -27,20 +27,20 @@ export class SimulatedPort implements Port {
   }
 
   postMessage(data: unknown): void {
-    if (!this.#isClosed) this.#other.#receive(withGlobalClasses(data));
+    if (this.#scheduler) this.#other.#receive(withGlobalClasses(data));
   }
 
   #receive(data: unknown): void {
     if (this.#early?.push(data)) return;
-    this.#scheduler.post(() => {
+    this.#scheduler?.post(() => {
       for (const listener of [...this.#listeners]) (listener as EventListener)({ data } as MessageEvent);
     }, this.#inbox);
   }
 
   addEventListener(type: string, listener: Listener, options?: AddEventListenerOptions): void {
-    if (type !== 'message' || this.#isClosed || options?.signal?.aborted) return;
+    if (type !== 'message' || !this.#scheduler || options?.signal?.aborted) return;
     this.#listeners.add(listener);
-    options?.signal?.addEventListener('abort', () => this.#listeners.delete(listener));
+    options?.signal?.addEventListener('abort', () => this.#listeners.delete(listener), { once: true });
     const early = this.#early ?? [];
     this.#early = undefined;
     for (const data of early) this.#receive(data);
@@ -50,9 +50,10 @@ export class SimulatedPort implements Port {
     this.#listeners.delete(listener);
   }
 
-  /** What it has posted still arrives. */
+  /** What it has posted still arrives. It lets go of everything, since Comlink's registry outlasts it. */
   close(): void {
-    this.#isClosed = true;
+    this.#scheduler = undefined;
+    this.#other = this;
     this.#early = undefined;
     this.#listeners.clear();
   }

@@ -1,3 +1,5 @@
+import { setFlagsFromString } from 'node:v8';
+import { runInNewContext } from 'node:vm';
 import { expect, test } from 'vitest';
 import { ResourceManager } from '../index.js';
 import { startInProcess } from '../testing.js';
@@ -87,4 +89,22 @@ test('a thousand runtimes start and stop in one process', { timeout: 120_000 }, 
     expect(await runtime.grain('Stock', 'a').add(1)).toBe(seed + 1);
     await runtime.stop();
   }
+});
+
+test.for(['stop', 'crash'])('after %s, a runtime that nobody holds is freed', async (end) => {
+  setFlagsFromString('--expose-gc');
+  const collect = runInNewContext('gc');
+  async function runToEnd() {
+    const runtime = await startInProcess(app, { onDiagnostic() {} });
+    await runtime.grain('Stock', 'a').add(1);
+    await runtime.loseWorkerOf(runtime.grain('Stock', 'a'));
+    await runtime[end]();
+    return new WeakRef(runtime.resourceManager);
+  }
+  const manager = await runToEnd();
+  const isFreed = () => {
+    collect();
+    return manager.deref() === undefined;
+  };
+  await expect.poll(isFreed, { timeout: 4000 }).toBe(true);
 });

@@ -64,10 +64,10 @@ test.for([-24 * HOUR, 24 * HOUR])('setting the date by %i ms moves no timer', as
 
 test('timers that were set on the real clock follow a fake one from the next call on', async () => {
   const sleeper = await sleeperOf();
-  await sleeper.every(HOUR / 4);
+  await sleeper.every(HOUR / 60);
   fakeTimers({ now: Date.now() + 24 * HOUR });
-  const sleeping = withOptions(sleeper, { timeoutMs: HOUR }).sleep(HOUR / 3);
-  await vi.advanceTimersByTimeAsync(HOUR / 3);
+  const sleeping = withOptions(sleeper, { timeoutMs: HOUR }).sleep(HOUR / 50);
+  await vi.advanceTimersByTimeAsync(HOUR / 50);
   expect([await sleeping, await sleeper.count()]).toEqual(['woke', 1]);
 });
 

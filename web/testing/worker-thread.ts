@@ -2,6 +2,9 @@ import type { WorkerPlatform, WorkerPort } from '../platform/platform.js';
 import { SimulatedPort } from './port.js';
 import { type Machine, SimulatedThread } from './thread.js';
 
+/** Not a closure, through which a terminated worker's port would keep the whole runtime alive. */
+function doNothing(): void {}
+
 /** A simulated worker, as its own code sees it. */
 export class WorkerThread extends SimulatedThread implements WorkerPlatform {
   readonly page: SimulatedPort;
@@ -18,6 +21,8 @@ export class WorkerThread extends SimulatedThread implements WorkerPlatform {
     const terminate = () => {
       this.end();
       this.#onClose?.();
+      outer.close();
+      this.port.terminate = doNothing;
     };
     this.port = Object.assign(outer, { onerror: null, terminate });
     this.onEnd(() => inner.close());
