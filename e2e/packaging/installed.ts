@@ -45,6 +45,7 @@ export async function tarball(): Promise<string> {
 /** `e2e/apps/packaging`, with the tarball installed. */
 export const app = step('app', async (folder) => {
   cpSync(join(checkout, 'e2e/apps/packaging'), folder, { recursive: true });
-  writeProject(folder, ['vite', 'comlink', 'react', 'react-dom', '@types/react', '@types/react-dom']);
-  await run(folder, 'npm', 'install', await tarball());
+  const forRecipes = ['comlink', 'react', 'react-dom', '@types/react', '@types/react-dom'];
+  writeProject(folder, ['vite', 'vitest', ...forRecipes]);
+  await run(folder, 'npm', 'install', await tarball(), 'jsdom@26.1.0');
 });
