@@ -42,7 +42,7 @@ const keepEntriesApart: Plugin = {
   name: 'keep-entries-apart',
   generateBundle(_options, bundle) {
     const barred = {
-      'index.js': ['web/activation/', 'web/worker', 'web/grains/', 'web/storage/', ...onlyForTests],
+      'index.js': ['web/activation/', 'web/worker', 'web/storage/', ...onlyForTests],
       'worker.js': ['web/page/', 'build/core-base64.js', ...onlyForTests],
     };
     for (const [entry, prefixes] of Object.entries(barred)) {

@@ -123,6 +123,7 @@ export const PRIVATE = 3;
 // A message. A call's block goes back to its caller as the reply, and the caller frees it.
 export const M_NEXT = 0;
 export const M_PREVIOUS = 4; // in T_STARTED
+export const M_PLACE = 4; // the owner; on the waiting list, E_DEFERRED as it was
 export const M_STATE = 8; // caller and server; the flags below, and the server's id above them
 export const M_ID = 12; // the caller's name for the call
 export const M_CALLER = 16; // the worker id that a reply or notice goes to
@@ -136,6 +137,7 @@ export const M_ABORTS = 36; // the caller; messages with the reasons of aborted 
 export const M_CONSUMED = 40; // the caller; stream items taken so far
 export const M_ACCOUNT = 44; // 1 byte; see counters.ts
 export const M_ACCESS = 45; // 1 byte; the owner's verdict on a call that must wait
+export const M_SENDER = 46; // 2 bytes; tells the caller's grain from others
 export const M_PAYLOAD = 48;
 
 export const STARTED = 1;

@@ -22,6 +22,7 @@ import {
   M_ACCOUNT,
   M_ENTRY,
   M_NEXT,
+  M_PLACE,
   M_STATE,
   RUNNABLE,
   SERVER_SHIFT,
@@ -115,7 +116,10 @@ function noteCancellation(entry: i32): void {
 }
 
 function unlinkWaiting(entry: i32, call: i32): void {
-  set(entry + E_WAITING, get(call + M_NEXT));
+  let before = 0;
+  for (let each = get(entry + E_WAITING); each !== call; each = get(each + M_NEXT)) before = each;
+  set(before === 0 ? entry + E_WAITING : before + M_NEXT, get(call + M_NEXT));
+  if (get(entry + E_WAITING_TAIL) === call) set(entry + E_WAITING_TAIL, before);
   set(entry + E_WAITING_COUNT, get(entry + E_WAITING_COUNT) - 1);
 }
 
@@ -163,13 +167,14 @@ export function defer(entry: i32, access: i32): void {
   set(entry + E_FRESH, get(call + M_NEXT));
   set(call + M_NEXT, 0);
   store<u8>(call + M_ACCESS, access);
+  set(call + M_PLACE, get(entry + E_DEFERRED));
   set(get(entry + E_WAITING) === 0 ? entry + E_WAITING : get(entry + E_WAITING_TAIL) + M_NEXT, call);
   set(entry + E_WAITING_TAIL, call);
   set(entry + E_WAITING_COUNT, get(entry + E_WAITING_COUNT) + 1);
   set(entry + E_DEFERRED, get(entry + E_DEFERRED) + 1);
 }
 
-/** Takes a call that a peek returned. False if its caller cancelled it first. */
+/** Takes the oldest fresh call, or any waiting one. False if its caller cancelled it first. */
 export function start(entry: i32, call: i32): bool {
   if (get(entry + E_FRESH) === call) set(entry + E_FRESH, get(call + M_NEXT));
   else unlinkWaiting(entry, call);

@@ -12,6 +12,14 @@ export class Fifo<T> {
     this.#items[this.#tail++] = item;
   }
 
+  /** Into a sorted queue, behind its equals. Quick if it belongs near the end. */
+  insert(item: T, isBefore: (a: T, b: T) => boolean): void {
+    let at = this.#tail++;
+    for (; at > this.#head && isBefore(item, this.#items[at - 1] as T); at--)
+      this.#items[at] = this.#items[at - 1];
+    this.#items[at] = item;
+  }
+
   peek(): T | undefined {
     return this.#head === this.#tail ? undefined : this.#items[this.#head];
   }

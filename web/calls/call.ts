@@ -4,7 +4,7 @@ import { encodeAbort, FUNCTION, SIGNAL, type Token } from '../protocol/envelope.
 import type { MethodInfo } from '../protocol/manifest.js';
 import type { Flowing } from '../transport/backlog.js';
 import { keep } from '../transport/transport.js';
-import type { Turn } from './calling-activation.js';
+import type { Cause, Turn } from './calling-activation.js';
 import type { Timed, TimerBucket } from './deadlines.js';
 import { isObserver, type Observers } from './observers.js';
 import { referenceExporter, type Target } from './reference.js';
@@ -37,6 +37,7 @@ export class Call implements Timed, Flowing, Turn, Exporter, Importer {
   readonly target: Target;
   readonly method: MethodInfo;
   readonly during: MethodInfo;
+  readonly cause: Cause | undefined;
   resolve: (value: unknown) => void = ignore;
   reject: (error: unknown) => void = ignore;
   handle = 0;
@@ -59,10 +60,16 @@ export class Call implements Timed, Flowing, Turn, Exporter, Importer {
     this.target = target;
     this.method = method;
     this.during = target.from?.during ?? method;
+    this.cause = target.from?.cause;
   }
 
   get label(): string {
     return `${this.target.label}.${this.method.name}`;
+  }
+
+  /** A stream may never end, so nobody counts as awaiting it. */
+  get awaitedBy(): Cause | undefined {
+    return this.method.isStream ? undefined : this.cause;
   }
 
   link(): Links {
@@ -97,6 +104,6 @@ export class Call implements Timed, Flowing, Turn, Exporter, Importer {
   run(): void {
     if (this.hasFailed) this.reject(this.outcome);
     else this.resolve(this.outcome);
-    if (this.isRetaining) this.target.from?.release();
+    if (this.isRetaining) this.target.from?.release(this.awaitedBy);
   }
 }

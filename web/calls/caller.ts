@@ -125,7 +125,7 @@ export class Caller {
 
     if (from && (!options?.oneWay || call.links)) {
       call.isRetaining = true;
-      from.retain();
+      from.retain(call.awaitedBy);
     }
     const timeoutMs = options?.timeoutMs ?? (options?.oneWay ? Infinity : this.thread.settings.callTimeoutMs);
     // A grain's call also needs its age, for finding cycles.
@@ -198,7 +198,7 @@ export class Caller {
   }
 
   /** Answers the caller now. The call is dropped if it has not started; a stream is closed. */
-  abandon(call: Call, error: unknown): void {
+  abandon(call: Call, error: unknown, timeoutMs = 0): void {
     if (call.isSettled) return;
     call.links?.stream?.discard();
     if (call.handle === 0) {
@@ -207,7 +207,7 @@ export class Caller {
     } else {
       // One signal may be both option and argument. The grain must see it before its stream closes.
       for (const forward of call.links?.forwards ?? []) forward();
-      this.#messenger.transport.cancel(call.handle, call.target);
+      this.#messenger.transport.cancel(call.handle, call.target, timeoutMs);
       this.#settle(call, true, error);
     }
     this.#messenger.wake();
@@ -216,7 +216,7 @@ export class Caller {
   expire(call: Call, timeoutMs: number): void {
     // A thread that was blocked may find both the deadline and the reply waiting. The reply wins.
     if (call.handle !== 0 && this.#messenger.transport.isAnswered(call.handle)) call.bucket?.remove(call);
-    else this.abandon(call, timedOut(call, timeoutMs, this.cycles));
+    else this.abandon(call, timedOut(call, timeoutMs, this.cycles), timeoutMs);
   }
 
   receiveReply(kind: number, id: number, flags: number, source: Source, offset: number): void {
@@ -249,7 +249,7 @@ export class Caller {
       if (call.isSettled) return;
       const { stream, callbacks } = call.link();
       if (kind === ITEM) {
-        asTurn(call.target.from, () => stream?.push(value));
+        asTurn(call.target.from, () => stream?.push(value), call.cause);
       } else {
         const args = value as unknown[];
         this.thread.callBack(call.target.from, callbacks[args.pop() as number] as () => unknown, args);

@@ -1,26 +1,39 @@
-import type { MethodInfo } from '../protocol/manifest.js';
+import type { MethodInfo, TypeInfo } from '../protocol/manifest.js';
+
+/** Whose code it is that awaits the runtime: a request's, or an activation's if that is not known. */
+export interface Cause {
+  /** Its calls, delays and storage operations that have not ended. */
+  awaits: number;
+  /** How often the runtime has resumed it. */
+  turns: number;
+}
 
 /** Code that waits its turn in a work item group. */
 export interface Turn {
   /** The method on whose behalf it runs, for traces. */
   readonly during: MethodInfo;
+  readonly cause: Cause | undefined;
   run(): void;
 }
 
 /** An activation, as seen by the references and observers that are bound to it. The page has none. */
 export interface CallingActivation {
+  readonly type: TypeInfo;
+  readonly key: string;
   /** `Type/key`. */
   readonly label: string;
   /** The method of its latest turn. */
   readonly during: MethodInfo;
+  /** Of the code that runs now. */
+  readonly cause: Cause;
   /** The re-entry permits of the calls that it serves, which its own calls pass on. */
   readonly chain: number[] | undefined;
   /** Admits calls that carry this permit, until `revoke`. */
   permit(): number;
   revoke(permit: number): void;
-  /** Keeps it where it is, until `release`. */
-  retain(): void;
-  release(): void;
+  /** Keeps it where it is, until `release`. A `cause` awaits something that will end by itself. */
+  retain(cause: Cause | undefined): void;
+  release(cause: Cause | undefined): void;
   /** Once it has ended, the turn runs at once. */
   enqueue(turn: Turn): void;
   /** It has passed this observer on, or was passed it. */
@@ -32,8 +45,8 @@ export interface Ending {
   dispose(): void;
 }
 
-/** Runs user code as a turn of `from`, or at once on the page. */
-export function asTurn(from: CallingActivation | undefined, run: () => void): void {
-  if (from) from.enqueue({ during: from.during, run });
+/** Runs user code as a turn of `activation`, or at once on the page. */
+export function asTurn(activation: CallingActivation | undefined, run: () => void, cause?: Cause): void {
+  if (activation) activation.enqueue({ during: activation.during, cause, run });
   else run();
 }

@@ -5,7 +5,7 @@ import { NOTICE } from '../core/index.js';
 import type { Platform } from '../platform/platform.js';
 import type { Diagnostic } from '../protocol/diagnostic.js';
 import type { ReferenceToken } from '../protocol/envelope.js';
-import { CALL_CHANGED, CALLBACK, OBSERVED } from '../protocol/header.js';
+import { CALL_CHANGED, CALLBACK, OBSERVED, TIMED_OUT } from '../protocol/header.js';
 import { choices, TASKS, type TypeInfo } from '../protocol/manifest.js';
 import type { Settings } from '../protocol/settings.js';
 import type { Backlog } from '../transport/backlog.js';
@@ -71,8 +71,8 @@ export abstract class Endpoint implements Receiver, CallingThread {
   /** `subject` marks a diagnostic that is not worth repeating. */
   abstract report(diagnostic: Diagnostic, subject?: string): void;
   protected abstract targetFor(type: TypeInfo, key: string, from: CallingActivation | undefined): Target;
-  /** The caller changed a call that this thread may be serving. */
-  protected callChanged(_call: number): void {}
+  /** A notice for whoever serves calls, which the page does not. */
+  protected receiveAsServer(_kind: number, _id: number, _source: Source, _offset: number): void {}
 
   reportError(what: string, grains: string[], error: unknown): void {
     const cause =
@@ -152,7 +152,7 @@ export abstract class Endpoint implements Receiver, CallingThread {
   receive(kind: number, id: number, flags: number, source: Source, offset: number): boolean {
     if (!this.messenger.hasArrived(flags, source, offset)) return false;
     if (kind < NOTICE) this.caller.receiveReply(kind, id, flags, source, offset);
-    else if (kind === CALL_CHANGED) this.callChanged(id);
+    else if (kind === CALL_CHANGED || kind >= TIMED_OUT) this.receiveAsServer(kind, id, source, offset);
     else if (kind <= CALLBACK) this.caller.receiveNotice(kind, id, flags, source, offset);
     else this.#receiveForObserver(kind, id, flags, source, offset);
     return true;

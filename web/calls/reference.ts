@@ -18,12 +18,22 @@ interface Sender {
   call(target: Target, method: MethodInfo, args: unknown[], options: SendOptions | undefined): unknown;
 }
 
+/** 16 bits that stay the same wherever the grain is activated. The page's are 0. */
+function senderTag({ type, key }: CallingActivation): number {
+  let hash = type.index;
+  // The end of a key is what most often differs.
+  for (let at = Math.max(key.length - 40, 0); at < key.length; at++)
+    hash = Math.imul(hash ^ key.charCodeAt(at), 0x2c1b3c6d);
+  return (hash ^ (hash >>> 16)) & 0xffff || 1;
+}
+
 /** A grain as one sender sees it. */
 export class Target implements Address {
   readonly caller: Sender;
   readonly type: TypeInfo;
   readonly key: string;
   readonly from: CallingActivation | undefined;
+  readonly sender: number;
   entry = 0;
   generation = 0;
   /** On the page. */
@@ -36,6 +46,7 @@ export class Target implements Address {
     this.type = type;
     this.key = key;
     this.from = from;
+    this.sender = from ? senderTag(from) : 0;
     this.reference = createReference(this, undefined);
   }
 
@@ -134,6 +145,19 @@ function checkReference(use: string, value: unknown): Target {
 function derive(use: string, reference: Ref, options: SendOptions): Ref {
   const target = checkReference(use, reference);
   return createReference(target, { ...optionsOf(reference as unknown as Reference), ...options });
+}
+
+/** A reference to the same grain whose calls are not made, and never settle, unless `isOpen` says so. */
+export function gated(reference: Ref, isOpen: () => boolean): Ref {
+  const { caller, type, key, from } = checkReference('gated', reference);
+  const call: Sender['call'] = (...args) => (isOpen() ? caller.call(...args) : unanswered());
+  return new Target({ call }, type, key, from).reference;
+}
+
+/** Can be awaited or iterated, and gives nothing either way. */
+export function unanswered(): Promise<never> {
+  const never = new Promise<never>(() => {});
+  return Object.assign(never, { next: () => never, [Symbol.asyncIterator]: () => ({ next: () => never }) });
 }
 
 /** The type and key of a reference. */

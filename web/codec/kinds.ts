@@ -43,7 +43,7 @@ export function contentsOf(value: object, type: (typeof BUILT_INS)[number]): [nu
       if (length > F.MAX_INLINE || !isFixed(value as ArrayBuffer)) return undefined;
       return [F.BUFFER, [new Uint8Array(value as ArrayBuffer)]];
     }
-    return [type === Date ? F.DATE : F.BOXED, [(type.prototype as object).valueOf.call(value)]];
+    return [type === BUILT_INS[0] ? F.DATE : F.BOXED, [(type.prototype as object).valueOf.call(value)]];
   } catch {
     return undefined;
   }

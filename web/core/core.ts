@@ -1,6 +1,7 @@
 import type { instantiate } from '../../build/core.js';
 import {
   AWAKE_THREADS,
+  E_PROCESSOR,
   K_TEXT,
   M_CALLER,
   M_FLAGS,
@@ -9,13 +10,16 @@ import {
   M_LENGTH,
   M_OVERFLOW,
   M_PAYLOAD,
+  M_SENDER,
   M_STATE,
   NO_ENTRY,
   NO_ROOM,
+  P_THREAD,
   PARKED,
   RETURNED,
   SERVER_SHIFT,
   STALE,
+  T_ID,
   T_INTERRUPT,
   T_SIGNAL,
 } from '../../core-as/layout.js';
@@ -43,6 +47,8 @@ export interface Route {
 export interface Address {
   readonly type: Route;
   readonly key: string;
+  /** Who calls it, as 16 bits. */
+  readonly sender?: number;
   entry: number;
   generation: number;
 }
@@ -134,6 +140,7 @@ export class Core {
     const call = wasm.anyOpenMessage(id, method, flags, packet.length, false);
     if (call === 0) return NO_ROOM;
     this.fill(call, packet);
+    this.units[(call + M_SENDER) >> 1] = address.sender ?? 0;
     const most = address.type.exempt?.[method] ? 2 ** 31 - 1 : address.type.maxQueuedCalls;
     let answer = address.entry === 0 ? STALE : wasm.anySend(address.entry, address.generation, call, most);
     while (answer === STALE) {
@@ -167,6 +174,13 @@ export class Core {
   /** True if the call had not started, and now never will. */
   cancel(call: number): boolean {
     return this.wasm.anyCancel(call) === 0;
+  }
+
+  /** The id of the worker that has the mailbox, or had it last; not above 0 if there is none. A hint only. */
+  ownerOf({ entry }: Address): number {
+    const processor = this.read(entry + E_PROCESSOR);
+    const thread = processor && this.read(processor + P_THREAD);
+    return thread && this.read(thread + T_ID);
   }
 
   /** Has the mailbox's owner look at it. */

@@ -1,6 +1,12 @@
 export interface Diagnostic {
   /** Later releases may add kinds. */
-  kind: 'not-isolated' | 'long-turn' | 'suspected-deadlock' | 'unhandled-error' | 'worker-lost';
+  kind:
+    | 'not-isolated'
+    | 'long-turn'
+    | 'suspected-deadlock'
+    | 'stuck-request'
+    | 'unhandled-error'
+    | 'worker-lost';
   message: string;
   /** Each as `Type/key`. */
   grains: string[];

@@ -17,6 +17,10 @@ export const OBSERVED = NOTICE + 3;
 export const OBSERVER_HELD = NOTICE + 4;
 export const OBSERVER_LEFT = NOTICE + 5;
 export const OBSERVER_ENDED = NOTICE + 6;
+/** A grain's entry: a call timed out before it could start there. */
+export const TIMED_OUT = NOTICE + 7;
+/** A stateless grain's entry: a call that carries a permit of this worker waits there. */
+export const PERMIT_WAITS = NOTICE + 8;
 
 // A message's flags.
 /** The payload is an `Envelope`, not the arguments themselves. */

@@ -1,6 +1,6 @@
+import type { App } from '../activation/types.js';
 import { anInteger } from '../base/options.js';
 import type { Untyped } from '../calls/types.js';
-import type { App } from '../grains/types.js';
 import { checkRuntimeOptions } from '../page/settings.js';
 import { aSeed, defaultSeed } from './seed.js';
 import { simulate } from './simulate.js';

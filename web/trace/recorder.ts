@@ -5,7 +5,6 @@ import type { TraceRecord } from './types.js';
 interface Traced {
   readonly type: { readonly index: number };
   readonly key: string;
-  readonly during: { readonly name: string };
 }
 
 /** Writes a worker's events to its ring. While nobody traces, each costs one load. */
@@ -25,9 +24,9 @@ export class TraceRecorder {
     this.#ring.write(encode(record, 'record', {}));
   }
 
-  turn(grain: Traced, at: number, durationMs: number): void {
+  turn(grain: Traced, methodName: string, at: number, durationMs: number): void {
     if (!this.#core.isTracing()) return;
-    const method = grain.during.name.slice(0, 256);
+    const method = methodName.slice(0, 256);
     this.#write([at + this.#offsetMs, this.#core.workerId, grain.type.index, grain.key, durationMs, method]);
   }
 

@@ -75,11 +75,23 @@ export class OutOfBand {
 
   /** Keeps a value until it is fetched or dropped. */
   hold({ bytes, length, foreign, transfers = [] }: Encoded): number {
+    const payloadId = this.#nextId();
+    const copy = bytes.slice(0, length);
+    this.#held.set(payloadId, { body: { bytes: copy, foreign }, transfers: [...transfers, copy.buffer] });
+    return payloadId;
+  }
+
+  /** Keeps a payload that has been opened, under a new id. */
+  holdAgain({ bytes, foreign }: Contents): number {
+    const payloadId = this.#nextId();
+    this.#held.set(payloadId, { body: { bytes, foreign }, transfers: [] });
+    return payloadId;
+  }
+
+  #nextId(): number {
     let payloadId: number;
     do payloadId = this.#workerId * IDS_PER_WORKER + (this.#made++ % IDS_PER_WORKER);
     while (this.#held.has(payloadId));
-    const copy = bytes.slice(0, length);
-    this.#held.set(payloadId, { body: { bytes: copy, foreign }, transfers: [...transfers, copy.buffer] });
     return payloadId;
   }
 

@@ -35,8 +35,8 @@ export class PostedTransport implements Transport {
     return id;
   }
 
-  cancel(handle: number): void {
-    this.#add(CANCEL, handle, 0, 0, 0, EMPTY);
+  cancel(handle: number, _address: Address, timeoutMs: number): void {
+    this.#add(CANCEL, handle, 0, Math.min(Math.ceil(timeoutMs), 2 ** 31 - 1), 0, EMPTY);
   }
 
   isAnswered(handle: number): boolean {

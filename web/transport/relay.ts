@@ -28,14 +28,14 @@ export class Relay implements Receiver {
       const call = what === SEND ? undefined : this.#calls[id];
       if (what === SEND) {
         const type = this.#routes[frame.word(3)] as Route;
-        const address = { type, key: batch.keys[keys++] as string, entry: 0, generation: 0 };
+        const address = { type, key: batch.keys[keys++] as string, sender: 0, entry: 0, generation: 0 };
         const handle = transport.send(address, id, frame.word(4), frame.word(2), packet);
         if (handle > 0) this.#calls[id] = { handle, address };
         else this.#writer.add(REFUSED, id, handle, 0, 0, EMPTY);
       } else if (what === NOTIFY) {
         transport.notify(frame.word(3), frame.word(4), id, frame.word(2), packet);
       } else if (call) {
-        if (what === CANCEL) transport.cancel(call.handle, call.address);
+        if (what === CANCEL) transport.cancel(call.handle, call.address, frame.word(3));
         else if (what === ABORT) transport.abort(call.handle, packet);
         else transport.consume(call.handle, frame.word(3));
       }

@@ -1,8 +1,9 @@
 import { Fifo } from '../base/fifo.js';
+import { encode } from '../codec/index.js';
 import { type Address, AGAIN, type Core, NOTICE, type Packet } from '../core/index.js';
 import type { Platform } from '../platform/platform.js';
 import { Timer } from '../platform/timer-queue.js';
-import { CALL_CHANGED } from '../protocol/header.js';
+import { CALL_CHANGED, TIMED_OUT } from '../protocol/header.js';
 import {
   EMPTY,
   keep,
@@ -43,9 +44,16 @@ export class SharedTransport implements Transport {
     return this.#core.send(address, id, method, flags, packet);
   }
 
-  cancel(handle: number, address: Address): void {
-    if (this.#core.cancel(handle)) this.#core.wakeOwner(address);
-    else this.#tellServer(handle);
+  cancel(handle: number, address: Address, timeoutMs: number): void {
+    const core = this.#core;
+    // First, while the queued call still keeps the entry from being retired.
+    const owner = timeoutMs > 0 && core.isQueued(handle) ? core.ownerOf(address) : 0;
+    if (!core.cancel(handle)) {
+      this.#tellServer(handle);
+      return;
+    }
+    core.wakeOwner(address);
+    if (owner > 0) this.notify(owner, TIMED_OUT, address.entry, 0, encode(timeoutMs, 'timeout', {}));
   }
 
   isAnswered(handle: number): boolean {

@@ -13,8 +13,8 @@ export interface Receiver {
 export interface Transport extends Parking {
   /** A handle above 0, or NO_ROOM, NO_ENTRY or MAILBOX_FULL. */
   send(address: Address, id: number, method: number, flags: number, packet: Packet): number;
-  /** Drops the call unless it has started, and closes its stream. */
-  cancel(handle: number, address: Address): void;
+  /** Drops the call unless it has started, and closes its stream. `timeoutMs` is 0 unless it timed out. */
+  cancel(handle: number, address: Address, timeoutMs: number): void;
   /** Whether its reply has come, and only waits for `receive`. */
   isAnswered(handle: number): boolean;
   abort(handle: number, reason: Packet): void;

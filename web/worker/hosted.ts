@@ -1,5 +1,8 @@
 // Reads and checks what was given to `host`.
 
+import { Grain } from '../activation/grain.js';
+import type { Behaviour, Persistence } from '../activation/host.js';
+import type { App, GrainOptions, Hosting } from '../activation/types.js';
 import { GrainmillError } from '../base/error.js';
 import {
   aBoolean,
@@ -7,6 +10,7 @@ import {
   aFunction,
   anInteger,
   anObject,
+  aPositiveDuration,
   aString,
   checkOptions,
   checkValue,
@@ -27,25 +31,9 @@ import {
   TASKS,
   type TypeManifest,
 } from '../protocol/manifest.js';
-import { Grain } from './grain.js';
-import type { App, GrainOptions, Hosting } from './types.js';
 
 const DEFAULT_IDLE_MS = 15 * 60_000;
 const RESERVED = ['constructor', 'onActivate', 'onDeactivate', 'then', 'toJSON', 'state'];
-
-export interface Persistence {
-  version: number;
-  upgrade?(stored: unknown, fromVersion: number): unknown;
-}
-
-/** The part of a grain type that stays in the worker. */
-export interface Behaviour {
-  /** Missing for tasks. */
-  grainClass?: new () => Grain;
-  mayInterleave?(method: string, args: readonly unknown[]): boolean;
-  persistence?: Persistence;
-  idleTimeoutMs: number;
-}
 
 export interface Hosted {
   manifest: Manifest;
@@ -67,6 +55,7 @@ const grainRules: Record<keyof GrainOptions, Rule> = {
     'true, false or { version, upgrade }',
   ],
   idleTimeoutMs: aDuration,
+  requestLimitMs: aPositiveDuration,
   maxQueuedCalls: anInteger(1, 2 ** 31 - 1),
 };
 const aMode: Rule = [
@@ -163,6 +152,8 @@ export function describeApp(app: Hosting<App['grains'], App['tasks']>): Hosted {
       grainClass,
       mayInterleave: options.mayInterleave,
       persistence,
+      isMovable: options.movable === true,
+      requestLimitMs: options.requestLimitMs ?? Infinity,
       idleTimeoutMs: options.idleTimeoutMs ?? (persistence || options.stateless ? DEFAULT_IDLE_MS : Infinity),
     });
   }

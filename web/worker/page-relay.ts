@@ -1,3 +1,4 @@
+import type { Activation } from '../activation/activation.js';
 import { PageView } from '../core/index.js';
 import type { Batch } from '../protocol/batch.js';
 import { type Boot, PAGE_ID, post, type RegionReport } from '../protocol/control.js';
@@ -5,8 +6,7 @@ import type { MethodInfo } from '../protocol/manifest.js';
 import { TraceReader } from '../trace/reader.js';
 import { Relay } from '../transport/relay.js';
 import { SharedTransport } from '../transport/shared-transport.js';
-import type { Activation } from './activation.js';
-import type { WorkerEndpoint } from './worker-endpoint.js';
+import type { WorkerServices } from './services.js';
 
 /** A method with a turn this long is not trusted to keep finished replies waiting. */
 const SLOW_MS = 1;
@@ -17,16 +17,16 @@ const STALE_MS = 2;
 
 /** Where the page is not isolated, the one worker also does the page's part in the region. */
 export class PageRelay {
-  readonly #worker: WorkerEndpoint;
+  readonly #worker: WorkerServices;
   readonly #view: PageView;
   readonly #relay: Relay;
   readonly #trace: TraceReader;
   /** By method, the quick turns that it still owes. */
   readonly #probation = new WeakMap<MethodInfo, number>();
-  readonly #census = new Map<string, boolean>();
+  readonly #changes = new Map<string, boolean>();
   #flushedAt = 0;
 
-  constructor(worker: WorkerEndpoint, { module, workerId }: Boot, memory: WebAssembly.Memory) {
+  constructor(worker: WorkerServices, { module, workerId }: Boot, memory: WebAssembly.Memory) {
     const view = new PageView(module, memory, PAGE_ID, worker.platform.engine);
     view.openThread(PAGE_ID);
     view.openThread(workerId);
@@ -37,22 +37,22 @@ export class PageRelay {
     this.#worker = worker;
     this.#view = view;
     this.#trace = new TraceReader(view);
-    this.#relay = new Relay(transport, worker.types, (batch) => post(worker.page, 'replies', batch));
+    this.#relay = new Relay(transport, worker.types, (batch) => post(worker.platform.page, 'replies', batch));
   }
 
-  accept(batch: Batch, sentAt: number): void {
+  /** False if it is so old that cancellations may be queued behind it. */
+  accept(batch: Batch, sentAt: number): boolean {
     this.#relay.accept(batch);
-    if (this.#worker.platform.wallClock() - sentAt > STALE_MS) this.#worker.loop.wakeLater();
-    else this.#worker.loop.resume();
+    return this.#worker.platform.wallClock() - sentAt <= STALE_MS;
   }
 
   noteActive({ label, behaviour }: Activation, isActive: boolean): void {
-    if (behaviour.grainClass) this.#census.set(label, isActive);
+    if (behaviour.grainClass) this.#changes.set(label, isActive);
   }
 
   #post(): void {
-    if (this.#census.size > 0) post(this.#worker.page, 'activations', new Map(this.#census));
-    this.#census.clear();
+    if (this.#changes.size > 0) post(this.#worker.platform.page, 'activations', new Map(this.#changes));
+    this.#changes.clear();
     this.#relay.flush();
   }
 
@@ -60,7 +60,7 @@ export class PageRelay {
     this.#post();
     if (!this.#worker.core.isTracing()) return;
     const { records, dropped } = this.#trace.read([this.#worker.workerId], Infinity);
-    if (records.length + dropped > 0) post(this.#worker.page, 'traced', [records, dropped]);
+    if (records.length + dropped > 0) post(this.#worker.platform.page, 'traced', [records, dropped]);
   }
 
   /** A callback should reach the page while the turn that calls it still runs. */

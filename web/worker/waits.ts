@@ -1,19 +1,22 @@
+import type { Activation } from '../activation/activation.js';
+import type { Caller } from '../calls/caller.js';
 import { Timer } from '../platform/timer-queue.js';
 import { post, type Wait } from '../protocol/control.js';
-import { ACTIVE, type Activation } from './activation.js';
-import type { WorkerEndpoint } from './worker-endpoint.js';
+import type { WorkerServices } from './services.js';
 
 const CHECK_MS = 250;
 const OLD_MS = 500;
 const MOST_WAITS = 1000;
 
+type Waiting = Pick<WorkerServices, 'platform' | 'core'> & { readonly caller: Caller };
+
 /** Tells the page who has long been waiting for whom here. It joins all workers' waits to find cycles. */
 export class WaitReporter {
-  readonly #worker: WorkerEndpoint;
+  readonly #worker: Waiting;
   readonly #timer: Timer;
   #reported = '';
 
-  constructor(worker: WorkerEndpoint) {
+  constructor(worker: Waiting) {
     this.#worker = worker;
     this.#timer = new Timer(worker.platform.timers, () => this.#check(), true);
   }
@@ -25,12 +28,11 @@ export class WaitReporter {
   }
 
   #check(): void {
-    const { caller, core, page } = this.#worker;
+    const { caller, core, platform } = this.#worker;
     const waits = new Map<string, Wait>();
     for (const { bucket, target, handle, during, method } of caller.sent.values()) {
       const from = target.from as Activation | undefined;
-      if (!from || !bucket || bucket.ageMs < OLD_MS || (from.requests === 0 && from.phase === ACTIVE))
-        continue;
+      if (!from || !bucket || bucket.ageMs < OLD_MS || !from.isServing) continue;
       const isQueued = core.isQueued(handle);
       const wait = {
         from: from.label,
@@ -43,7 +45,7 @@ export class WaitReporter {
       if (!waits.has(name) && waits.set(name, wait).size === MOST_WAITS) break;
     }
     const summary = [...waits.keys()].join();
-    if (summary !== this.#reported) post(page, 'waits', [...waits.values()]);
+    if (summary !== this.#reported) post(platform.page, 'waits', [...waits.values()]);
     this.#reported = summary;
     this.watch();
   }

@@ -22,7 +22,7 @@ export function serve(
       platform.holdLock(boot.lock, () => post(page, 'locked', null));
       platform.onClose(() => worker.close());
       listen(page, {
-        calls: (calls) => worker.relay?.accept(...calls),
+        calls: (calls) => worker.acceptCalls(...calls),
         ping: () => post(page, 'pong', null),
       });
       onBoot?.(worker);

@@ -4,16 +4,24 @@ import { aBoolean, aDuration, aString, checkOptions, checkValue } from '../base/
 import { aSignal } from '../calls/reference.js';
 import type { Ref, TaskOptions } from '../calls/types.js';
 import { Timer } from '../platform/timer-queue.js';
-import { ACTIVE, type Activation, GONE } from './activation.js';
-import type { StoredState } from './stored-state.js';
-import { timersOf } from './timers.js';
-import type { TimerOptions } from './types.js';
+import type { TimerOptions } from './grain.js';
+import type { GrainState } from './grain-state.js';
+import type { Scope } from './request.js';
+import type { GrainTimers } from './timers.js';
+
+/** An activation, as its `ctx` sees it. */
+interface Controlled extends Scope {
+  readonly isDisposed: boolean;
+  readonly timers: GrainTimers;
+  readonly grainState: GrainState;
+  requestDeactivation(): void;
+}
 
 /** A grain's `ctx`. `GrainContext` is its public type, and has the comments. */
 export class Context {
-  readonly #activation: Activation;
+  readonly #activation: Controlled;
 
-  constructor(activation: Activation) {
+  constructor(activation: Controlled) {
     this.#activation = activation;
   }
 
@@ -26,12 +34,12 @@ export class Context {
   }
 
   get workerId(): number {
-    return this.#activation.worker.workerId;
+    return this.#activation.host.workerId;
   }
 
-  #live(): Activation {
+  #live(): Controlled {
     const activation = this.#activation;
-    if (activation.phase !== GONE) return activation;
+    if (!activation.isDisposed) return activation;
     throw new GrainmillError(
       'INVALID_OPERATION',
       `${activation.label} used its ctx after it was deactivated. Await the work in a method, or use setTimer.`,
@@ -40,45 +48,54 @@ export class Context {
 
   grain(type: unknown, key: unknown): Ref {
     const activation = this.#live();
-    const { worker } = activation;
-    return worker.reference(worker.nameOf(type, 'grains'), key, activation);
+    const { host } = activation;
+    return host.reference(host.nameOf(type, 'grains'), key, activation);
   }
 
   self(): Ref {
     const activation = this.#live();
-    return activation.worker.reference(activation.type.name, activation.key, activation);
+    return activation.host.reference(activation.type.name, activation.key, activation);
   }
 
   run(task: unknown, args: unknown, options?: TaskOptions): unknown {
     const activation = this.#live();
-    const { worker } = activation;
-    return worker.runTask(worker.nameOf(task, 'tasks'), args, options, activation);
+    const { host } = activation;
+    return host.runTask(host.nameOf(task, 'tasks'), args, options, activation);
+  }
+
+  /** Keeps the activation where it is, until the returned function has had code run as its next turn. */
+  #suspend(): (resume: () => void) => void {
+    const activation = this.#activation;
+    const { during, cause } = activation;
+    activation.retain(cause);
+    return (resume) => {
+      const run = () => {
+        resume();
+        activation.release(cause);
+      };
+      activation.enqueue({ during, cause, run });
+    };
   }
 
   delay(ms: number, signal?: AbortSignal): Promise<void> {
-    const activation = this.#live();
-    const { during } = activation;
+    const { group, host } = this.#live();
     return new Promise((resolve, reject) => {
       checkValue("ctx.delay's time", ms, aDuration);
       if (signal !== undefined) checkValue("ctx.delay's signal", signal, aSignal);
       signal?.throwIfAborted();
-      activation.retain();
-      const run = () => {
-        if (signal?.aborted) reject(signal.reason);
-        else resolve();
-        activation.release();
-      };
+      const inTurn = this.#suspend();
+      const resume = () => (signal?.aborted ? reject(signal.reason) : resolve());
       if (ms === 0) {
-        activation.worker.dispatcher.yieldGroup(activation);
-        activation.enqueue({ during, run });
+        group.yield();
+        inTurn(resume);
         return;
       }
       const end = () => {
         timer.clear();
         unwatch?.();
-        activation.enqueue({ during, run });
+        inTurn(resume);
       };
-      const timer = new Timer(activation.worker.platform.timers, end);
+      const timer = new Timer(host.platform.timers, end);
       const unwatch = signal && watchAbort(signal, end);
       timer.set(ms);
     });
@@ -88,47 +105,46 @@ export class Context {
     checkValue("ctx.setTimer's method", method, aString);
     checkOptions('options', options, { dueMs: aDuration, periodMs: aDuration, keepAlive: aBoolean });
     checkValue('options.dueMs', options.dueMs, aDuration);
-    timersOf(this.#live()).set(method, options);
+    this.#live().timers.set(method, options);
   }
 
   clearTimer(method: string): void {
-    this.#live().extras?.timers?.clear(method);
+    this.#live().timers.clear(method);
   }
 
-  #withState(use: (stored: StoredState) => Promise<unknown>): Promise<void> {
+  #withState(use: (state: GrainState) => Promise<void>): Promise<void> {
     const activation = this.#live();
-    const stored = activation.extras?.stored;
     const operation = async () => {
-      if (!stored) {
+      if (!activation.behaviour.persistence) {
         throw new GrainmillError(
           'INVALID_OPERATION',
           `${activation.type.name} has no stored state. Add persistent: true to its options.`,
         );
       }
-      await use(stored);
+      await use(activation.grainState);
     };
-    return activation.resumeAfter(operation());
+    const inTurn = this.#suspend();
+    return new Promise((resolve, reject) => {
+      operation().then(
+        () => inTurn(resolve),
+        (error) => inTurn(() => reject(error)),
+      );
+    });
   }
 
   writeState(): Promise<void> {
-    return this.#withState((stored) => stored.write());
+    return this.#withState((state) => state.write());
   }
 
   readState(): Promise<void> {
-    return this.#withState((stored) => stored.reload());
+    return this.#withState((state) => state.read());
   }
 
   clearState(): Promise<void> {
-    return this.#withState((stored) => stored.clear());
+    return this.#withState((state) => state.clear());
   }
 
   requestDeactivation(): void {
-    requestDeactivation(this.#live());
+    this.#live().requestDeactivation();
   }
-}
-
-export function requestDeactivation(activation: Activation): void {
-  if (activation.phase > ACTIVE) return;
-  activation.leaving = 'requested';
-  activation.wake();
 }

@@ -1,55 +1,48 @@
+import type { Behaviour } from '../activation/host.js';
 import { GrainmillError } from '../base/error.js';
-import { Slots } from '../base/slots.js';
 import { Throttle } from '../base/throttle.js';
+import { makePermit } from '../calls/call-chain.js';
 import type { CallingActivation } from '../calls/calling-activation.js';
 import { Endpoint } from '../calls/endpoint.js';
 import { Target } from '../calls/reference.js';
-import { type Encoded, encode } from '../codec/index.js';
+import { decode, type Encoded, encode, type Source } from '../codec/index.js';
 import { createRegion, OwnerView, SMALLEST_PAYLOAD } from '../core/index.js';
 import { EventLoop } from '../platform/event-loop.js';
-import type { Port, WorkerPlatform } from '../platform/platform.js';
-import { type Boot, PAGE_ID, post } from '../protocol/control.js';
+import type { WorkerPlatform } from '../platform/platform.js';
+import type { Batch } from '../protocol/batch.js';
+import { type Boot, PAGE_ID, post, type StopStage } from '../protocol/control.js';
 import type { Diagnostic } from '../protocol/diagnostic.js';
-import { ITEM, OUT_OF_BAND } from '../protocol/header.js';
+import { CALL_CHANGED, ITEM, OUT_OF_BAND, TIMED_OUT } from '../protocol/header.js';
 import { numberTypes, type TypeInfo } from '../protocol/manifest.js';
 import type { StorageContext, StorageProvider } from '../storage/provider.js';
 import { TraceRecorder } from '../trace/recorder.js';
 import { SharedTransport } from '../transport/shared-transport.js';
 import { keep } from '../transport/transport.js';
-import { ACTIVE, type Activation } from './activation.js';
 import { Dispatcher } from './dispatcher.js';
-import type { Behaviour, Hosted } from './hosted.js';
+import type { Hosted } from './hosted.js';
 import { PageRelay } from './page-relay.js';
-import type { Request } from './request.js';
+import type { WorkerServices } from './services.js';
 import { WaitReporter } from './waits.js';
 
 /** How long the loop runs before timers, fetches and messages get their turn. */
 const SLICE_MS = 4;
 const MOST_DIAGNOSTICS = 20;
-const TASK_BEHAVIOUR: Behaviour = { idleTimeoutMs: Infinity };
 
 /** One worker of a runtime: what its activations share. */
-export class WorkerEndpoint extends Endpoint {
+export class WorkerEndpoint extends Endpoint implements WorkerServices {
+  declare readonly platform: WorkerPlatform;
   declare readonly transport: SharedTransport;
   readonly core: OwnerView;
-  readonly page: Port;
-  readonly tasks: Hosted['tasks'];
-  readonly activations = new Slots<Activation>();
-  /** Requests that care when their caller changes their block, by block. */
-  readonly watched = new Map<number, Request>();
+  readonly watched = new Map<number, () => void>();
   readonly dispatcher: Dispatcher;
   readonly loop: EventLoop;
   readonly storage: StorageProvider;
   readonly recorder: TraceRecorder;
-  readonly waits: WaitReporter;
   /** Only where the page is not isolated. */
   readonly relay: PageRelay | undefined;
-  stage: 'running' | 'draining' | 'deactivating' = 'running';
-  /** The one activation that is leaving for balance. A second could pick the same idle worker. */
-  balancing: Activation | undefined;
+  stage: StopStage | undefined;
   readonly #behaviours: Behaviour[];
   readonly #names = { grains: new Map<unknown, string>(), tasks: new Map<unknown, string>() };
-  readonly #stateless: Map<string, Activation>[];
   readonly #throttle = new Throttle(MOST_DIAGNOSTICS);
   #permits = 0;
 
@@ -67,10 +60,13 @@ export class WorkerEndpoint extends Endpoint {
     const transport = new SharedTransport(platform, core, settings.isolated);
     super({ platform, workerId, settings, types: numberTypes(hosted.manifest, settings), errors, transport });
     this.core = core;
-    this.page = page;
-    this.tasks = hosted.tasks;
-    this.#behaviours = hosted.behaviours;
-    this.#stateless = this.types.map(() => new Map());
+    const tasks = {
+      tasks: hosted.tasks,
+      isMovable: false,
+      idleTimeoutMs: Infinity,
+      requestLimitMs: Infinity,
+    };
+    this.#behaviours = this.types.map(({ index }) => hosted.behaviours[index] ?? tasks);
     // Backwards, so that a class or function with two names goes by its first.
     for (const { index, name } of this.types.slice(0, hosted.behaviours.length).reverse()) {
       this.#names.grains.set(hosted.behaviours[index]?.grainClass, name);
@@ -81,11 +77,10 @@ export class WorkerEndpoint extends Endpoint {
       timers: platform.timers,
       checkFence: () => this.checkNotFenced(),
     });
-    this.waits = new WaitReporter(this);
     this.recorder = new TraceRecorder(core, platform.timeOrigin - settings.timeOrigin);
-    this.dispatcher = new Dispatcher(this);
-    this.loop = new EventLoop(platform, this.dispatcher, transport, SLICE_MS);
     this.relay = settings.isolated ? undefined : new PageRelay(this, boot, memory);
+    this.dispatcher = new Dispatcher(this, this.relay, new WaitReporter(this));
+    this.loop = new EventLoop(platform, this.dispatcher, transport, SLICE_MS);
     transport.onRetry = () => this.wake();
     this.messenger.outOfBand.connect(PAGE_ID, page);
   }
@@ -95,7 +90,7 @@ export class WorkerEndpoint extends Endpoint {
   }
 
   isActive(type: string, key: string): boolean {
-    return this.activations.values().some((each) => each.type.name === type && each.key === key);
+    return this.dispatcher.catalog.all().some((each) => each.type.name === type && each.key === key);
   }
 
   reportUncaught(what: string, error: unknown): void {
@@ -111,7 +106,7 @@ export class WorkerEndpoint extends Endpoint {
     this.relay?.flush();
     this.core.fenceSelf();
     this.loop.stop();
-    post(this.page, 'closing', null);
+    post(this.platform.page, 'closing', null);
   }
 
   checkNotFenced(): void {
@@ -119,14 +114,13 @@ export class WorkerEndpoint extends Endpoint {
   }
 
   behaviourOf(type: TypeInfo): Behaviour {
-    return this.#behaviours[type.index] ?? TASK_BEHAVIOUR;
+    return this.#behaviours[type.index] as Behaviour;
   }
 
   hosts(typeName: string): boolean {
     return this.types.some(({ name }) => name === typeName);
   }
 
-  /** The name that a class or task was hosted under. For anything else, words that name nothing. */
   nameOf(value: unknown, kind: 'grains' | 'tasks'): string {
     const name = this.#names[kind].get(value);
     return (
@@ -135,20 +129,34 @@ export class WorkerEndpoint extends Endpoint {
     );
   }
 
-  statelessActivations(type: TypeInfo): Map<string, Activation> {
-    return this.#stateless[type.index] as Map<string, Activation>;
-  }
-
   nextPermit(): number {
-    return this.workerId * 2 ** 32 + (this.#permits++ >>> 0);
+    return makePermit(this.workerId, this.#permits++);
   }
 
-  protected targetFor(type: TypeInfo, key: string, home: CallingActivation | undefined): Target {
-    return new Target(this.caller, type, key, home);
+  isInCycle(label: string): boolean {
+    return this.caller.cycles.some(({ grains }) => grains.includes(label));
   }
 
-  protected override callChanged(call: number): void {
-    this.watched.get(call)?.callChanged();
+  /** From a page that shares no memory. */
+  acceptCalls(batch: Batch, sentAt: number): void {
+    if (this.relay?.accept(batch, sentAt)) this.loop.resume();
+    else this.loop.wakeLater();
+  }
+
+  protected targetFor(type: TypeInfo, key: string, from: CallingActivation | undefined): Target {
+    return new Target(this.caller, type, key, from);
+  }
+
+  protected override receiveAsServer(kind: number, id: number, source: Source, offset: number): void {
+    const group = kind === CALL_CHANGED ? undefined : this.dispatcher.catalog.of(id);
+    if (kind === CALL_CHANGED) {
+      this.watched.get(id)?.();
+    } else if (kind === TIMED_OUT) {
+      group?.activation.noteTimeout(decode(source, offset, this.errors) as number);
+    } else if (group?.shared) {
+      group.shared.mayHoldPermit = true;
+      group.reconsider();
+    }
   }
 
   override notify(to: number, kind: number, id: number, value: unknown, root?: string): void {
@@ -160,12 +168,12 @@ export class WorkerEndpoint extends Endpoint {
   reply(call: number, kind: number, encoded: Encoded): void {
     const { core, transport } = this;
     const to = core.callerOf(call);
-    const isBulky = this.messenger.goesOutOfBand(encoded);
+    const isOutOfBand = this.messenger.goesOutOfBand(encoded);
     if (transport.isBackedUp(to)) {
-      const fits = !isBulky && encoded.length <= SMALLEST_PAYLOAD;
+      const fits = !isOutOfBand && encoded.length <= SMALLEST_PAYLOAD;
       const packet = keep(fits ? encoded : this.messenger.pushOutOfBand(to, encoded));
       transport.postLater(to, () => core.reply(call, kind, fits ? 0 : OUT_OF_BAND, packet));
-    } else if (isBulky || !core.reply(call, kind, 0, encoded)) {
+    } else if (isOutOfBand || !core.reply(call, kind, 0, encoded)) {
       core.reply(call, kind, OUT_OF_BAND, this.messenger.pushOutOfBand(to, encoded));
     }
     this.wake();
@@ -183,20 +191,17 @@ export class WorkerEndpoint extends Endpoint {
     } catch {}
     if (!encoded || encoded.foreign)
       encoded = encode({ ...plain, message: plain.message.slice(0, 10_000) }, '', {});
-    post(this.page, 'diagnostic', [keep(encoded).bytes, subject]);
+    post(this.platform.page, 'diagnostic', [keep(encoded).bytes, subject]);
   }
 
   override forget(lostWorkerId: number): void {
     super.forget(lostWorkerId);
-    for (const request of this.watched.values()) request.stream?.refresh();
+    for (const onChange of this.watched.values()) onChange();
   }
 
-  stop(stage: 'draining' | 'deactivating'): void {
+  stop(stage: StopStage): void {
     this.stage = stage;
-    if (stage === 'draining') return;
-    for (const activation of this.activations.values()) {
-      if (activation.phase <= ACTIVE) activation.leaving = 'stopped';
-      activation.wake();
-    }
+    if (stage === 'deactivating')
+      for (const { activation } of this.dispatcher.catalog.all()) activation.leave('stopped');
   }
 }

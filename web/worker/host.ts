@@ -1,3 +1,4 @@
+import type { App, Hosting } from '../activation/types.js';
 import { GrainmillError } from '../base/error.js';
 import { checkValue } from '../base/options.js';
 import { workerPlatform } from '../platform/browser-worker.js';
@@ -5,7 +6,6 @@ import { post } from '../protocol/control.js';
 import { IndexedDbStorage } from '../storage/indexeddb.js';
 import { describeApp, type Hosted } from './hosted.js';
 import { serve } from './serve.js';
-import type { App, Hosting } from './types.js';
 
 /** What `host` has checked, by what it returned. */
 const apps = new WeakMap<App, Hosted>();

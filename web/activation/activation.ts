@@ -1,0 +1,489 @@
+import type { GrainmillError } from '../base/error.js';
+import { Fifo } from '../base/fifo.js';
+import { CallChains } from '../calls/call-chain.js';
+import type { Cause, Ending, Turn } from '../calls/calling-activation.js';
+import { Timer } from '../platform/timer-queue.js';
+import {
+  type Access,
+  FREE,
+  type MethodInfo,
+  ORDINARY,
+  READ_ONLY,
+  type TypeInfo,
+} from '../protocol/manifest.js';
+import { AttachedObservers } from './attached-observers.js';
+import { Context } from './context.js';
+import { construct, type DeactivationReason, type Instance } from './grain.js';
+import { GrainState } from './grain-state.js';
+import { Hold } from './hold.js';
+import {
+  callOnActivate,
+  closeAndDeactivate,
+  loadAndActivate,
+  ON_ACTIVATE,
+  ON_DEACTIVATE,
+  reportMemoryLost,
+  runHook,
+} from './hooks.js';
+import type { ActivationHost, Behaviour, WorkItemGroup } from './host.js';
+import { IdleClock } from './idle-clock.js';
+import { invoke } from './invoke.js';
+import {
+  ACTIVE,
+  CREATED,
+  DISPOSED,
+  departure,
+  type Intake,
+  intakeOf,
+  type LifecycleEvent,
+  type Load,
+  mayMoveForBalance,
+  needsHold,
+  type Phase,
+  transition,
+} from './lifecycle.js';
+import type { IncomingCall } from './mailbox.js';
+import type { Request, Scope } from './request.js';
+import type { Classifier, RequestQueue } from './request-queue.js';
+import { Stream } from './stream.js';
+import { type Suspended, SuspendedList } from './suspended.js';
+import { GrainTimers } from './timers.js';
+
+/** Before a fresh call is classified, this many streams are asked whether their readers have closed them. */
+const MOST_REFRESHED = 8;
+
+/**
+ * A grain's instance on one worker. It decides nothing: it asks the lifecycle whether to leave and the
+ * request queue what starts, and does that. What most grains never use is made on demand.
+ */
+export class Activation implements Scope, Cause, Classifier {
+  readonly host: ActivationHost;
+  readonly group: WorkItemGroup;
+  readonly type: TypeInfo;
+  readonly behaviour: Behaviour;
+  readonly key: string;
+  instance: Instance | undefined;
+  during = ON_ACTIVATE;
+  cause: Cause = this;
+  awaits = 0;
+  turns = 0;
+  hasServed = false;
+  /** Its state could not be copied, so it stays on this worker. */
+  isImmovable = false;
+  readonly #queue: RequestQueue;
+  #state = CREATED;
+  /** Outgoing calls, delays, storage operations and own observers. */
+  #retained = 0;
+  #runningCalls = 0;
+  /** Alternates, so that neither turns nor new requests can starve the other. */
+  #steps = 0;
+  #dueTurns: Fifo<Turn> | undefined;
+  #suspended: SuspendedList | undefined;
+  #streams: Set<Stream> | undefined;
+  #timers: GrainTimers | undefined;
+  #grainState: GrainState | undefined;
+  #chains: CallChains | undefined;
+  #observers: AttachedObservers | undefined;
+  #idle: IdleClock | undefined;
+  #hold: Hold | undefined;
+  /** In the phase 'failed': the error, and how many of the waiting calls get it. */
+  #failure: { error: unknown; calls: number } | undefined;
+
+  /** The queue may hold calls that an earlier activation of the group had taken. */
+  constructor(
+    host: ActivationHost,
+    group: WorkItemGroup,
+    queue: RequestQueue,
+    type: TypeInfo,
+    behaviour: Behaviour,
+    key: string,
+  ) {
+    this.host = host;
+    this.group = group;
+    this.#queue = queue;
+    this.type = type;
+    this.behaviour = behaviour;
+    this.key = key;
+  }
+
+  get label(): string {
+    return `${this.type.name}/${this.key}`;
+  }
+
+  get phase(): Phase {
+    return this.#state.phase;
+  }
+
+  get isDisposed(): boolean {
+    return this.#state === DISPOSED;
+  }
+
+  /** Whether a request or a hook is under way. */
+  get isServing(): boolean {
+    const { writers, readers, free } = this.#queue;
+    return writers + readers + free > 0 || (this.phase !== 'active' && this.phase !== 'draining');
+  }
+
+  get background(): Cause {
+    return this;
+  }
+
+  get timers(): GrainTimers {
+    this.#timers ??= new GrainTimers(this);
+    return this.#timers;
+  }
+
+  get grainState(): GrainState {
+    this.#grainState ??= new GrainState(this);
+    return this.#grainState;
+  }
+
+  // Running.
+
+  /** Does one thing, in its group's run. False if there was nothing to do. */
+  step(): boolean {
+    if (this.#state === ACTIVE) return this.#runNext('all');
+    const { phase } = this.#state;
+    if (phase === 'created') this.#activate();
+    else if (phase === 'failed') this.#refuseCalls();
+    else if (phase === 'migrating') this.#migrate();
+    else if (phase === 'draining') return this.#leaveIfDrained() || this.#runNext(this.#intake());
+    else return this.#runNext('none');
+    return true;
+  }
+
+  #runNext(intake: Intake): boolean {
+    const prefersTurn = (this.#steps++ & 1) === 0 && this.#dueTurns?.length;
+    const request = prefersTurn ? undefined : this.#queue.next(this, intake);
+    if (request) {
+      this.start(request);
+      return true;
+    }
+    const turn = this.#dueTurns?.shift();
+    // Dropping cancelled calls may have removed what kept it from leaving.
+    if (!turn) return this.#state.phase === 'draining' && this.#leaveIfDrained();
+    this.#beginTurn(turn.during, turn.cause ?? this);
+    if (turn.cause) turn.cause.turns++;
+    turn.run();
+    return true;
+  }
+
+  /** For a request that the queue has just given. */
+  start(request: Request): void {
+    if (request.kind !== 'call' || !request.method.isStream) {
+      invoke(this, request);
+      return;
+    }
+    this.#streams ??= new Set();
+    this.hasServed = true;
+    invoke(this, new Stream(this, request as IncomingCall, this.#streams));
+  }
+
+  #beginTurn(method: MethodInfo, cause: Cause): void {
+    this.during = method;
+    this.cause = cause;
+    this.group.beginTurn(method);
+  }
+
+  /** Code that resumes from now on, after an `await` of something else, could be any request's. */
+  endTurn(): void {
+    this.cause = this;
+  }
+
+  #wake(): void {
+    this.group.reconsider();
+    this.group.schedule();
+  }
+
+  enqueue(turn: Turn): void {
+    if (this.isDisposed) {
+      turn.run();
+      return;
+    }
+    this.#dueTurns ??= new Fifo();
+    this.#dueTurns.push(turn);
+    this.group.schedule();
+  }
+
+  // Requests.
+
+  submit(request: Request): void {
+    if (this.isDisposed) return;
+    this.#queue.submit(request);
+    this.group.schedule();
+  }
+
+  classify(call: IncomingCall): Access | undefined {
+    // A caller that closes a stream and then calls again expects the generator's `finally` first.
+    if (this.#streams && this.#streams.size <= MOST_REFRESHED)
+      for (const stream of this.#streams) stream.refresh();
+    const { access, name } = call.method;
+    if (access === FREE || this.isPermitted(call.chain)) return FREE;
+    const { mayInterleave } = this.behaviour;
+    if (!mayInterleave) return access;
+    if (!call.hasArguments) return undefined;
+    return mayInterleave(name, call.previewArguments(this)) ? FREE : access;
+  }
+
+  beginRequest(request: Request): void {
+    this.#beginTurn(request.method, request);
+    this.#queue.count(request, 1);
+    this.group.countRequests(1);
+    if (request.kind !== 'call') return;
+    this.hasServed = true;
+    this.#runningCalls++;
+  }
+
+  endRequest(request: Request): void {
+    this.group.countRequests(-1);
+    if (this.isDisposed) return;
+    if (this.cause === request) this.endTurn();
+    this.#queue.count(request, -1);
+    if (request.kind === 'call') this.#runningCalls--;
+    if (request.isUse) this.#noteUse();
+    this.group.reconsider();
+    if (this.#state !== ACTIVE || this.#queue.hasWaiting) this.group.schedule();
+  }
+
+  suspend({ method, access }: Pick<Request, 'method' | 'access'>, fail: (error: unknown) => void): Suspended {
+    this.#suspended ??= new SuspendedList(this, (error) => this.#abandon(error));
+    return this.#suspended.add(method, access, fail);
+  }
+
+  noteTimeout(timeoutMs: number): void {
+    this.#suspended?.noteTimeout(timeoutMs);
+  }
+
+  noteEscaped(error: unknown): void {
+    if (this.#grainState?.isOutdatedBy(error)) this.leave('requested');
+  }
+
+  /** For a stateless activation: what it would take from its grain's mailbox. */
+  get intake(): Intake {
+    return this.#state === ACTIVE ? 'all' : this.#intake();
+  }
+
+  // As the sender of calls.
+
+  retain(cause: Cause | undefined): void {
+    this.#retained++;
+    if (cause) cause.awaits++;
+  }
+
+  release(cause: Cause | undefined): void {
+    if (cause) cause.awaits--;
+    const release = () => {
+      if (--this.#retained === 0 && this.phase === 'draining') this.#wake();
+    };
+    // Outside a request, the resumed code may be many microtasks away from its next call or delay.
+    if (this.#retained === 1 && !this.isServing) new Timer(this.host.platform.pacing, release).set(1);
+    else release();
+  }
+
+  adopt(observer: Ending, isOwn: boolean): void {
+    if (isOwn) this.retain(undefined);
+    this.#observers ??= new AttachedObservers();
+    this.#observers.add(observer, isOwn, () => {
+      if (isOwn) this.release(undefined);
+      if (this.phase === 'draining') this.#wake();
+    });
+  }
+
+  get chain(): number[] | undefined {
+    return this.#chains?.onward;
+  }
+
+  serve(chain: number[], change: 1 | -1): void {
+    this.#chains ??= new CallChains();
+    this.#chains.serve(chain, change);
+  }
+
+  permit(): number {
+    const permit = this.host.nextPermit();
+    this.#chains ??= new CallChains();
+    this.#chains.given.add(permit);
+    return permit;
+  }
+
+  revoke(permit: number): void {
+    this.#chains?.given.delete(permit);
+  }
+
+  isPermitted(chain: number[] | undefined): boolean {
+    return chain !== undefined && this.#chains !== undefined && this.#chains.admits(chain);
+  }
+
+  // Its life.
+
+  #on(event: LifecycleEvent): void {
+    this.#state = transition(this.#state, event);
+  }
+
+  #load(): Load {
+    const queue = this.#queue;
+    const running = [queue.writers, queue.readers, queue.free] as [number, number, number];
+    for (const stream of this.#streams ?? [])
+      if (stream.isStepping && !stream.hasAskedToLeave) running[stream.access]--;
+    return {
+      writers: running[ORDINARY],
+      readers: running[READ_ONLY],
+      free: running[FREE],
+      servesCall: this.#runningCalls > 0,
+      isBusy: this.#retained + queue.taken > 0 || Boolean(this.#dueTurns?.length),
+      isPinned: Boolean(this.#streams?.size || this.#observers?.own.size),
+      holdsObservers: Boolean(this.#observers?.held.size),
+      hasCalls: queue.hasCalls(),
+      hasServed: this.hasServed,
+      keepsState: this.behaviour.isMovable,
+    };
+  }
+
+  #intake(): Intake {
+    const load = this.#load();
+    if (needsHold(this.#state, load)) {
+      const isBrief = this.#state.reason === 'moved' && load.keepsState;
+      this.#hold ??= new Hold(this.host.platform.timers, isBrief, () => this.#wake());
+    } else {
+      this.#endHold();
+    }
+    return intakeOf(this.#state, load, this.#hold?.isOn === true);
+  }
+
+  #endHold(): void {
+    this.#hold?.end();
+    this.#hold = undefined;
+  }
+
+  #noteUse(): void {
+    const { idleTimeoutMs } = this.behaviour;
+    if (idleTimeoutMs === Infinity) return;
+    if (this.#state !== ACTIVE) this.#on('used');
+    this.#idle ??= new IdleClock(this.host.platform.timers, idleTimeoutMs, () => this.leave('idle'));
+    this.#idle.restart();
+  }
+
+  /** It leaves when the lifecycle allows. */
+  leave(reason: DeactivationReason): void {
+    if (this.isDisposed) return;
+    this.#on(reason);
+    this.#wake();
+  }
+
+  requestDeactivation(): void {
+    const isUnknown = this.cause === this && this.#runningCalls === 0;
+    for (const stream of this.#streams ?? []) {
+      const hasAsked = stream === this.cause || (isUnknown && stream.method === this.during);
+      if (hasAsked && stream.isStepping) stream.askToLeave(() => this.#wake());
+    }
+    this.leave('requested');
+  }
+
+  get mayMoveForBalance(): boolean {
+    return !this.isImmovable && !this.isServing && mayMoveForBalance(this.#state, this.#load());
+  }
+
+  #activate(): void {
+    this.#on('started');
+    this.#enter(() => {
+      const { grainClass, tasks } = this.behaviour;
+      this.instance = grainClass ? construct(grainClass, new Context(this)) : tasks;
+      return grainClass && loadAndActivate(this);
+    });
+  }
+
+  #enter(prepare: () => unknown, hasStayed = false): void {
+    const { group, behaviour } = this;
+    if (this.host.stage === 'deactivating') this.#on('stopped');
+    this.#beginTurn(ON_ACTIVATE, this);
+    runHook(group, prepare, (failure) => {
+      if (this.phase !== 'activating') return;
+      if (failure) {
+        this.#fail(failure.error, Infinity);
+        if (hasStayed) reportMemoryLost(this, "because onActivate('moved') failed", failure.error);
+        return;
+      }
+      if (behaviour.isMovable) group.migration.drop();
+      this.#on('activated');
+      this.#noteUse();
+      this.#wake();
+    });
+  }
+
+  #fail(error: unknown, calls: number): void {
+    this.#on('failed');
+    this.#failure = { error, calls };
+    const migration = this.behaviour.isMovable ? this.group.migration : undefined;
+    if (migration?.hasArrived && !migration.keepForRetry()) {
+      reportMemoryLost(this, "because onActivate('moved') failed twice", error);
+      this.#failure = undefined;
+    }
+    this.#wake();
+  }
+
+  /** The next call tries afresh. */
+  #refuseCalls(): void {
+    const failure = this.#failure;
+    if (failure && this.#queue.refuseCalls(failure.error, failure.calls) === 0)
+      this.host.reportError(`${this.label} could not be activated`, [this.label], failure.error);
+    this.#dispose();
+  }
+
+  /** Something has run past `requestLimitMs`. An `onActivate` has no caller, so the oldest call stands for it. */
+  #abandon(error: GrainmillError): void {
+    if (this.phase === 'activating') this.#fail(error, 1);
+    else this.#dispose();
+    this.#suspended?.failAll(error);
+    for (const stream of this.#streams ?? []) stream.abandon(error);
+  }
+
+  #leaveIfDrained(): boolean {
+    const event = departure(this.#state, this.#load());
+    if (!event) return false;
+    this.#on(event);
+    this.#endHold();
+    this.#beginTurn(ON_DEACTIVATE, this);
+    const reason = this.#state.reason as DeactivationReason;
+    const hook = () => closeAndDeactivate(this, reason, this.#streams, () => this.#grainState?.whenIdle());
+    runHook(this.group, hook, (failure) => {
+      if (failure) this.host.reportError(`${this.label}.onDeactivate failed`, [this.label], failure.error);
+      if (this.phase !== 'deactivating') return;
+      this.#on('deactivated');
+      if (this.isDisposed) this.#dispose();
+      else this.group.schedule();
+    });
+    return true;
+  }
+
+  #migrate(): void {
+    let hasMoved = false;
+    try {
+      hasMoved = this.grainState.moveAway(this.#timers?.save() ?? [], this.#observers?.held);
+    } catch (error) {
+      this.isImmovable = true;
+      this.host.reportError(
+        `${this.label} is movable, but stays on its worker from now on`,
+        [this.label],
+        error,
+      );
+    }
+    if (hasMoved) {
+      this.#dispose();
+    } else {
+      this.#on('stayed');
+      this.#enter(() => callOnActivate(this, 'moved'), true);
+    }
+  }
+
+  /** References and left-over code may keep this object, so it lets go of the grain's memory. */
+  #dispose(): void {
+    this.#on('ended');
+    this.instance = this.#failure = undefined;
+    this.#queue.dropLocal();
+    this.#endHold();
+    this.#idle?.stop();
+    this.#timers?.clearAll();
+    this.#observers?.disposeAll();
+    this.group.schedule();
+    for (let turn = this.#dueTurns?.shift(); turn; turn = this.#dueTurns?.shift()) turn.run();
+  }
+}

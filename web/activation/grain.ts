@@ -1,0 +1,91 @@
+import { GrainmillError } from '../base/error.js';
+import type { GrainRef, Reply, TaskOptions } from '../calls/types.js';
+
+export interface TimerOptions {
+  dueMs: number;
+  /** From the end of one tick to the start of the next. Default: one tick only. */
+  periodMs?: number;
+  /** Whether a tick counts as use, against `idleTimeoutMs`. */
+  keepAlive?: boolean;
+}
+
+/** A grain's way to the runtime. Its methods throw once the grain has been deactivated. */
+export interface GrainContext<Self = Grain> {
+  readonly type: string;
+  readonly key: string;
+  readonly workerId: number;
+  grain<G extends Grain>(type: new () => G, key: string): GrainRef<G>;
+  /** This grain's own reference. */
+  self<G extends Grain>(): GrainRef<G>;
+  /** Runs a function given to `host` on any free worker. */
+  run<P extends unknown[], R>(task: (...args: P) => R, args: NoInfer<P>, options?: TaskOptions): Reply<R>;
+  /** The code after it is a new turn. `delay(0)` lets other grains run. */
+  delay(ms: number, signal?: AbortSignal): Promise<void>;
+  /** Calls one of this grain's methods under that method's rules. Replaces the method's earlier timer. */
+  setTimer(method: keyof Self & string, options: TimerOptions): void;
+  clearTimer(method: keyof Self & string): void;
+  /**
+   * Saves `this.state` as it is now, and resolves once that is committed. Rejects with STATE_CONFLICT if
+   * another runtime wrote meanwhile; if that error leaves the method, the grain's next call reloads it.
+   */
+  writeState(): Promise<void>;
+  /** Loads `this.state` again. */
+  readState(): Promise<void>;
+  /** Deletes what is stored, and sets `this.state` as in a new grain. */
+  clearState(): Promise<void>;
+  /** Deactivates when the running requests end. Queued calls go, in order, to the next activation. */
+  requestDeactivation(): void;
+}
+
+export type DeactivationReason = 'requested' | 'idle' | 'moved' | 'stopped';
+
+/** Set only while `construct` runs. */
+let nextContext: object | undefined;
+
+/** A grain made with `new`, as in a unit test, works until it needs the runtime. */
+const noContext = new Proxy(
+  {},
+  {
+    get(_, name) {
+      if (typeof name === 'symbol') return undefined;
+      throw new GrainmillError(
+        'INVALID_OPERATION',
+        `ctx.${name} is missing because this grain was made with new. Use runtime.grain or ctx.grain.`,
+      );
+    },
+  },
+);
+
+/** Extend it. Methods may be plain, async or async generators, and are called through references. */
+export abstract class Grain {
+  /** Usable in field initialisers. */
+  protected readonly ctx: GrainContext<this>;
+
+  constructor() {
+    this.ctx = (nextContext ?? noContext) as GrainContext<this>;
+    nextContext = undefined;
+  }
+
+  /** No request starts before it has finished. If it throws, the waiting calls fail. */
+  protected onActivate(_reason: 'created' | 'moved'): void | Promise<void> {}
+
+  /** It may write state and call other grains, for up to 5 seconds. */
+  protected onDeactivate(_reason: DeactivationReason): void | Promise<void> {}
+}
+
+/** A grain as the runtime sees it. */
+export interface Instance {
+  [member: string]: unknown;
+  state?: unknown;
+  onActivate?(reason: 'created' | 'moved'): unknown;
+  onDeactivate?(reason: DeactivationReason): unknown;
+}
+
+export function construct(type: new () => Grain, context: object): Instance {
+  nextContext = context;
+  try {
+    return new type() as unknown as Instance;
+  } finally {
+    nextContext = undefined;
+  }
+}

@@ -1,0 +1,139 @@
+// The code that runs on an activation's way in and on its way out.
+
+import { GrainmillError } from '../base/error.js';
+import { within } from '../platform/countdown.js';
+import { FREE, ORDINARY } from '../protocol/manifest.js';
+import type { DeactivationReason } from './grain.js';
+import type { GrainState } from './grain-state.js';
+import type { WorkItemGroup } from './host.js';
+import { isThenable } from './invoke.js';
+import { type Request, type Scope, unlisted } from './request.js';
+import type { Stream } from './stream.js';
+import type { GrainTimers } from './timers.js';
+
+export const ON_ACTIVATE = unlisted('onActivate');
+export const ON_DEACTIVATE = unlisted('onDeactivate');
+
+const DEACTIVATION_LIMIT_MS = 5000;
+/** How long a deactivation waits for each generator that it closes. `stop` has less time to give. */
+const CLOSING_MS = 1000;
+const CLOSING_AT_STOP_MS = 100;
+
+/** An activation, as its hooks see it. */
+interface Hooked extends Scope {
+  readonly timers: GrainTimers;
+  readonly grainState: GrainState;
+  suspend(request: Pick<Request, 'method' | 'access'>, fail: (error: unknown) => void): { end(): boolean };
+}
+
+/** Runs a hook, and `then` when it has ended: at once if it did not wait, which most do not. */
+export function runHook(
+  group: WorkItemGroup,
+  hook: () => unknown,
+  then: (failure?: { error: unknown }) => void,
+): void {
+  let result: unknown;
+  try {
+    result = hook();
+  } catch (error) {
+    then({ error });
+    return;
+  }
+  if (!isThenable(result)) {
+    group.resumedNothing();
+    then();
+    return;
+  }
+  const end = (failure?: { error: unknown }) => {
+    group.countRequests(-1);
+    then(failure);
+  };
+  group.countRequests(1);
+  Promise.resolve(result).then(
+    () => end(),
+    (error) => end({ error }),
+  );
+}
+
+export function callOnActivate(
+  activation: Hooked,
+  reason: 'created' | 'moved',
+): Promise<unknown> | undefined {
+  const result = activation.instance?.onActivate?.(reason);
+  if (!isThenable(result)) return undefined;
+  return new Promise((resolve, reject) => {
+    const fail = (error: unknown) => watched.end() && reject(error);
+    const watched = activation.suspend({ method: ON_ACTIVATE, access: ORDINARY }, fail);
+    Promise.resolve(result).then(() => watched.end() && resolve(undefined), fail);
+  });
+}
+
+/** For a new instance: gives it the state that it brought or has stored, then calls `onActivate`. */
+export function loadAndActivate(activation: Hooked): Promise<unknown> | undefined {
+  const { behaviour, group } = activation;
+  const afresh = () => {
+    if (!behaviour.persistence) return callOnActivate(activation, 'created');
+    return activation.grainState.read(true).then(() => callOnActivate(activation, 'created'));
+  };
+  if (!behaviour.isMovable || !group.migration.hasArrived) return afresh();
+  const arriving = activation.grainState.moveIn((timers) => activation.timers.restore(timers));
+  if (!arriving) return callOnActivate(activation, 'moved');
+  return arriving.then(
+    () => callOnActivate(activation, 'moved'),
+    (error) => {
+      group.migration.drop();
+      reportMemoryLost(activation, 'on its way to another worker', error);
+      return afresh();
+    },
+  );
+}
+
+export function reportMemoryLost({ host, label }: Scope, how: string, error: unknown): void {
+  const message = `The memory of ${label} was lost ${how}, so it starts afresh.`;
+  host.report({ kind: 'worker-lost', message, grains: [label], error });
+}
+
+/** Their readers are told at once. Steps that are under way end first, and then one `finally` after another. */
+async function closeStreams(
+  { host, label }: Scope,
+  streams: Stream[],
+  reason: DeactivationReason,
+): Promise<void> {
+  const isStop = reason === 'stopped';
+  const message = `${label} was deactivated while this stream was open. Open another.`;
+  const error = new GrainmillError(isStop ? 'STOPPED' : 'INVALID_OPERATION', message);
+  const { timers, pacing } = host.platform;
+  const finish = (stream: Stream) =>
+    isStop ? stream.finish(pacing, CLOSING_AT_STOP_MS) : stream.finish(timers, CLOSING_MS);
+  for (const stream of streams) stream.cut(error);
+  const mustWait = (stream: Stream) => !stream.isStepping && stream.access !== FREE;
+  const later = streams.filter(mustWait);
+  await Promise.all(streams.filter((stream) => !mustWait(stream)).map(finish));
+  for (const stream of later) await finish(stream);
+}
+
+/** Closes the streams, calls `onDeactivate`, and waits for the writes. */
+export function closeAndDeactivate(
+  scope: Scope,
+  reason: DeactivationReason,
+  streams: Set<Stream> | undefined,
+  whenWritten: () => Promise<unknown> | undefined,
+): Promise<unknown> | undefined {
+  const deactivate = () => {
+    let result: unknown;
+    try {
+      result = scope.behaviour.grainClass && scope.instance?.onDeactivate?.(reason);
+    } catch (error) {
+      result = Promise.reject(error);
+    }
+    if (!isThenable(result) && !whenWritten()) return undefined;
+    const written = Promise.resolve(result).finally(whenWritten);
+    return within(scope.host.platform.timers, DEACTIVATION_LIMIT_MS, written, () => {
+      throw new GrainmillError(
+        'TIMEOUT',
+        `it did not end within ${DEACTIVATION_LIMIT_MS} ms, and was left behind.`,
+      );
+    });
+  };
+  return streams?.size ? closeStreams(scope, [...streams], reason).then(deactivate) : deactivate();
+}

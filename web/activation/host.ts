@@ -1,0 +1,85 @@
+// What an activation needs of the worker that it lives on.
+
+import type { CallingActivation } from '../calls/calling-activation.js';
+import type { Observers } from '../calls/observers.js';
+import type { Ref, TaskOptions } from '../calls/types.js';
+import type { Encoded, ErrorClasses, Importer } from '../codec/index.js';
+import type { Platform } from '../platform/platform.js';
+import type { StopStage } from '../protocol/control.js';
+import type { Diagnostic } from '../protocol/diagnostic.js';
+import type { MethodInfo } from '../protocol/manifest.js';
+import type { StorageProvider } from '../storage/provider.js';
+import type { Grain, Instance } from './grain.js';
+
+export interface Persistence {
+  version: number;
+  upgrade?(stored: unknown, fromVersion: number): unknown;
+}
+
+/** The part of a grain type that stays in the worker. */
+export interface Behaviour {
+  /** A scheduler's tasks have no class: their instance is the object that holds them. */
+  grainClass?: new () => Grain;
+  tasks?: Instance;
+  mayInterleave?(method: string, args: readonly unknown[]): boolean;
+  persistence?: Persistence;
+  isMovable: boolean;
+  idleTimeoutMs: number;
+  requestLimitMs: number;
+}
+
+/** What all activations of a worker share. */
+export interface ActivationHost {
+  readonly platform: Pick<Platform, 'timers' | 'pacing' | 'randomId'>;
+  readonly workerId: number;
+  readonly errors: ErrorClasses;
+  readonly storage: StorageProvider;
+  readonly observers: Observers;
+  /** Undefined until the runtime stops. */
+  readonly stage: StopStage | undefined;
+  hosts(typeName: string): boolean;
+  /** The name that a class or task was hosted under. For anything else, words that name nothing. */
+  nameOf(value: unknown, kind: 'grains' | 'tasks'): string;
+  reference(typeName: string, key: unknown, from: CallingActivation): Ref;
+  importReference(token: unknown, from: CallingActivation): Ref;
+  runTask(name: string, args: unknown, options: TaskOptions | undefined, from: CallingActivation): unknown;
+  nextPermit(): number;
+  /** Whether the grain is part of a suspected deadlock, which has its own report. */
+  isInCycle(label: string): boolean;
+  /** `subject` marks a diagnostic that is not worth repeating. */
+  report(diagnostic: Diagnostic, subject?: string): void;
+  reportError(what: string, grains: string[], error: unknown): void;
+}
+
+/** What a movable grain takes to another worker, beside its mailbox. */
+export interface Migration {
+  /** Whether the grain has come from another worker, and has not yet been activated here. */
+  readonly hasArrived: boolean;
+  /** Gives `use` the state that it brought: at once, or else the promise says when. That rejects if it was lost. */
+  read(importer: Importer, use: (state: unknown) => void): Promise<void> | undefined;
+  /** An activation has failed. True if the state is kept for another. */
+  keepForRetry(): boolean;
+  drop(): void;
+  /** False if there is no room for the state just now, or no other worker. */
+  handOver(state: Encoded): boolean;
+}
+
+/** An activation's place in its worker's run queue. */
+export interface WorkItemGroup {
+  /** Has `Activation.step` called soon. */
+  schedule(): void;
+  /** Ends the present run after this turn. */
+  yield(): void;
+  /** When the latest turn began, on the clock of `pacing`. */
+  readonly turnBeganAt: number;
+  beginTurn(method: MethodInfo): void;
+  /** The turn has ended without waiting for anything. */
+  resumedNothing(): void;
+  /** Requests and hooks in flight, which keep the worker watched. */
+  countRequests(change: 1 | -1): void;
+  /** Calls that could not start before may be able to now. */
+  reconsider(): void;
+  /** Whether calls wait that this activation has kept from starting. */
+  readonly keepsCallsWaiting: boolean;
+  readonly migration: Migration;
+}

@@ -1,0 +1,64 @@
+// The one way from a request to its method, and from the outcome to whoever asked.
+
+import { GrainmillError } from '../base/error.js';
+import { choices, type MethodInfo } from '../protocol/manifest.js';
+import type { Request, Scope } from './request.js';
+
+/** What keeps count of an activation's requests. */
+interface Invoker extends Scope {
+  beginRequest(request: Request): void;
+  /** For a request that has not ended in its first turn. `fail` ends it early. */
+  suspend(request: Request, fail: (error: unknown) => void): { end(): boolean };
+  endRequest(request: Request): void;
+}
+
+export const isThenable = (value: unknown): value is PromiseLike<unknown> =>
+  typeof (value as PromiseLike<unknown> | undefined)?.then === 'function';
+
+/** Runs the first turn of a request that has been admitted. */
+export function invoke(invoker: Invoker, request: Request): void {
+  invoker.beginRequest(request);
+  let result: unknown;
+  try {
+    result = request.perform(invoker);
+    if (isThenable(result)) {
+      awaitOutcome(invoker, request, result);
+      return;
+    }
+  } catch (error) {
+    finish(invoker, request, true, error);
+    return;
+  }
+  invoker.group.resumedNothing();
+  finish(invoker, request, false, result);
+}
+
+function awaitOutcome(invoker: Invoker, request: Request, result: PromiseLike<unknown>): void {
+  const fail = (error: unknown) => suspended.end() && finish(invoker, request, true, error);
+  Promise.resolve(result).then((value) => suspended.end() && finish(invoker, request, false, value), fail);
+  const suspended = invoker.suspend(request, fail);
+}
+
+function finish(invoker: Invoker, request: Request, hasFailed: boolean, value: unknown): void {
+  if (hasFailed) invoker.noteEscaped(value);
+  request.settle(invoker, hasFailed, value);
+  invoker.endRequest(request);
+}
+
+/** The method's function, if callers may call it: one of the class, or in a field of the instance. */
+export function functionOf(
+  { instance = {}, type }: Scope,
+  { name, index }: MethodInfo,
+): (...args: unknown[]) => unknown {
+  const isOwn =
+    index < type.methods.length || (Object.hasOwn(instance, name) && !/^on(Dea|A)ctivate$/.test(name));
+  const member = isOwn ? instance[name] : undefined;
+  if (typeof member === 'function') return member as () => unknown;
+  const known = choices(type.methods.map((method) => method.name));
+  throw new GrainmillError('NOT_FOUND', `${type.name} has no method named ${name}. ${known}`);
+}
+
+/** Calls, tasks, ticks and the opening of a stream all reach the grain's code here. */
+export function callMethod(scope: Scope, method: MethodInfo, args: unknown[]): unknown {
+  return functionOf(scope, method).apply(scope.instance, args);
+}

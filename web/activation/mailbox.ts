@@ -1,0 +1,48 @@
+// A grain's calls, as its activation sees them. A call is fresh until it has been classified. It then starts,
+// or joins the waiting list. It stays in the mailbox until it is taken, and so far outlives its worker.
+
+import type { Request, Scope } from './request.js';
+
+export interface IncomingCall extends Request {
+  /** Tells senders apart. Two may share a number, and then only wait for each other. */
+  readonly sender: number;
+  /** Its re-entry permits. */
+  readonly chain: number[] | undefined;
+  /** False while arguments that travel out of band are not here. */
+  readonly hasArguments: boolean;
+  /** Whether its caller has given up, has closed its stream, or is lost. */
+  readonly isCancelled: boolean;
+  /** Takes it out of the mailbox, after which it must be answered. False if its caller cancelled it first. */
+  take(): boolean;
+  /** For one that is taken: sends for the arguments. */
+  fetch(onArrival: () => void): void;
+  /** The arguments as `mayInterleave` sees them. The call may start elsewhere, so nothing is linked yet. */
+  previewArguments(scope: Scope): unknown[];
+  /** Answers a call that will not run. */
+  refuse(error: unknown): void;
+
+  // For a stream.
+  /** How many items the reader has taken. It wraps at 32 bits. */
+  readonly consumed: number;
+  /** Throws NOT_COPYABLE. */
+  sendItem(item: unknown): void;
+  /** `onChange` is called when `consumed` or `isCancelled` may have changed. */
+  watch(onChange: () => void): void;
+  /** Those among its arguments, so that a generator which waits on one can end. */
+  abortSignals(): void;
+}
+
+export interface Mailbox {
+  /** How many calls are on the waiting list. */
+  readonly waiting: number;
+  /** The place behind them all. */
+  readonly nextPlace: number;
+  /** Whether calls have long come faster than they are served, and some of them may interleave. */
+  readonly isBacklogged: boolean;
+  peekFresh(): IncomingCall | undefined;
+  /** Moves the call that `peekFresh` gave to the waiting list, where it keeps its access and gets a place. */
+  defer(call: IncomingCall): void;
+  peekWaiting(): IncomingCall | undefined;
+  /** The oldest of the first `most` waiting calls that passes the test. */
+  findWaiting(test: (call: IncomingCall) => boolean, most: number): IncomingCall | undefined;
+}

@@ -1,0 +1,43 @@
+import type { CallingActivation, Cause } from '../calls/calling-activation.js';
+import { type Access, BY_NAME, type MethodInfo, ORDINARY } from '../protocol/manifest.js';
+import type { Instance } from './grain.js';
+import type { ActivationHost, Behaviour, WorkItemGroup } from './host.js';
+
+/** An activation, as its requests and its other parts see it. */
+export interface Scope extends CallingActivation {
+  readonly host: ActivationHost;
+  readonly group: WorkItemGroup;
+  readonly behaviour: Behaviour;
+  readonly instance: Instance | undefined;
+  /** Stands for code that belongs to no known request. */
+  readonly background: Cause;
+  /** Queues a tick or a pull. */
+  submit(request: Request): void;
+  /** It begins, or ends, serving a call that carries this chain. */
+  serve(chain: number[], change: 1 | -1): void;
+  /** An error has left one of the grain's methods. */
+  noteEscaped(error: unknown): void;
+}
+
+/** Whatever runs a grain's code under the rules of admission: a call or task, a timer's tick, a stream's pull. */
+export interface Request extends Cause {
+  readonly kind: 'call' | 'tick' | 'pull';
+  readonly method: MethodInfo;
+  access: Access;
+  /** In the one order in which all three kinds wait. It wraps at 32 bits. */
+  place: number;
+  /** Whether it puts off idle collection. */
+  readonly isUse: boolean;
+  /** The request lasts until what this returns has settled. */
+  perform(scope: Scope): unknown;
+  /** Takes the outcome, once. */
+  settle(scope: Scope, hasFailed: boolean, value: unknown): void;
+}
+
+/** A method that is not in the manifest: a hook, or a function in a field. */
+export const unlisted = (name: string, access: Access = ORDINARY): MethodInfo => ({
+  name,
+  index: BY_NAME,
+  access,
+  isStream: false,
+});

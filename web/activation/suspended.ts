@@ -1,0 +1,108 @@
+import { GrainmillError } from '../base/error.js';
+import { Countdown } from '../platform/countdown.js';
+import { Timer } from '../platform/timer-queue.js';
+import { type Access, FREE, type MethodInfo } from '../protocol/manifest.js';
+import type { Scope } from './request.js';
+
+/** A request is not called stuck before it has lasted this long, however impatient the others were. */
+const STUCK_MS = 1000;
+
+type Supervised = Pick<Scope, 'host' | 'group' | 'behaviour' | 'label'>;
+
+/** A request, or `onActivate`, that has not ended in its first turn. */
+export class Suspended {
+  readonly method: MethodInfo;
+  readonly access: Access;
+  readonly beganAt: number;
+  /** Ends it with this error. */
+  readonly fail: (error: unknown) => void;
+  limit: Countdown | undefined;
+  report: Timer | undefined;
+  earlier: Suspended | undefined;
+  later: Suspended | undefined;
+  #list: SuspendedList | undefined;
+
+  constructor(
+    list: SuspendedList,
+    method: MethodInfo,
+    access: Access,
+    beganAt: number,
+    fail: (error: unknown) => void,
+  ) {
+    this.#list = list;
+    this.method = method;
+    this.access = access;
+    this.beganAt = beganAt;
+    this.fail = fail;
+  }
+
+  /** False if it has ended before. */
+  end(): boolean {
+    const list = this.#list;
+    if (!list) return false;
+    const { earlier, later } = this;
+    if (earlier) earlier.later = later;
+    if (later) later.earlier = earlier;
+    else list.latest = earlier;
+    this.#list = this.earlier = this.later = undefined;
+    this.limit?.cancel();
+    this.report?.clear();
+    return true;
+  }
+}
+
+/** All that is suspended in one activation. It notices what takes too long. */
+export class SuspendedList {
+  latest: Suspended | undefined;
+  readonly #scope: Supervised;
+  readonly #abandon: (error: GrainmillError) => void;
+
+  constructor(scope: Supervised, abandon: (error: GrainmillError) => void) {
+    this.#scope = scope;
+    this.#abandon = abandon;
+  }
+
+  add(method: MethodInfo, access: Access, fail: (error: unknown) => void): Suspended {
+    const { group, host, behaviour } = this.#scope;
+    const suspended = new Suspended(this, method, access, group.turnBeganAt, fail);
+    suspended.earlier = this.latest;
+    if (this.latest) this.latest.later = suspended;
+    this.latest = suspended;
+    if (behaviour.requestLimitMs < Infinity)
+      suspended.limit = new Countdown(host.platform.timers, behaviour.requestLimitMs, () =>
+        this.#overran(method),
+      );
+    return suspended;
+  }
+
+  #overran({ name }: MethodInfo): void {
+    const { host, behaviour, label } = this.#scope;
+    const message =
+      `${label}.${name} ran past requestLimitMs (${behaviour.requestLimitMs}), so its activation was abandoned ` +
+      'with whatever it had not saved. If it needs longer, raise the limit.';
+    host.report({ kind: 'stuck-request', message, grains: [label] });
+    this.#abandon(new GrainmillError('TIMEOUT', message));
+  }
+
+  failAll(error: unknown): void {
+    while (this.latest) this.latest.fail(error);
+  }
+
+  /** A call has timed out before it could start. Reports what kept it waiting, if that was one request. */
+  noteTimeout(timeoutMs: number): void {
+    const { host, label } = this.#scope;
+    let oldest: Suspended | undefined;
+    for (let each = this.latest; each; each = each.earlier) if (each.access !== FREE) oldest = each;
+    if (!oldest || oldest.report || host.isInCycle(label)) return;
+    const ageMs = host.platform.pacing.now() - oldest.beganAt;
+    if (ageMs < timeoutMs / 2) return;
+    const who = `${label}.${oldest.method.name}`;
+    const message =
+      `${who} has not ended, and calls have timed out behind it. If it waits for one of them, let that one ` +
+      'interleave. Otherwise give the grain a requestLimitMs.';
+    const report = () => host.report({ kind: 'stuck-request', message, grains: [label] }, who);
+    oldest.report = new Timer(host.platform.timers, report, true);
+    if (ageMs >= STUCK_MS) report();
+    else oldest.report.set(STUCK_MS - ageMs);
+  }
+}

@@ -1,0 +1,98 @@
+import { Timer } from '../platform/timer-queue.js';
+import { FREE, type MethodInfo } from '../protocol/manifest.js';
+import type { TimerOptions } from './grain.js';
+import { callMethod, functionOf } from './invoke.js';
+import { type Scope, unlisted } from './request.js';
+
+export type SavedTimer = [method: string, options: TimerOptions];
+
+interface GrainTimer extends TimerOptions {
+  method: MethodInfo;
+  timer: Timer;
+}
+
+/** An activation's timers. A tick is a request, and the next is timed from its end. */
+export class GrainTimers {
+  readonly #scope: Scope;
+  readonly #timers = new Map<string, GrainTimer>();
+
+  constructor(scope: Scope) {
+    this.#scope = scope;
+  }
+
+  set(name: string, options: TimerOptions): void {
+    const { type, instance, host } = this.#scope;
+    const method = type.methods.find((known) => known.name === name) ?? unlisted(name, type.access);
+    // In a constructor the fields are not there yet, so only a name of the class can be checked then.
+    if (instance) functionOf(this.#scope, method);
+    this.clear(name);
+    const timer = new Timer(host.platform.timers, () => this.#ring(entry));
+    const entry: GrainTimer = { ...options, method, timer };
+    this.#timers.set(name, entry);
+    timer.set(options.dueMs);
+  }
+
+  clear(name: string): void {
+    this.#timers.get(name)?.timer.clear();
+    this.#timers.delete(name);
+  }
+
+  clearAll(): void {
+    for (const name of this.#timers.keys()) this.clear(name);
+  }
+
+  save(): SavedTimer[] {
+    const now = this.#scope.host.platform.timers.now();
+    return [...this.#timers].map(([name, { timer, dueMs, periodMs, keepAlive }]) => [
+      name,
+      { dueMs: dueMs === Infinity ? dueMs : Math.max(0, timer.at - now), periodMs, keepAlive },
+    ]);
+  }
+
+  /** Replaces those that the constructor set. */
+  restore(saved: SavedTimer[]): void {
+    this.clearAll();
+    for (const [name, options] of saved) this.set(name, options);
+  }
+
+  #isCurrent(entry: GrainTimer): boolean {
+    return this.#timers.get(entry.method.name) === entry && !this.#scope.host.stage;
+  }
+
+  #ring(entry: GrainTimer): void {
+    const { method } = entry;
+    let { access } = method;
+    try {
+      if (access !== FREE && this.#scope.behaviour.mayInterleave?.(method.name, [])) access = FREE;
+    } catch (error) {
+      this.#ended(entry, true, error);
+      return;
+    }
+    let hasRun = false;
+    this.#scope.submit({
+      kind: 'tick',
+      method,
+      access,
+      place: 0,
+      awaits: 0,
+      turns: 0,
+      get isUse() {
+        return hasRun && entry.keepAlive === true;
+      },
+      perform: (scope) => {
+        hasRun = this.#isCurrent(entry);
+        return hasRun ? callMethod(scope, method, []) : undefined;
+      },
+      settle: (_scope, hasFailed, value) => this.#ended(entry, hasFailed, value),
+    });
+  }
+
+  #ended(entry: GrainTimer, hasFailed: boolean, error: unknown): void {
+    const { host, label } = this.#scope;
+    const { name } = entry.method;
+    if (hasFailed) host.reportError(`The timer ${label}.${name} threw`, [label], error);
+    if (!this.#isCurrent(entry)) return;
+    if (entry.periodMs === undefined || entry.periodMs === Infinity) this.#timers.delete(name);
+    else entry.timer.set(entry.periodMs);
+  }
+}

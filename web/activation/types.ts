@@ -1,0 +1,56 @@
+// The public types of grains.
+
+import type { AnyFunction, Reserved } from '../calls/types.js';
+import type { ErrorClasses } from '../codec/index.js';
+import type { Grain } from './grain.js';
+
+export interface App {
+  /** The key names the type on the wire and in storage, so minifying is harmless. */
+  grains: Record<string, new () => Grain>;
+  tasks: Record<string, (...args: never[]) => unknown>;
+}
+
+export interface Hosting<G, T> {
+  grains?: G;
+  tasks?: T;
+  /** Error classes that keep `instanceof` across threads. Give `start` the same ones. */
+  errors?: ErrorClasses;
+}
+
+type Methods<G> = {
+  [M in keyof G as M extends Reserved ? never : G[M] extends AnyFunction ? M : never]?:
+    | 'readOnly'
+    | 'alwaysInterleave';
+};
+
+/** Declare it as `static options: GrainOptions<Doc> = { … }`. It is merged over the base class's. */
+export interface GrainOptions<G = Record<string, AnyFunction>> {
+  /** Default 'default'. */
+  scheduler?: string;
+  /** Every request starts at once, and they interleave at each `await`. */
+  reentrant?: boolean;
+  /** For example `{ total: 'readOnly', cancel: 'alwaysInterleave' }`. Other methods are ordinary. */
+  methods?: Methods<G>;
+  /** True lets this call start at once. If it throws, the call fails. */
+  mayInterleave?(method: keyof Methods<G>, args: readonly unknown[]): boolean;
+  /** One key is served by up to one activation on every worker. */
+  stateless?: boolean;
+  /** The grain keeps everything in `this.state`, and so may change workers. */
+  movable?: boolean;
+  /** `this.state` is loaded before `onActivate`, and saved by `ctx.writeState()`. `true` is version 1. */
+  persistent?:
+    | boolean
+    | {
+        version: number;
+        upgrade(stored: unknown, fromVersion: number): G extends { state: infer S } ? S : unknown;
+      };
+  /** Default: 15 minutes if persistent or stateless, else never. */
+  idleTimeoutMs?: number;
+  /**
+   * A request or `onActivate` that lasts longer fails with TIMEOUT, and its activation is abandoned: its
+   * `ctx` throws, and the waiting calls go, in order, to a new one. Default Infinity.
+   */
+  requestLimitMs?: number;
+  /** Calls beyond this many waiting fail with OVERLOADED. Default 1,000,000. */
+  maxQueuedCalls?: number;
+}

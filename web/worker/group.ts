@@ -1,0 +1,114 @@
+import { Activation } from '../activation/activation.js';
+import type { WorkItemGroup } from '../activation/host.js';
+import type { IncomingCall } from '../activation/mailbox.js';
+import { RequestQueue } from '../activation/request-queue.js';
+import { FREE, type MethodInfo, type TypeInfo } from '../protocol/manifest.js';
+import { RegionMigration } from './migration.js';
+import { RegionMailbox, type SharedMailbox } from './region-mailbox.js';
+import type { WorkerServices } from './services.js';
+
+/** The dispatcher, as the groups see it. */
+export interface Runner {
+  /** When the present step began. */
+  readonly now: number;
+  schedule(group: Group): void;
+  yield(group: Group): void;
+  beginTurn(group: Group, method: MethodInfo): void;
+  resumedNothing(): void;
+  /** The running group is another worker's now. */
+  handedOver(group: Group): void;
+  recallAgainLater(): void;
+}
+
+/** A work item group on this worker: a directory entry, and the activation that serves it now. */
+export class Group extends RegionMailbox implements WorkItemGroup {
+  /** It outlives an activation, so that calls which one has taken and not started go to the next. */
+  readonly queue: RequestQueue = new RequestQueue(this, this);
+  activation: Activation;
+  /** Its index in the catalog, or 0 once it has left this worker. */
+  local = 0;
+  /** Where a stateless activation gets its calls. Its own mailbox stays empty. */
+  shared: SharedMailbox | undefined;
+  readonly #runner: Runner;
+  #migration: RegionMigration | undefined;
+
+  constructor(worker: WorkerServices, runner: Runner, type: TypeInfo, key: string, entry: number) {
+    super(worker, type, key, entry);
+    this.#runner = runner;
+    this.activation = this.createActivation();
+  }
+
+  createActivation(): Activation {
+    const { worker, type } = this;
+    return new Activation(worker, this, this.queue, type, worker.behaviourOf(type), this.key);
+  }
+
+  get migration(): RegionMigration {
+    this.#migration ??= new RegionMigration(this);
+    return this.#migration;
+  }
+
+  get turnBeganAt(): number {
+    return this.#runner.now;
+  }
+
+  get keepsCallsWaiting(): boolean {
+    return this.shared ? this.shared.hasRefused : this.waiting > 0;
+  }
+
+  schedule(): void {
+    if (this.local !== 0) this.#runner.schedule(this);
+  }
+
+  yield(): void {
+    this.#runner.yield(this);
+  }
+
+  beginTurn(method: MethodInfo): void {
+    this.#runner.beginTurn(this, method);
+  }
+
+  resumedNothing(): void {
+    this.#runner.resumedNothing();
+  }
+
+  countRequests(change: 1 | -1): void {
+    this.worker.core.countRequests(change);
+  }
+
+  reconsider(): void {
+    this.shared?.withdrawRefusal();
+  }
+
+  handedOver(): void {
+    this.#runner.handedOver(this);
+  }
+
+  couldNotMove(): void {
+    this.#runner.recallAgainLater();
+  }
+
+  /** For a stateless activation that owns `shared` just now. Takes at most one call, and returns it if it starts at once. */
+  visit(shared: SharedMailbox): IncomingCall | undefined {
+    const { activation, queue, type } = this;
+    const { phase } = activation;
+    const isActive = phase === 'active' || phase === 'draining';
+    const isOpen = (phase === 'created' || activation.intake === 'all') && !queue.keepsCall;
+    const takesStuck =
+      type.access !== FREE && (isOpen || phase === 'activating' || (isActive && activation.isServing));
+    const before = queue.taken;
+    let call =
+      shared.mayHoldPermit && isActive
+        ? queue.takePermitted(shared, (chain) => activation.isPermitted(chain))
+        : undefined;
+    if (!call && queue.taken === before) {
+      shared.mayHoldPermit = false;
+      call = queue.takeShared(shared, activation, isOpen, takesStuck);
+    }
+    if (call && isActive) return call;
+    if (call) queue.keep(call);
+    if (queue.taken !== before) this.schedule();
+    else if (shared.waiting > 0) shared.refuse();
+    return undefined;
+  }
+}

@@ -1,0 +1,28 @@
+import type { ActivationHost, Behaviour } from '../activation/host.js';
+import type { Encoded } from '../codec/index.js';
+import type { OwnerView } from '../core/index.js';
+import type { WorkerPlatform } from '../platform/platform.js';
+import type { TypeInfo } from '../protocol/manifest.js';
+import type { Settings } from '../protocol/settings.js';
+import type { TraceRecorder } from '../trace/recorder.js';
+import type { Messenger } from '../transport/messenger.js';
+
+/** A worker, as its calls, groups and dispatcher see it. */
+export interface WorkerServices extends ActivationHost {
+  readonly platform: WorkerPlatform;
+  readonly core: OwnerView;
+  readonly settings: Settings;
+  readonly types: TypeInfo[];
+  readonly messenger: Messenger;
+  readonly recorder: TraceRecorder;
+  /** By block, the started calls that care when their caller changes it. */
+  readonly watched: Map<number, () => void>;
+  behaviourOf(type: TypeInfo): Behaviour;
+  /** Has the event loop run soon. */
+  wake(): void;
+  /** Throws if this worker has been given up. */
+  checkNotFenced(): void;
+  /** Throws NOT_COPYABLE. */
+  notify(to: number, kind: number, id: number, value: unknown, root?: string): void;
+  reply(call: number, kind: number, encoded: Encoded): void;
+}
