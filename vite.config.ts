@@ -108,7 +108,8 @@ const packageTypes = async (): Promise<UserConfig> => {
 
 const unitTests = (): UserConfig => ({
   resolve: { alias: sourceAliases },
-  test: { include: ['{web,core-as,demo}/**/*.test.ts'] },
+  // By default one core is left idle, which on two is half.
+  test: { include: ['{web,core-as,demo}/**/*.test.ts'], maxWorkers: '100%' },
 });
 
 const modes: Record<string, () => UserConfig | Promise<UserConfig>> = {

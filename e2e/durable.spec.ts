@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
-import type { LaunchOptions, Page } from '@playwright/test';
+import type { Page } from '@playwright/test';
 import { build } from 'vite';
 import { sourceAliases } from '../vite.config.js';
 import { findBrowser } from './harness/find-browsers.js';
@@ -19,28 +19,33 @@ const site = step('durable', (outDir) =>
 );
 const QUOTA_KIB = 2048;
 
-const test = base.extend<{ url: string; launch(options?: LaunchOptions): Promise<Page> }>({
+const test = base.extend<{ url: string; launch(firefoxPrefs?: Record<string, number>): Promise<Page> }>({
   url: async ({ serve }, use) => {
     await use(await serve(await site()));
   },
 
-  // A browser of the test's own, for settings and protocol commands that a `tab` does not offer.
-  launch: async ({ engine, url }, use) => {
+  // A page for settings and protocol commands that a `tab` does not offer. Firefox takes them only at its start.
+  launch: async ({ engine, engineBrowser, url }, use) => {
     const opened: { close(): Promise<void> }[] = [];
-    await use(async (options) => {
-      const { path, stock } = findBrowser(engine) ?? {};
-      const browser = await browserTypes[engine].launch({
-        ...launchOptions[engine],
-        ...(stock && engine === 'firefox' && { channel: 'moz-firefox' }),
+    async function launchFirefox(prefs?: Record<string, number>) {
+      const { path, stock } = findBrowser('firefox') ?? {};
+      const browser = await browserTypes.firefox.launch({
+        firefoxUserPrefs: { ...launchOptions.firefox.firefoxUserPrefs, ...prefs },
+        ...(stock && { channel: 'moz-firefox' }),
         executablePath: path,
-        ...options,
       });
       opened.push(browser);
+      return browser;
+    }
+    await use(async (firefoxPrefs) => {
+      const browser = engine === 'firefox' ? await launchFirefox(firefoxPrefs) : engineBrowser.driven;
+      if (!browser) throw new Error('Playwright cannot drive this browser.');
       const page = await browser.newPage({ viewport: null });
+      opened.unshift(page);
       await page.goto(url);
       return page;
     });
-    for (const browser of opened) await browser.close();
+    for (const each of opened) await each.close();
   },
 });
 
@@ -91,12 +96,7 @@ test('a full quota fails the write that does not fit, and no other', async ({
 }) => {
   test.skip(engine === 'webkit', 'WebKitGTK has no setting for the quota');
   test.skip(!isolated, 'storage is the same without isolation');
-  const page = await launch({
-    firefoxUserPrefs: {
-      ...launchOptions.firefox.firefoxUserPrefs,
-      'dom.quotaManager.temporaryStorage.fixedLimit': QUOTA_KIB,
-    },
-  });
+  const page = await launch({ 'dom.quotaManager.temporaryStorage.fixedLimit': QUOTA_KIB });
   if (engine === 'chromium') {
     const session = await page.context().newCDPSession(page);
     const { origin } = new URL(url);

@@ -1,9 +1,7 @@
 import { fileURLToPath } from 'node:url';
-import type { Browser, Page } from '@playwright/test';
+import type { Page } from '@playwright/test';
 import { build } from 'vite';
-import { findBrowser } from '../harness/find-browsers.js';
 import { test as base, expect as baseExpect } from '../harness/fixtures.js';
-import { browserTypes, launchOptions } from '../harness/playwright-browser.js';
 import { step } from '../harness/step.js';
 
 export const SUB_PATH = '/some/where/';
@@ -12,33 +10,10 @@ export const expect = baseExpect.configure({ timeout: 45_000 });
 const configFile = fileURLToPath(new URL('../../vite.config.ts', import.meta.url));
 const builtDemo = step('demo', (outDir) => build({ configFile, logLevel: 'error', build: { outDir } }));
 
-interface WorkerFixtures {
+export const test = base.extend<{ site: string; demo: Page }>({
   /** The folder of the static demo, built once a run. */
-  site: string;
-  /** Playwright's own, for real clicks and keys. Not for WebKitGTK. */
-  driven: Browser;
-}
-
-export const test = base.extend<{ demo: Page }, WorkerFixtures>({
-  site: [
-    // biome-ignore lint/correctness/noEmptyPattern: Playwright requires the pattern
-    async ({}, use) => use(await builtDemo()),
-    { scope: 'worker', timeout: 120_000 },
-  ],
-
-  driven: [
-    async ({ engine }, use) => {
-      const installation = findBrowser(engine);
-      const browser = await browserTypes[engine].launch({
-        ...launchOptions[engine],
-        ...(installation?.stock && engine === 'firefox' && { channel: 'moz-firefox' }),
-        executablePath: installation?.path,
-      });
-      await use(browser);
-      await browser.close();
-    },
-    { scope: 'worker', timeout: 120_000 },
-  ],
+  // biome-ignore lint/correctness/noEmptyPattern: Playwright requires the pattern
+  site: async ({}, use) => use(await builtDemo()),
 
   /** A blank page. Its test fails on a console error, an uncaught error or a request outside the sub-path. */
   demo: async ({ driven }, use) => {

@@ -1,3 +1,5 @@
+import type { Browser as PlaywrightBrowser } from '@playwright/test';
+
 /** What a driver provides for one tab. Values cross as JSON text, so that every engine treats them alike. */
 export interface TabDriver {
   goto(url: string): Promise<unknown>;
@@ -9,6 +11,8 @@ export interface TabDriver {
 
 /** A browser with one profile: its tabs share storage, locks and service workers. */
 export interface Browser {
+  /** Playwright's own handle on it. WebKitGTK has none. */
+  driven?: PlaywrightBrowser;
   newTab(): Promise<TabDriver>;
   close(): Promise<void>;
 }

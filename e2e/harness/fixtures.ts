@@ -1,10 +1,12 @@
-import { test as base } from '@playwright/test';
+import { test as base, type Browser as PlaywrightBrowser } from '@playwright/test';
 import { type Browser, Tab } from './browser.js';
 import { within } from './deadline.js';
 import type { Engine } from './engines.js';
 import { describeMissing, findBrowser } from './find-browsers.js';
 import { launchWithPlaywright } from './playwright-browser.js';
+import { ScenarioPage } from './scenario-page.js';
 import { isolationHeaders, type ServeOptions, type Server, serveFolder } from './server.js';
+import { siteFolder } from './site.js';
 import { launchWebKitGtk } from './webkitgtk-browser.js';
 
 export { expect } from '@playwright/test';
@@ -15,7 +17,9 @@ export interface Target {
   isolated: boolean;
 }
 
+// All are here, and none in a spec: Playwright restarts its worker, and so the browser, for another set.
 interface WorkerFixtures extends Target {
+  scenarioPage: ScenarioPage;
   engineBrowser: Browser;
   /** The isolation headers in an isolated project, none in a plain one. */
   projectHeaders: Record<string, string>;
@@ -23,6 +27,8 @@ interface WorkerFixtures extends Target {
 
 interface TestFixtures {
   skipIfMissing: undefined;
+  /** For real clicks and keys, and for protocol commands. Not in WebKitGTK. */
+  driven: PlaywrightBrowser;
   tab: Tab;
   newTab(): Promise<Tab>;
   /** Serves a folder on loopback until the test ends. `headers` defaults to `projectHeaders`. */
@@ -57,6 +63,20 @@ export const test = base.extend<TestFixtures, WorkerFixtures>({
     },
     { scope: 'worker', timeout: 120_000 },
   ],
+
+  scenarioPage: [
+    async ({ engineBrowser, projectHeaders }, use) => {
+      const server = await serveFolder(siteFolder, { headers: projectHeaders });
+      await use(new ScenarioPage(engineBrowser, server.url));
+      server.close();
+    },
+    { scope: 'worker' },
+  ],
+
+  driven: ({ engineBrowser: { driven } }, use) => {
+    if (!driven) throw new Error('Playwright cannot drive this browser.');
+    return use(driven);
+  },
 
   newTab: async ({ engineBrowser }, use) => {
     const tabs: Tab[] = [];

@@ -39,6 +39,7 @@ export async function launchWithPlaywright(
   });
   const context = await browser.newContext({ viewport: null });
   return {
+    driven: browser,
     async newTab() {
       const page = await context.newPage();
       return {

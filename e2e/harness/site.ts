@@ -10,9 +10,8 @@ import { runFolder } from './run.js';
 
 export const siteFolder = join(runFolder, 'site');
 const pageFolder = fileURLToPath(new URL('page', import.meta.url));
-const scenarioFolder = fileURLToPath(new URL('../scenarios', import.meta.url));
 
-function chosenTopics(): string[] {
+function chosenTopics(scenarioFolder: string): string[] {
   const all = readdirSync(scenarioFolder).flatMap((file) => /^([^.]+)\.ts$/.exec(file)?.[1] ?? []);
   const chosen = process.env.E2E_TOPICS ? process.env.E2E_TOPICS.split(',') : all;
   const unknown = chosen.find((topic) => !all.includes(topic));
@@ -20,7 +19,7 @@ function chosenTopics(): string[] {
   return chosen;
 }
 
-async function buildSite(topics: string[]): Promise<void> {
+async function buildSite(scenarioFolder: string, topics: string[]): Promise<void> {
   const { build } = await import('vite');
   const { sourceAliases } = await import('../../vite.config.js');
   const files = topics.map((topic) => [`topics/${topic}`, join(scenarioFolder, `${topic}.ts`)]);
@@ -53,11 +52,12 @@ async function buildSite(topics: string[]): Promise<void> {
 }
 
 /** Builds the site if this run has not yet, and lists its scenarios. */
-export async function prepareSite(): Promise<Listing[]> {
+export async function prepareSite(scenarios: URL): Promise<Listing[]> {
+  const scenarioFolder = fileURLToPath(scenarios);
   const listFile = join(siteFolder, 'scenarios.json');
   if (!existsSync(listFile)) {
-    const topics = chosenTopics();
-    await buildSite(topics);
+    const topics = chosenTopics(scenarioFolder);
+    await buildSite(scenarioFolder, topics);
     // In a process of its own: Vitest's `expect` and Playwright's claim the same globals.
     const script = `
       import { writeFileSync } from 'node:fs';

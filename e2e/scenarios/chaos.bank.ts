@@ -2,6 +2,7 @@
 // The seed fixes the choices. How the threads interleave is up to the browser.
 
 import { getSchedulerId, ResourceManager, start, withOptions } from 'grainmill';
+import { range } from '../../web/scenarios/helpers.fixture.js';
 import { Books } from './chaos.books.js';
 import { ACCOUNTS, createWitness, faultOf, PAGE, see, TELLERS } from './chaos.witness.js';
 
@@ -13,7 +14,6 @@ const ROUNDS_PER_HANG = 12;
 const ABORTED = 'aborted';
 
 const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
-const range = (length) => Array.from({ length }, (_, index) => index);
 
 export class Bank {
   counts = { rounds: 0, calls: 0, outcomes: {}, moves: 0, recalls: 0, losses: 0 };

@@ -1,9 +1,6 @@
 import { expect, scenario } from '../harness/scenario.js';
 import { Bank } from './chaos.bank.js';
 
-// The soak test finds it here, in the built site.
-export { Bank };
-
 const FEWEST_ROUNDS = 3;
 /** A busy machine gets less done in a round, and may need more of them to meet every fault. */
 const MOST_ROUNDS = 20;

@@ -1,94 +1,20 @@
-import { grainId, ResourceManager } from 'grainmill';
+import { grainId } from 'grainmill';
+import { ONE_WORKER, outcome, range, recordOf } from '../../web/scenarios/helpers.fixture.js';
 import { expect, scenario, until } from '../harness/scenario.js';
-import {
-  getRecord,
-  ONE_WORKER,
-  openDatabase,
-  outcome,
-  putRecords,
-  range,
-  recordOf,
-} from './faults.support.js';
-import { takeThreads } from './load.helpers.js';
+import { getRecord, openDatabase, putRecords } from './indexeddb.helpers.js';
 import { records, richState } from './stored-format-1.fixture.js';
 
 const worker = () => new Worker(new URL('./persistence.grains.ts', import.meta.url), { type: 'module' });
 
-scenario(
-  'state is saved only by writeState, as it was then, and can be read again and cleared',
-  async (t) => {
-    const runtime = await t.start({ worker, schedulers: ONE_WORKER });
-    const store = runtime.grain('Store', 'a');
-    await store.set({ count: 5 });
-    expect(await store.read()).toEqual({ count: 0 });
-
-    await store.addWithoutWaiting(20);
-    expect(await store.get()).toEqual({ count: -1 });
-    expect(await store.read()).toEqual({ count: 20 });
-    await store.set({ count: 99 });
-    await store.leave();
-    expect(await store.get()).toEqual({ count: 20 });
-    expect(await runtime.grain('Profile', 'a').get()).toEqual({ count: 0 });
-
-    expect(await store.clear()).toEqual({ count: 0 });
-    expect(await getRecord(t.name, 'Store', 'a')).toBeUndefined();
-    expect(await store.add()).toBe(1);
-
-    for (const operation of ['writeState', 'readState', 'clearState']) {
-      await expect(runtime.grain('Probe', '').useStorage(operation)).rejects.toMatchObject({
-        code: 'INVALID_OPERATION',
-        message: expect.stringContaining('persistent: true'),
-      });
-    }
-    expect(t.diagnostics).toEqual([]);
-  },
-);
-
-scenario('an acknowledged write survives idle collection, a lost worker and stop', async (t) => {
-  const runtime = await t.start({ worker, schedulers: ONE_WORKER });
-  const brief = runtime.grain('Brief', 'a');
-  await brief.add();
-  await brief.set({ count: 99 });
-  await until(async () => (await runtime.inspect()).schedulers[0].processors[0].activations === 0);
-  expect(await brief.get()).toEqual({ count: 1 });
-
-  const store = runtime.grain('Store', 'a');
-  expect(await outcome(store.addAndClose())).toBe('WORKER_LOST');
-  expect(await store.add()).toBe(2);
-
-  await runtime.stop({ graceMs: 0 });
-  const next = await t.start({ worker, schedulers: ONE_WORKER });
-  expect(await next.grain('Store', 'a').add()).toBe(3);
+scenario('clearState deletes the record, and a later write makes a new one', async (t) => {
+  const store = (await t.start({ worker, schedulers: ONE_WORKER })).grain('Store', 'a');
+  await store.addWithoutWaiting(20);
+  expect(await store.read()).toEqual({ count: 20 });
+  expect(await store.clear()).toEqual({ count: 0 });
+  expect(await getRecord(t.name, 'Store', 'a')).toBeUndefined();
+  expect(await store.add()).toBe(1);
+  expect(t.diagnostics).toEqual([]);
 });
-
-scenario(
-  'a grain that moves keeps its unsaved state, and its right to write',
-  async (t) => {
-    const resourceManager = new ResourceManager({ hardwareThreads: 2 });
-    const runtime = await t.start({ worker, resourceManager });
-    const stores = range(6).map((key) => runtime.grain('Store', `${key}`));
-    for (const store of stores) {
-      await store.add();
-      await store.set({ count: 10 });
-    }
-    const describeAll = () => Promise.all(stores.map((store) => store.describe()));
-    const { processors } = (await runtime.inspect()).schedulers[0];
-    expect(processors.map(({ activations }) => activations > 0)).toEqual([true, true]);
-
-    takeThreads(t, resourceManager, 1);
-    await until(async () => (await runtime.inspect()).schedulers[0].processors.length === 1);
-
-    const places = await describeAll();
-    expect(new Set(places.map(({ workerId }) => workerId)).size).toBe(1);
-    expect(places.map(({ reason }) => reason)).toContain('moved');
-    for (const store of stores) {
-      expect((await getRecord(t.name, 'Store', grainId(store).key)).state).toEqual({ count: 1 });
-      expect(await store.add()).toBe(11);
-      expect(await store.read()).toEqual({ count: 11 });
-    }
-  },
-  { needs: 'two workers' },
-);
 
 scenario('a write or a clear over what another runtime wrote is refused', async (t) => {
   const start = async () => (await t.start({ worker, schedulers: ONE_WORKER })).grain('Store', 'a');

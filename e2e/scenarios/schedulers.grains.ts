@@ -1,6 +1,8 @@
 import { Grain, host } from 'grainmill/worker';
-import { burn } from './load.helpers.js';
+import { thread } from '../../web/scenarios/helpers.fixture.js';
 import { countWakeUps } from './spy.helpers.js';
+
+const { burn } = thread;
 
 // A named worker tells its wake-ups over a channel of that name, since a call would wake it.
 if (self.name) {
@@ -22,9 +24,9 @@ function hold(cells) {
   Atomics.wait(cells, 0, 0, 30_000);
 }
 
-function dawdle(index, hurry) {
+function slowUntil(index, hurry) {
   if (!hurry.aborted) burn(2);
   return index;
 }
 
-export default host({ grains: { Panel }, tasks: { burn, dawdle, hold } });
+export default host({ grains: { Panel }, tasks: { burn, slowUntil, hold } });

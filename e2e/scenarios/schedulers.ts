@@ -1,6 +1,14 @@
 import { ResourceManager } from 'grainmill';
+import {
+  keepBusy,
+  ownedProcessors,
+  processorsOf,
+  range,
+  schedulerOf,
+  threadsOf,
+} from '../../web/scenarios/helpers.fixture.js';
 import { expect, scenario, until } from '../harness/scenario.js';
-import { keepBusy, processorsOf, range, schedulerOf } from './load.helpers.js';
+import { setHardwareConcurrency } from './page.helpers.js';
 import { countWakeUps, spy } from './spy.helpers.js';
 
 const named = (name) =>
@@ -8,17 +16,9 @@ const named = (name) =>
 const worker = () => named('');
 const manager = (hardwareThreads) => new ResourceManager({ hardwareThreads });
 const parallel = { needs: 'several workers', timeoutMs: 60_000 };
-const PATIENCE_MS = 30_000;
+const WAIT_MS = 30_000;
 
-const threadsOf = (processors) => processors.map(({ hardwareThread }) => hardwareThread).sort();
-
-/** Waits until the scheduler has just `count` processors, all its own and at work. */
-const untilOwns = (runtime, name, count) =>
-  until(async () => {
-    const processors = await processorsOf(runtime, name);
-    const isAtWork = ({ borrowed, active, workerId }) => !borrowed && active && workerId !== null;
-    return processors.length === count && processors.every(isAtWork) && processors;
-  }, PATIENCE_MS);
+const untilOwns = (runtime, name, count) => until(() => ownedProcessors(runtime, name, count), WAIT_MS);
 
 scenario(
   'a busy scheduler borrows every thread; the owner wakes without waiting, and gets its share back',
@@ -36,7 +36,7 @@ scenario(
     };
     const held = range(6).map(() => runtime.run('hold', [cells], { scheduler: 'batch' }));
     t.defer(release);
-    await until(() => Atomics.load(cells, 1) === 4, PATIENCE_MS);
+    await until(() => Atomics.load(cells, 1) === 4, WAIT_MS);
     const lent = await processorsOf(runtime, 'batch');
     expect(threadsOf(lent)).toEqual([0, 1, 2, 3]);
     expect(lent.filter(({ borrowed }) => borrowed)).toHaveLength(2);
@@ -57,26 +57,6 @@ scenario(
   parallel,
 );
 
-scenario(
-  'a second runtime started under load gets its share, and gives it back when it stops',
-  async (t) => {
-    const resourceManager = manager(4);
-    const first = await t.start({ worker, resourceManager });
-    keepBusy(t, 24, () => first.run('burn', [2]));
-    await untilOwns(first, 'default', 4);
-
-    const second = await t.start({ worker, resourceManager, name: `${t.name} second` });
-    const endLoad = keepBusy(t, 16, () => second.run('burn', [2]));
-    const shares = [await untilOwns(first, 'default', 2), await untilOwns(second, 'default', 2)];
-    expect(threadsOf(shares.flat())).toEqual([0, 1, 2, 3]);
-
-    await endLoad();
-    await second.stop();
-    expect(threadsOf(await untilOwns(first, 'default', 4))).toEqual([0, 1, 2, 3]);
-  },
-  parallel,
-);
-
 scenario("runtimes share the page's manager, which is sized by hardwareConcurrency", async (t) => {
   const [first, second] = await Promise.all([t.start({ worker }), t.start({ worker })]);
   expect(first.resourceManager).toBe(second.resourceManager);
@@ -84,15 +64,10 @@ scenario("runtimes share the page's manager, which is sized by hardwareConcurren
 });
 
 for (const value of [undefined, 1, 3, 128]) {
-  scenario(`with a hardwareConcurrency of ${value}, two schedulers both make progress`, async (t) => {
-    Object.defineProperty(navigator, 'hardwareConcurrency', { value, configurable: true });
-    t.defer(() => delete navigator.hardwareConcurrency);
-    let workers = 0;
+  scenario(`with a hardwareConcurrency of ${value}, each of two schedulers has a processor`, async (t) => {
+    setHardwareConcurrency(t, value);
     const runtime = await t.start({
-      worker() {
-        workers++;
-        return worker();
-      },
+      worker,
       resourceManager: new ResourceManager(),
       schedulers: { batch: {} },
     });
@@ -100,18 +75,6 @@ for (const value of [undefined, 1, 3, 128]) {
     expect(snapshot.hardwareThreads).toBe(value ?? 1);
     const roots = snapshot.schedulers.flatMap(({ processors }) => processors);
     expect(roots).toHaveLength(t.isolated ? Math.max(value ?? 1, 2) : 1);
-
-    // However many calls wait for one grain, they are no use to another worker.
-    const panel = runtime.grain('Panel', 'a');
-    const places = await Promise.all(range(1000).map(() => panel.work(0.02)));
-    expect(new Set(places).size).toBe(1);
-    expect(workers).toBe(t.isolated ? 2 : 1);
-
-    const done = { grain: 0, task: 0 };
-    keepBusy(t, 4, () => panel.work(1).then(() => done.grain++));
-    keepBusy(t, 2, () => runtime.run('burn', [1], { scheduler: 'batch' }).then(() => done.task++));
-    await until(() => done.grain > 20 && done.task > 20);
-    expect(workers).toBeLessThan(8);
   });
 }
 
@@ -165,18 +128,18 @@ scenario(
 );
 
 scenario(
-  'the page dozes between the replies to a batch that fills every core, and gets them all',
+  'the page parks for a time between the replies to a batch that fills every core, and gets them all',
   async (t) => {
     const runtime = await t.start({ worker });
-    const dozes = [];
-    t.defer(spy(Atomics, 'waitAsync', ([, , , ms]) => ms !== undefined && dozes.push(ms)));
+    const timedParks = [];
+    t.defer(spy(Atomics, 'waitAsync', ([, , , ms]) => ms !== undefined && timedParks.push(ms)));
     const hurry = new AbortController();
     const indexes = range(1000 * navigator.hardwareConcurrency);
-    const replies = Promise.all(indexes.map((index) => runtime.run('dawdle', [index, hurry.signal])));
-    await until(() => dozes.length >= 3, PATIENCE_MS);
+    const replies = Promise.all(indexes.map((index) => runtime.run('slowUntil', [index, hurry.signal])));
+    await until(() => timedParks.length >= 3, WAIT_MS);
     hurry.abort();
     expect(await replies).toEqual(indexes);
-    expect(Math.max(...dozes)).toBeLessThanOrEqual(4);
+    expect(Math.max(...timedParks)).toBeLessThanOrEqual(4);
   },
   parallel,
 );

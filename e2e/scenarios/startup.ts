@@ -8,20 +8,19 @@ const script = (url) => () => new Worker(url, { type: 'module' });
 
 /** Also checks that the failed start left no worker running. */
 async function expectRefusal(t, options, code, text) {
-  let running = 0;
-  const undo = spy(Worker.prototype, 'terminate', () => running--);
+  const running = new Set();
   const worker = () => {
     const made = options.worker();
-    running++;
+    running.add(made);
+    spy(made, 'terminate', () => running.delete(made));
     return made;
   };
   const error = await t
     .start({ ...options, worker: typeof options.worker === 'function' ? worker : options.worker })
     .catch((thrown) => thrown);
-  undo();
   expect(error).toBeInstanceOf(GrainmillError);
   expect(error).toMatchObject({ code, message: expect.stringContaining(text) });
-  expect(running).toBeLessThanOrEqual(0);
+  expect(running.size).toBe(0);
   return error;
 }
 

@@ -1,42 +1,10 @@
+import { ONE_WORKER } from '../../web/scenarios/helpers.fixture.js';
 import { expect, scenario } from '../harness/scenario.js';
-import { getRecord, ONE_WORKER, openDatabase, putRecords, recordOf, settled } from './faults.support.js';
+import { getRecord, openDatabase, settled } from './indexeddb.helpers.js';
 
 const worker = () => new Worker(new URL('./persistence.grains.ts', import.meta.url), { type: 'module' });
 
 const failure = (code: string, message: RegExp) => ({ code, message: expect.stringMatching(message) });
-
-scenario('older state is upgraded; a throwing upgrade and newer state leave the record alone', async (t) => {
-  const stored = {
-    older: recordOf({ name: 'Ada Lovelace' }, 2),
-    broken: recordOf({ name: null }, 1),
-    newer: recordOf({ names: [] }, 4),
-  };
-  await putRecords(
-    t.name,
-    Object.entries(stored).map(([key, record]) => [['Profile', key], record]),
-  );
-  const runtime = await t.start({ worker, schedulers: ONE_WORKER });
-  const [older, broken, newer] = Object.keys(stored).map((key) => runtime.grain('Profile', key));
-
-  expect(await older.get()).toEqual({ names: ['Ada', 'Lovelace'], fromVersion: 2 });
-  for (const method of ['save', 'clear']) {
-    await expect(broken[method]()).rejects.toMatchObject({
-      ...failure('STORAGE_FAILED', /upgrade of Profile\/broken from version 1 to 3 threw/),
-      cause: expect.any(TypeError),
-    });
-    await expect(newer[method]()).rejects.toMatchObject(
-      failure('STATE_CONFLICT', /Profile\/newer is stored as version 4.*up to 3/),
-    );
-  }
-  for (const [key, record] of Object.entries(stored)) {
-    expect(await getRecord(t.name, 'Profile', key)).toEqual(record);
-  }
-
-  await older.save({ names: ['Grace'] });
-  expect(await older.read()).toEqual({ names: ['Grace'] });
-  await putRecords(t.name, [[['Profile', 'broken'], stored.older]]);
-  expect(await broken.get()).toMatchObject({ fromVersion: 2 });
-});
 
 scenario('a write that is refused leaves the record alone, and the next one works', async (t) => {
   const runtime = await t.start({ worker, schedulers: ONE_WORKER });

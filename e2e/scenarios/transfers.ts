@@ -1,13 +1,11 @@
+import { inOrder } from '../../web/scenarios/routes-page.fixture.js';
 import { expect, scenario } from '../harness/scenario.js';
-import { startRoutes } from './routes.page.js';
-
-const inOrder = (description) => `${description} | before | value | after`;
-const large = (size) => [`${size} bytes: 1, 2`, `text of ${size}: <>`].map(inOrder);
+import { startRealRoutes } from './routes.page.js';
 
 scenario(
   'platform objects and transfers arrive in order with the small calls around them',
   async (t) => {
-    const { onEveryRoute } = await startRoutes(t);
+    const { onEveryRoute } = await startRealRoutes(t);
     await onEveryRoute('platformObjects', (seen) =>
       expect(seen).toEqual({
         arrived: [
@@ -31,24 +29,8 @@ scenario(
 scenario(
   'a SharedArrayBuffer arrives in order, and is still shared',
   async (t) => {
-    const { onEveryRoute } = await startRoutes(t);
+    const { onEveryRoute } = await startRealRoutes(t);
     await onEveryRoute('sharedBuffer', (seen) => expect(seen).toEqual([inOrder('shared: 41'), 42]));
   },
   { needs: 'shared memory' },
-);
-
-scenario(
-  '100 MB as bytes and as text arrive in order with the small calls around them',
-  async (t) => {
-    const { probe, onEveryRoute } = await startRoutes(t);
-    // Just too large for the region, and so on the same path.
-    const size = 1_100_000;
-    await onEveryRoute('largeValues', (seen) => expect(seen).toEqual(large(size)), { args: [size] });
-    await onEveryRoute('largeResults', (seen) => expect(seen).toEqual([1, size, 2, size, 3]), {
-      args: [size],
-    });
-    expect(await probe('page', 'Ordinary', 'largeValues', 100e6)).toEqual(large(100e6));
-    expect(await probe('Stranger', 'task', 'largeValues', 100e6)).toEqual(large(100e6));
-  },
-  { timeoutMs: 90_000 },
 );

@@ -1,8 +1,7 @@
-import { ResourceManager, transfer } from 'grainmill';
 import { expect, scenario } from '../harness/scenario.js';
-import { StockError } from './values.helpers.js';
 
 const worker = () => new Worker(new URL('./values.grains.ts', import.meta.url), { type: 'module' });
+
 const codecChecks = () => import('../../web/codec/codec.check.js');
 const slow = { timeoutMs: 60_000 };
 
@@ -40,49 +39,3 @@ scenario(
   },
   slow,
 );
-
-scenario('values are copied at the call, even within one worker, unless they are transferred', async (t) => {
-  const runtime = await t.start({ worker, resourceManager: new ResourceManager({ hardwareThreads: 1 }) });
-  const mirror = runtime.grain('Mirror', 'a');
-  expect(await mirror.shareAndChange('b')).toEqual({ list: [1] });
-  for (const length of [4, 2_000_000]) {
-    const bytes = new Uint8Array(length);
-    const reply = mirror.echo(bytes);
-    bytes[0] = 1;
-    expect((await reply)[0]).toBe(0);
-  }
-  expect(await mirror.echo(new Proxy({ list: new Proxy([1], {}) }, {}))).toEqual({ list: [1] });
-
-  const bytes = Uint8Array.of(1, 2, 3);
-  const reply = mirror.giveBack(transfer(bytes, [bytes.buffer]));
-  expect(bytes).toHaveLength(0);
-  expect([...(await reply)]).toEqual([1, 2, 3]);
-  expect(await mirror.keptLength()).toBe(0);
-});
-
-scenario('what is thrown crosses two grains whole: class, cause, fields and stack', async (t) => {
-  const runtime = await t.start({ worker, errors: { StockError } });
-  const mirror = runtime.grain('Mirror', 'a');
-  const thrownBy = (...call) =>
-    mirror.forward('b', ...call).then(
-      () => 'nothing was thrown',
-      (error) => error,
-    );
-  const error = await thrownBy('reserveFlour');
-  expect(error).toBeInstanceOf(StockError);
-  expect(error).toMatchObject({ name: 'StockError', message: 'No more flour', item: 'flour' });
-  expect(error.cause).toBeInstanceOf(TypeError);
-  expect(error.cause).toMatchObject({ message: 'inner', cause: { at: new Date(5) } });
-  expect(error.stack).toContain('reserveFlour');
-  expect(error.stack).toContain(await runtime.grain('Mirror', 'b').look());
-  expect(await mirror.catchFrom('b')).toBe(true);
-
-  const unlisted = await thrownBy('failUnlisted');
-  expect(unlisted).toBeInstanceOf(Error);
-  expect(unlisted).toMatchObject({ name: 'Unlisted', message: 'teapot', status: 418 });
-
-  for (const method of ['throwNow', 'throwLater'])
-    for (const value of ['a string', undefined, null, 0, { reason: 'plain' }])
-      expect(await thrownBy(method, value)).toStrictEqual(value);
-  expect(t.diagnostics).toEqual([]);
-});

@@ -1,21 +1,11 @@
 import { withOptions } from 'grainmill';
+import { gate, outcome, range } from '../../web/scenarios/helpers.fixture.js';
+import { occupy, schedulersWith } from '../../web/scenarios/worker-loss-page.fixture.js';
 import { expect, scenario, until } from '../harness/scenario.js';
-import { gate, getRecord, outcome, range } from './faults.support.js';
+import { getRecord } from './indexeddb.helpers.js';
 
-const worker = () => new Worker(new URL('./worker-loss.grains.ts', import.meta.url), { type: 'module' });
-
-const schedulersWith = (turnLimitMs = Infinity) => ({
-  default: { maxConcurrency: 1, longTurnMs: 60_000, turnLimitMs },
-  other: { maxConcurrency: 1, longTurnMs: 60_000, turnLimitMs },
-});
-
-/** Resolves once the grain is inside `wait`, with that call's outcome to come. */
-async function occupy(grain) {
-  const started = gate();
-  const ended = outcome(grain.wait(started.open));
-  await started.opened;
-  return { ended };
-}
+const worker = () =>
+  new Worker(new URL('../../web/scenarios/worker-loss.fixture.ts', import.meta.url), { type: 'module' });
 
 for (const { fault, method, turnLimitMs, why } of [
   { fault: 'self.close()', method: 'close', turnLimitMs: Infinity, why: /closed itself/ },

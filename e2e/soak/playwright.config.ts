@@ -1,11 +1,9 @@
 import { defineConfig } from '@playwright/test';
 import suite from '../playwright.config.js';
 
-process.env.E2E_TOPICS = 'chaos';
-
 export default defineConfig({
   ...suite,
-  testMatch: 'soak.ts',
+  testMatch: '*.soak.ts',
   globalSetup: '../harness/find-browsers.ts',
   workers: 1,
   reporter: 'list',

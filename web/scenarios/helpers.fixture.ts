@@ -121,3 +121,10 @@ export function record(runtime) {
 export const recordOf = (state, version = 1) => ({ revision: 'raw', version, state, references: [] });
 
 export const threadsOf = (processors) => processors.map(({ hardwareThread }) => hardwareThread).sort();
+
+/** The scheduler's processors, if it has just `count`, all its own and at work. */
+export async function ownedProcessors(runtime, name, count) {
+  const processors = await processorsOf(runtime, name);
+  const isAtWork = ({ borrowed, active, workerId }) => !borrowed && active && workerId !== null;
+  return processors.length === count && processors.every(isAtWork) && processors;
+}

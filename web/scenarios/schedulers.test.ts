@@ -1,7 +1,7 @@
 import { Grain, host } from 'grainmill/worker';
 import { expect } from 'vitest';
 import { scenario, until } from './harness.fixture.js';
-import { keepBusy, processorsOf, range, thread, threadsOf } from './helpers.fixture.js';
+import { keepBusy, ownedProcessors, range, thread, threadsOf } from './helpers.fixture.js';
 
 class Panel extends Grain {
   work(ms) {
@@ -10,13 +10,7 @@ class Panel extends Grain {
   }
 }
 
-/** Waits until the scheduler has just `count` processors, all its own and at work. */
-const untilOwns = (runtime, name, count) =>
-  until(async () => {
-    const processors = await processorsOf(runtime, name);
-    const isAtWork = ({ borrowed, active, workerId }) => !borrowed && active && workerId !== null;
-    return processors.length === count && processors.every(isAtWork) && processors;
-  }, 30_000);
+const untilOwns = (runtime, name, count) => until(() => ownedProcessors(runtime, name, count), 30_000);
 
 const app = host({ grains: { Panel }, tasks: { burn: (ms) => thread.burn(ms) } });
 

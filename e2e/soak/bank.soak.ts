@@ -18,14 +18,14 @@ const PERIODS = 10;
 /** How much the bytes at rest may rise: they vary with the number of workers and of active grains. */
 const SLACK_BYTES = 4096;
 
-await prepareSite();
+await prepareSite(new URL('scenarios', import.meta.url));
 
 test(`the bank loses nothing in ${minutes} min, and its memory is flat`, async ({ tab, serve }) => {
   test.setTimeout((minutes + 5) * 60_000);
   console.log(`E2E_SEED=${seed}`);
   await tab.goto(await serve(siteFolder));
-  await tab.evaluate(`import('/registry.js').then(({ load }) => load('chaos', async () => {
-    const { Bank } = await import('/topics/chaos.js');
+  await tab.evaluate(`import('/registry.js').then(({ load }) => load('bank', async () => {
+    const { Bank } = await import('/topics/bank.js');
     globalThis.pageErrors = [];
     addEventListener('error', ({ message }) => pageErrors.push(message));
     addEventListener('unhandledrejection', ({ reason }) => pageErrors.push(String(reason)));

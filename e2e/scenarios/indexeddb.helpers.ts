@@ -1,4 +1,4 @@
-// What the topics about faults share. They reach IndexedDB with the raw API, as other code would.
+// Reaches IndexedDB with the raw API, as other code would.
 
 export const settled = <T>(request: IDBRequest<T>) =>
   new Promise<T>((resolve, reject) => {
@@ -29,23 +29,3 @@ export async function getRecord(name: string, type: string, key: string) {
   database.close();
   return record;
 }
-
-export const recordOf = (state: unknown, version = 1) => ({
-  revision: 'raw',
-  version,
-  state,
-  references: [],
-});
-
-/** A call's result, or the code of its error. */
-export const outcome = (call: Promise<unknown>) => call.catch((error) => error.code ?? error);
-
-export const range = (length: number) => Array.from({ length }, (_, index) => index);
-
-/** A promise, and the function that resolves it. */
-export function gate(): { opened: Promise<void>; open(): void } {
-  const { promise, resolve } = Promise.withResolvers<void>();
-  return { opened: promise, open: () => resolve() };
-}
-
-export const ONE_WORKER = { default: { maxConcurrency: 1 } };
