@@ -195,7 +195,13 @@ test('errors and diagnostics have closed sets of codes and kinds', () => {
     | 'STORAGE_FAILED'
   >();
   expectTypeOf<Diagnostic>().toEqualTypeOf<{
-    kind: 'not-isolated' | 'long-turn' | 'suspected-deadlock' | 'stuck-request' | 'unhandled-error' | 'worker-lost';
+    kind:
+      | 'not-isolated'
+      | 'long-turn'
+      | 'suspected-deadlock'
+      | 'stuck-request'
+      | 'unhandled-error'
+      | 'worker-lost';
     message: string;
     grains: string[];
     error?: unknown;

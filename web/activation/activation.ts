@@ -310,7 +310,7 @@ export class Activation implements Scope, Cause, Classifier {
   }
 
   isPermitted(chain: number[] | undefined): boolean {
-    return chain !== undefined && this.#chains !== undefined && this.#chains.admits(chain);
+    return chain !== undefined && this.#chains?.admits(chain) === true;
   }
 
   // Its life.

@@ -149,14 +149,28 @@ export class RequestQueue {
   /** Puts a call that has just been taken in its sender's lane, if it cannot start yet. */
   #holds(call: IncomingCall, isDecided: boolean): boolean {
     let lane = this.#lanes?.get(call.sender);
-    if (!lane && call.hasArguments) return false;
-    lane ??= new Fifo();
+    const first = lane?.peek();
+    if (call.hasArguments && (!first || isBefore(call, first))) return false;
+    lane = (!call.hasArguments && this.#takeBack(call, lane)) || (lane ?? new Fifo());
     this.#lanes = (this.#lanes ?? new Map()).set(call.sender, lane);
     // A permit may have ended by the time that the call starts.
     lane.insert({ call, place: call.place, isDecided: isDecided && !call.chain }, isBefore);
     this.taken++;
     if (!call.hasArguments) call.fetch(() => this.#group.schedule());
     return true;
+  }
+
+  /** The lane anew, if later calls of this one's sender have gone from there to the line. They must wait again. */
+  #takeBack(call: IncomingCall, lane: Fifo<Held> | undefined): Fifo<Held> | undefined {
+    const isLater = (other: Request) =>
+      isCall(other) && other.sender === call.sender && isBefore(call, other);
+    const last = this.#line?.peekLast();
+    const later = (last && isBefore(call, last) ? this.#line?.remove(isLater) : []) as IncomingCall[];
+    if (later.length === 0) return undefined;
+    const merged = new Fifo<Held>();
+    for (const each of later) merged.push({ call: each, place: each.place, isDecided: true });
+    for (let held = lane?.shift(); held; held = lane?.shift()) merged.insert(held, isBefore);
+    return merged;
   }
 
   /** For a call that was kept here. False if its caller has given up, and been told that it never ran. */
@@ -299,10 +313,6 @@ export class RequestQueue {
   dropLocal(): void {
     this.writers = this.readers = this.free = 0;
     this.#interleaving = undefined;
-    const line = this.#line;
-    for (let left = line?.length ?? 0; left > 0; left--) {
-      const request = line?.shift() as Request;
-      if (isCall(request)) line?.push(request);
-    }
+    this.#line?.remove((request) => !isCall(request));
   }
 }

@@ -24,6 +24,21 @@ export class Fifo<T> {
     return this.#head === this.#tail ? undefined : this.#items[this.#head];
   }
 
+  peekLast(): T | undefined {
+    return this.#head === this.#tail ? undefined : this.#items[this.#tail - 1];
+  }
+
+  /** Takes out, and returns, those that pass the test. */
+  remove(test: (item: T) => boolean): T[] {
+    const removed: T[] = [];
+    for (let left = this.length; left > 0; left--) {
+      const item = this.shift() as T;
+      if (test(item)) removed.push(item);
+      else this.push(item);
+    }
+    return removed;
+  }
+
   shift(): T | undefined {
     if (this.#head === this.#tail) return undefined;
     const item = this.#items[this.#head];

@@ -14,6 +14,8 @@ import type { ManagedScheduler, SchedulerProxy } from './types.js';
 const MAX_ROUNDS = 8;
 
 let lastRootId = 0;
+/** @internal */
+export const NEXT_ROOT_ID = Symbol();
 
 /**
  * Divides the machine's hardware threads among schedulers, and lends those that their owners leave idle.
@@ -36,7 +38,7 @@ export class ResourceManager {
     this.#ledger = {
       threads: [...Array(this.hardwareThreads).keys()],
       members: [],
-      nextRootId: () => this.nextRootId(),
+      nextRootId: () => this[NEXT_ROOT_ID](),
       changed: () => this.#decideSoon(),
     };
   }
@@ -65,7 +67,7 @@ export class ResourceManager {
   }
 
   /** @internal A simulated page counts its own, so that a seed gives the same trace every time. */
-  protected nextRootId(): number {
+  protected [NEXT_ROOT_ID](): number {
     return ++lastRootId;
   }
 

@@ -44,7 +44,7 @@ export class Mirror extends Grain {
     return this.kept.length;
   }
   reserveFlour() {
-    const error = new StockError('flour', { cause: new TypeError('inner', { cause: { at: 5n } }) });
+    const error = new StockError('flour', { cause: new TypeError('inner', { cause: { at: new Date(5) } }) });
     this.kept = error.stack;
     throw error;
   }

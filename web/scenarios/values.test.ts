@@ -43,7 +43,7 @@ scenario('what is thrown crosses two grains whole: class, cause, fields and stac
   expect(error).toBeInstanceOf(StockError);
   expect(error).toMatchObject({ name: 'StockError', message: 'No more flour', item: 'flour' });
   expect(error.cause).toBeInstanceOf(TypeError);
-  expect(error.cause).toMatchObject({ message: 'inner', cause: { at: 5n } });
+  expect(error.cause).toMatchObject({ message: 'inner', cause: { at: new Date(5) } });
   expect(error.stack).toContain('reserveFlour');
   expect(error.stack).toContain(await runtime.grain('Mirror', 'b').look());
   expect(await mirror.catchFrom('b')).toBe(true);

@@ -5,7 +5,7 @@ import type { GrainRef } from '../calls/types.js';
 import { compileCore } from '../core/load.js';
 import { launch } from '../page/launch.js';
 import type { Stopping } from '../page/runtime.js';
-import { ResourceManager } from '../resource-manager/index.js';
+import { NEXT_ROOT_ID, ResourceManager } from '../resource-manager/manager.js';
 import type { MemoryRecords } from '../storage/memory.js';
 import type { StorageContext, StorageProvider } from '../storage/provider.js';
 import { hostedOf } from '../worker/host.js';
@@ -41,7 +41,7 @@ class SimulatedManager extends ResourceManager {
   #roots = 0;
 
   /** @internal */
-  protected override nextRootId(): number {
+  protected override [NEXT_ROOT_ID](): number {
     return ++this.#roots;
   }
 }
