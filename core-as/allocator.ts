@@ -5,7 +5,8 @@
 // holds a bit keeps the chunk from being reused; whoever collects all of them returns it.
 
 import { returnChunks, takeChunks } from './chunks';
-import { ENTRY_CHUNKS, PARTIAL_CHUNKS, T_CACHES, USED_CHUNKS } from './layout';
+import { EMPTIED_ENTRY_CHUNKS, ENTRY_CHUNKS, PARTIAL_CHUNKS, T_CACHES, USED_CHUNKS } from './layout';
+import { interruptPage } from './parking';
 import {
   bitmaps,
   bitmapWords,
@@ -23,8 +24,8 @@ import {
 } from './region';
 
 const LARGEST_SHARED = 2048;
-// Entries are only ever reused as entries, so a reference may keep an entry's address and check
-// its generation later.
+// A reference may keep an entry's address and check its generation later, so only reclaim.ts may return
+// a chunk of entries.
 const ENTRY_CLASS = SIZE_CLASSES - 1;
 
 // A row of the chunk table: the mask, then the size class, or minus the length of a run.
@@ -69,6 +70,8 @@ function giveBack(chunk: i32, blocks: i64): void {
       held = full;
       continue;
     }
+    if ((before | held) === full && atomic.add<i32>(EMPTIED_ENTRY_CHUNKS, 1) === chunkCount >> 6)
+      interruptPage();
     const bit = (<i64>1) << (chunk & 63);
     if (before === 0 && (atomic.or<i64>(partialWord(sizeClass, chunk >> 6), bit) & bit) === 0) {
       atomic.add<i32>(PARTIAL_CHUNKS + sizeClass * 4, 1);
@@ -136,6 +139,22 @@ export function allocate(bytes: i32, urgent: bool): i32 {
 
 export function allocateEntry(): i32 {
   return allocateIn(ENTRY_CLASS, false);
+}
+
+/** The address of a chunk of entries that are all free, which the caller now holds; or 0. */
+export function takeIfEmptied(chunk: i32): i32 {
+  const row = rowOf(chunk);
+  if (get(row + CLASS) !== ENTRY_CLASS || atomic.cmpxchg<i64>(row, -1, 0) !== -1) return 0;
+  return chunks + (chunk << CHUNK_SHIFT);
+}
+
+/** Keeps only the first chunk of a run. */
+export function truncate(block: i32): void {
+  const chunk = (block - chunks) >> CHUNK_SHIFT;
+  const count = -get(rowOf(chunk) + CLASS);
+  if (count <= 1) return;
+  set(rowOf(chunk) + CLASS, -1);
+  returnChunks(chunk + 1, count - 1);
 }
 
 export function sizeOf(block: i32): i32 {

@@ -28,20 +28,32 @@ function claimOne(): i32 {
   return -1;
 }
 
-function claimRun(count: i32): i32 {
+/** The highest `count` adjacent chunks that are free just now, or -1. */
+export function findRun(count: i32): i32 {
   let found = 0;
   for (let chunk = chunkCount - 1; chunk >= 0; chunk--) {
     const taken = atomic.load<i64>(bitmaps + (chunk >> 6) * 8);
     if (taken === -1) chunk &= ~63;
     found = ((taken >>> (chunk & 63)) & 1) === 0 ? found + 1 : 0;
-    if (found < count) continue;
-    let claimed = 0;
-    while (claimed < count && claim(chunk + claimed)) claimed++;
-    if (claimed === count) return chunk;
-    unclaim(chunk, claimed);
-    found = claimed;
+    if (found === count) return chunk;
   }
   return -1;
+}
+
+function claimRun(count: i32): i32 {
+  while (true) {
+    const first = findRun(count);
+    if (first < 0) return -1;
+    let claimed = 0;
+    while (claimed < count && claim(first + claimed)) claimed++;
+    if (claimed === count) return first;
+    unclaim(first, claimed);
+  }
+}
+
+/** Past this, a sender that has many calls out leaves the rest to the others. */
+export function isNearlyFull(): bool {
+  return read(USED_CHUNKS) > chunkCount - (chunkCount >> 3);
 }
 
 /**

@@ -6,7 +6,8 @@
 // An `…Open…` export that returns an address leaves the guard held (see guard.ts) while JavaScript
 // fills the block, until the export named in its comment. What changes nothing needs no guard.
 
-import { allocate, usedBytes } from './allocator';
+import { allocate, truncate, usedBytes } from './allocator';
+import { findRun, isNearlyFull } from './chunks';
 import { total } from './counters';
 import { resolve, resolvedGeneration, retire } from './directory';
 import { keyBytes, schedulerOf } from './entry';
@@ -16,6 +17,7 @@ import {
   CALL,
   E_LOCAL,
   E_MIGRATION_STATE,
+  ENTRY_EPOCH,
   M_ABORTS,
   M_CONSUMED,
   M_FLAGS,
@@ -46,6 +48,7 @@ import {
   wakeDeferred,
 } from './parking';
 import { leastLoaded, vacate } from './placement';
+import { reclaim } from './reclaim';
 import { endThread, evacuate, recover } from './recovery';
 import { capacity, get, locate, processorAt, read, self, set, threadOf, write } from './region';
 import {
@@ -65,10 +68,13 @@ export {
   endThread as pageEndThread,
   evacuate as pageEvacuate,
   fence as pageFence,
+  findRun as anyFindRun,
   isFree as pageIsFree,
+  isNearlyFull as anyIsNearlyFull,
   poll as anyPoll,
   processorAt as anyProcessorAt,
   read as anyRead,
+  reclaim as pageReclaim,
   recover as pageRecover,
   searchAgain as workerSearchAgain,
   threadOf as anyThreadOf,
@@ -164,10 +170,10 @@ export function anyConsume(call: i32, items: i32): void {
   leave();
 }
 
-export function anyWakeOwner(entry: i32, generation: i32): void {
+/** As `wakeOwner`, or STALE if the address is from an earlier epoch. */
+export function anyWakeOwner(entry: i32, generation: i32, epoch: i32): i32 {
   enter();
-  wakeOwner(entry, generation);
-  leave();
+  return leaveWith(epoch === read(ENTRY_EPOCH) ? wakeOwner(entry, generation) : STALE);
 }
 
 /** Until `anyNotify`. */
@@ -286,6 +292,13 @@ export function ownerDefer(entry: i32, access: i32): void {
 export function ownerStart(entry: i32, call: i32): bool {
   enter();
   return <bool>leaveWith(<i32>start(entry, call));
+}
+
+/** For a started call whose arguments have been read. */
+export function ownerTruncate(call: i32): void {
+  enter();
+  truncate(call);
+  leave();
 }
 
 /** Until `ownerReply`. */

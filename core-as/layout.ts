@@ -10,8 +10,10 @@ export const AWAKE_THREADS = 0; // whoever parks or wakes a thread
 export const USED_CHUNKS = 64; // any allocator
 export const ENTRY_CHUNKS = 68;
 export const PARTIAL_CHUNKS = 72; // one count per size class
+export const EMPTIED_ENTRY_CHUNKS = 100; // any allocator adds, the page clears
 export const PROCESSOR_COUNT = 128; // the page; one more than the highest index ever used
 export const TRACING = 132; // the page
+export const ENTRY_EPOCH = 136; // the page; see reclaim.ts
 
 // A scheduler: its queue of stateless grains and tasks.
 export const SCHEDULERS = 256;
@@ -43,6 +45,7 @@ export const T_HEAD = 84; // replies in order
 export const T_UNTURNED = 88; // replies taken from the inbox and not yet in order
 export const T_REQUESTS = 92; // requests and hooks in flight
 export const T_IDLE = 96;
+export const T_STEP_AT = 100; // when its latest step began, in milliseconds of the page's clock
 export const T_ID = 128; // the page; GONE once fenced
 export const T_PROCESSOR = 132; // the page sets it, the worker clears it
 export const T_RING = 136; // the thread, once
@@ -73,6 +76,7 @@ export const P_ACTIVE = 132; // set by whoever brings work, cleared by its worke
 export const P_SCHEDULER = 136; // the page
 export const P_OWNERSHIP = 140; // the page
 export const P_STALLED = 144; // the page; its worker is lost and not yet replaced
+export const P_STUCK_BEAT = 148; // the page; a beat of its worker, plus 1, that the watchdog has seen twice
 export const P_RESIDENTS = 192; // anyone; entries that it owns
 export const P_FIXED = 196; // anyone; those of them that cannot move
 

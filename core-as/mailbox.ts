@@ -14,6 +14,7 @@ import {
   E_FRESH,
   E_INBOX,
   E_KEY,
+  E_PROCESSOR,
   E_WAITING,
   E_WAITING_COUNT,
   E_WAITING_TAIL,
@@ -24,11 +25,13 @@ import {
   M_NEXT,
   M_PLACE,
   M_STATE,
+  P_THREAD,
   RUNNABLE,
   SERVER_SHIFT,
   SHARED,
   STARTED,
   STATE_BITS,
+  T_ID,
   WAITING,
   WAKE,
 } from './layout';
@@ -68,12 +71,18 @@ export function send(entry: i32, generation: i32, call: i32, mostQueued: i32): i
   return 0;
 }
 
-/** Has the owner look at the mailbox. Without room it will do so with the next call. */
-export function wakeOwner(entry: i32, generation: i32): void {
+/**
+ * Has the owner look at the mailbox. Without room it will do so with the next call. Returns the id of the
+ * worker that has the mailbox or had it last, if there is one.
+ */
+export function wakeOwner(entry: i32, generation: i32): i32 {
+  if (pin(entry, generation, i32.MAX_VALUE) !== 0) return 0;
+  const processor = read(entry + E_PROCESSOR);
+  const thread = processor === 0 ? 0 : read(processor + P_THREAD);
   const message = createMessage(WAKE, 0, true);
-  if (message === 0) return;
-  if (pin(entry, generation, i32.MAX_VALUE) === 0) post(entry, message);
-  else free(message);
+  if (message === 0) unpin(entry);
+  else post(entry, message);
+  return thread === 0 ? 0 : max(read(thread + T_ID), 0);
 }
 
 /** By the caller. Returns the state before: if that is 0, the call will never start. */

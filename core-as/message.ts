@@ -10,7 +10,7 @@ import {
   NOTICE,
   T_NOTICE_BYTES,
 } from './layout';
-import { get, selfId, set, threadOf } from './region';
+import { get, regionBytes, selfId, set, threadOf } from './region';
 
 /** A message from this thread with room for `length` bytes, or 0. */
 export function createMessage(kind: i32, length: i32, urgent: bool): i32 {
@@ -27,10 +27,15 @@ export function kindOf(message: i32): i32 {
   return load<u8>(message + M_KIND);
 }
 
+/** Small notices count as larger, so that no more than a thousand stand before a reply. */
+export function chargeFor(notice: i32): i32 {
+  return max(sizeOf(notice), regionBytes >> 13);
+}
+
 /** Frees a message and whatever hangs on it. */
 export function freeMessage(message: i32): void {
   if (kindOf(message) >= NOTICE) {
-    atomic.sub<i32>(threadOf(get(message + M_CALLER)) + T_NOTICE_BYTES, sizeOf(message));
+    atomic.sub<i32>(threadOf(get(message + M_CALLER)) + T_NOTICE_BYTES, chargeFor(message));
   }
   if (get(message + M_OVERFLOW) !== 0) free(get(message + M_OVERFLOW));
   let reason = get(message + M_ABORTS);

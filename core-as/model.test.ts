@@ -62,7 +62,7 @@ class Model {
     const isQueued = call.server === undefined && call.outcome === undefined;
     assert.equal(wasm.anyCancel(call.block) === 0, isQueued);
     if (!isQueued) return;
-    wasm.anyWakeOwner(grain.address.entry, grain.address.generation);
+    wasm.anyWakeOwner(grain.address.entry, grain.address.generation, grain.address.epoch);
     call.outcome = DROPPED;
     grain.fresh = grain.fresh.filter((other) => other !== call);
     grain.waiting = grain.waiting.filter((other) => other !== call);

@@ -12,11 +12,14 @@ import {
   P_RESIDENTS,
   P_SCHEDULER,
   P_STALLED,
+  P_STUCK_BEAT,
   P_THREAD,
   PLAIN,
   PROCESSOR_COUNT,
+  T_BEAT,
   T_PROCESSOR,
   T_RUNNING,
+  T_STEP_AT,
 } from './layout';
 import { hasGroups, interrupt, interruptPage, isIdle } from './parking';
 import { processorAt, read, self, write } from './region';
@@ -27,14 +30,24 @@ export function serves(processor: i32, scheduler: i32, borrowedToo: bool): bool 
   return read(processor + P_SCHEDULER) === scheduler;
 }
 
+/** A worker whose step has lasted this long is in a long turn. */
+const STUCK_MS = 25;
+
+/** Code that resumes after an `await` of something else runs outside any step, and only the watchdog sees it. */
+function isStuck(processor: i32, thread: i32): bool {
+  if (thread === 0) return false;
+  if (read(thread + T_RUNNING) !== 0 && read(self + T_STEP_AT) - read(thread + T_STEP_AT) > STUCK_MS)
+    return true;
+  return read(processor + P_STUCK_BEAT) === read(thread + T_BEAT) + 1;
+}
+
 /** Residents are the work to come; present work weighs up to a quarter more, and breaks ties. */
 function loadOf(processor: i32): i32 {
   const residents = read(processor + P_RESIDENTS);
   const thread = read(processor + P_THREAD);
   const busy = i32(hasGroups(processor)) + i32(thread !== 0 && read(thread + T_RUNNING) !== 0);
-  return (
-    (read(processor + P_STALLED) << 30) + residents * 16 + busy * (6 + residents * 2) + i32(thread === 0)
-  );
+  const trouble = read(processor + P_STALLED) * 2 + i32(isStuck(processor, thread));
+  return (trouble << 29) + residents * 16 + busy * (6 + residents * 2) + i32(thread === 0);
 }
 
 export function arrive(processor: i32, placement: i32): void {

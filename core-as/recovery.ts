@@ -12,6 +12,7 @@ import {
   E_MIGRATION_STATE,
   E_PROCESSOR,
   ENDED,
+  FENCED,
   GONE,
   LOST,
   M_NEXT,
@@ -21,6 +22,7 @@ import {
   RUNNING,
   SHARED,
   STATE_BITS,
+  T_GUARD,
   T_ID,
   T_PROCESSOR,
   T_SIGNAL,
@@ -79,6 +81,7 @@ function recoverEntries(processor: i32): i32 {
 export function recover(workerId: i32): i32 {
   const thread = threadOf(workerId);
   write(thread + T_ID, GONE);
+  write(thread + T_GUARD, FENCED);
   endThread(workerId);
   const processor = atomic.xchg<i32>(thread + T_PROCESSOR, 0);
   let forgotten = 0;

@@ -24,7 +24,7 @@ import {
   T_UNTURNED,
 } from './layout';
 import { push, takeAll } from './list';
-import { createMessage, freeMessage } from './message';
+import { chargeFor, createMessage, freeMessage } from './message';
 import { wake } from './parking';
 import { get, read, regionBytes, self, selfId, set, threadOf, write } from './region';
 
@@ -82,7 +82,7 @@ export function createNotice(to: i32, kind: i32, id: i32, length: i32): i32 {
   if (read(queued) > regionBytes >> 3) return 0;
   const notice = createMessage(kind, length, true);
   if (notice === 0) return 0;
-  atomic.add<i32>(queued, sizeOf(notice));
+  atomic.add<i32>(queued, chargeFor(notice));
   set(notice + M_CALLER, to);
   set(notice + M_ID, id);
   return notice;

@@ -130,7 +130,7 @@ export class Driver {
     const sent = this.#inFlight.get(id);
     if (!sent || sent.isDropped !== undefined) return;
     sent.isDropped = wasm.anyCancel(sent.call) === 0;
-    if (sent.isDropped) wasm.anyWakeOwner(sent.address.entry, sent.address.generation);
+    if (sent.isDropped) this.#core.wakeOwner(sent.address);
     else this.#note('cancelledLate');
   }
 

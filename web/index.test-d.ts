@@ -144,7 +144,7 @@ test('a method keeps its parameters, and gives a promise or a stream', () => {
 test('a task is typed by its name', () => {
   expectTypeOf(runtime.run('square', [2], { scheduler: 'batch', signal })).toEqualTypeOf<Promise<number>>();
   expectTypeOf(runtime.run('lines', ['text'])).toEqualTypeOf<AsyncIterableIterator<string>>();
-  expectTypeOf<keyof TaskOptions>().toEqualTypeOf<'timeoutMs' | 'signal' | 'scheduler'>();
+  expectTypeOf<keyof TaskOptions>().toEqualTypeOf<'timeoutMs' | 'itemTimeoutMs' | 'signal' | 'scheduler'>();
   // @ts-expect-error: not hosted
   void runtime.run('cube', [2]);
   // @ts-expect-error: wrong argument
@@ -154,7 +154,9 @@ test('a task is typed by its name', () => {
 test('the functions on references take only references', () => {
   expectTypeOf(grainId(shop)).toEqualTypeOf<{ readonly type: string; readonly key: string }>();
   expectTypeOf(withOptions(shop, { timeoutMs: 1, signal })).toEqualTypeOf<GrainRef<Shop>>();
-  expectTypeOf<keyof CallOptions>().toEqualTypeOf<'timeoutMs' | 'signal' | 'allowCallChainReentrancy'>();
+  expectTypeOf<keyof CallOptions>().toEqualTypeOf<
+    'timeoutMs' | 'itemTimeoutMs' | 'signal' | 'allowCallChainReentrancy'
+  >();
   expectTypeOf(oneWay(shop).add).toEqualTypeOf<(n: number, note?: string) => void>();
   // @ts-expect-error: an id is not a reference
   grainId({ type: 'Shop', key: 'a' });

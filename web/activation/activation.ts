@@ -1,6 +1,6 @@
 import type { GrainmillError } from '../base/error.js';
 import { Fifo } from '../base/fifo.js';
-import { CallChains } from '../calls/call-chain.js';
+import { CallChains, type Chain } from '../calls/call-chain.js';
 import type { Cause, Ending, Turn } from '../calls/calling-activation.js';
 import { Timer } from '../platform/timer-queue.js';
 import {
@@ -19,6 +19,7 @@ import { Hold } from './hold.js';
 import {
   callOnActivate,
   closeAndDeactivate,
+  hasOnDeactivate,
   loadAndActivate,
   ON_ACTIVATE,
   ON_DEACTIVATE,
@@ -68,6 +69,7 @@ export class Activation implements Scope, Cause, Classifier {
   awaits = 0;
   turns = 0;
   hasServed = false;
+  sentBytes = 0;
   /** Its state could not be copied, so it stays on this worker. */
   isImmovable = false;
   readonly #queue: RequestQueue;
@@ -122,6 +124,15 @@ export class Activation implements Scope, Cause, Classifier {
   get isServing(): boolean {
     const { writers, readers, free } = this.#queue;
     return writers + readers + free > 0 || (this.phase !== 'active' && this.phase !== 'draining');
+  }
+
+  get isWriting(): boolean {
+    return this.#grainState?.whenIdle() !== undefined;
+  }
+
+  /** Whether its class has an `onDeactivate`, which has not ended. */
+  get owesHook(): boolean {
+    return hasOnDeactivate(this);
   }
 
   get background(): Cause {
@@ -289,27 +300,16 @@ export class Activation implements Scope, Cause, Classifier {
     });
   }
 
-  get chain(): number[] | undefined {
+  get chains(): CallChains {
+    this.#chains ??= new CallChains(this.host.permits, () => this.group.notePermit());
+    return this.#chains;
+  }
+
+  get chain(): Chain | undefined {
     return this.#chains?.onward;
   }
 
-  serve(chain: number[], change: 1 | -1): void {
-    this.#chains ??= new CallChains();
-    this.#chains.serve(chain, change);
-  }
-
-  permit(): number {
-    const permit = this.host.nextPermit();
-    this.#chains ??= new CallChains();
-    this.#chains.given.add(permit);
-    return permit;
-  }
-
-  revoke(permit: number): void {
-    this.#chains?.given.delete(permit);
-  }
-
-  isPermitted(chain: number[] | undefined): boolean {
+  isPermitted(chain: Chain | undefined): boolean {
     return chain !== undefined && this.#chains?.admits(chain) === true;
   }
 

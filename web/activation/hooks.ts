@@ -3,7 +3,7 @@
 import { GrainmillError } from '../base/error.js';
 import { within } from '../platform/countdown.js';
 import { FREE, ORDINARY } from '../protocol/manifest.js';
-import type { DeactivationReason } from './grain.js';
+import { type DeactivationReason, Grain, type Instance } from './grain.js';
 import type { GrainState } from './grain-state.js';
 import type { WorkItemGroup } from './host.js';
 import { isThenable } from './invoke.js';
@@ -111,6 +111,10 @@ async function closeStreams(
   await Promise.all(streams.filter((stream) => !mustWait(stream)).map(finish));
   for (const stream of later) await finish(stream);
 }
+
+export const hasOnDeactivate = ({ behaviour, instance }: Scope): boolean =>
+  Boolean(behaviour.grainClass && instance) &&
+  instance?.onDeactivate !== (Grain.prototype as unknown as Instance).onDeactivate;
 
 /** Closes the streams, calls `onDeactivate`, and waits for the writes. */
 export function closeAndDeactivate(

@@ -1,5 +1,6 @@
 // What an activation needs of the worker that it lives on.
 
+import type { Permits } from '../calls/call-chain.js';
 import type { CallingActivation } from '../calls/calling-activation.js';
 import type { Observers } from '../calls/observers.js';
 import type { Ref, TaskOptions } from '../calls/types.js';
@@ -43,7 +44,7 @@ export interface ActivationHost {
   reference(typeName: string, key: unknown, from: CallingActivation): Ref;
   importReference(token: unknown, from: CallingActivation): Ref;
   runTask(name: string, args: unknown, options: TaskOptions | undefined, from: CallingActivation): unknown;
-  nextPermit(): number;
+  readonly permits: Permits;
   /** Whether the grain is part of a suspected deadlock, which has its own report. */
   isInCycle(label: string): boolean;
   /** `subject` marks a diagnostic that is not worth repeating. */
@@ -79,6 +80,8 @@ export interface WorkItemGroup {
   countRequests(change: 1 | -1): void;
   /** Calls that could not start before may be able to now. */
   reconsider(): void;
+  /** A call that waits may carry a permit which it did not know when it was classified. */
+  notePermit(): void;
   /** Whether calls wait that this activation has kept from starting. */
   readonly keepsCallsWaiting: boolean;
   readonly migration: Migration;

@@ -37,6 +37,7 @@ function awaitOutcome(invoker: Invoker, request: Request, result: PromiseLike<un
   const fail = (error: unknown) => suspended.end() && finish(invoker, request, true, error);
   Promise.resolve(result).then((value) => suspended.end() && finish(invoker, request, false, value), fail);
   const suspended = invoker.suspend(request, fail);
+  request.noteSuspended?.();
 }
 
 function finish(invoker: Invoker, request: Request, hasFailed: boolean, value: unknown): void {

@@ -1,13 +1,14 @@
 // A grain's calls, as its activation sees them. A call is fresh until it has been classified. It then starts,
 // or joins the waiting list. It stays in the mailbox until it is taken, and so far outlives its worker.
 
+import type { Chain } from '../calls/call-chain.js';
 import type { Request, Scope } from './request.js';
 
 export interface IncomingCall extends Request {
   /** Tells senders apart. Two may share a number, and then only wait for each other. */
   readonly sender: number;
   /** Its re-entry permits. */
-  readonly chain: number[] | undefined;
+  readonly chain: Chain | undefined;
   /** False while arguments that travel out of band are not here. */
   readonly hasArguments: boolean;
   /** Whether its caller has given up, has closed its stream, or is lost. */

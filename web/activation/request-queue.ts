@@ -5,6 +5,7 @@
 // later calls. Nobody else waits for it.
 
 import { Fifo } from '../base/fifo.js';
+import type { Chain } from '../calls/call-chain.js';
 import { type Access, FREE, ORDINARY, READ_ONLY } from '../protocol/manifest.js';
 import type { WorkItemGroup } from './host.js';
 import type { Intake } from './lifecycle.js';
@@ -15,6 +16,7 @@ import type { Request } from './request.js';
 export interface Classifier {
   /** Undefined if that depends on arguments which are not here yet. */
   classify(call: IncomingCall): Access | undefined;
+  isPermitted(chain: Chain | undefined): boolean;
 }
 
 interface Held {
@@ -36,6 +38,8 @@ export class RequestQueue {
   free = 0;
   /** Calls that have left the mailbox and have not started. */
   taken = 0;
+  /** A permit has been delegated, so a call that waits may be free after all. */
+  mayHoldPermit = false;
   readonly #mailbox: Mailbox;
   readonly #group: Pick<WorkItemGroup, 'schedule'>;
   /** By place. */
@@ -86,6 +90,7 @@ export class RequestQueue {
     if (intake !== 'all' || (pick & 1 && this.#interleaving?.length)) return this.#interleaving?.shift();
     return (
       (this.#lanes && this.#takeArrived(classifier)) ||
+      (this.mayHoldPermit && this.#takeLatePermitted(classifier)) ||
       (pick & 2 && this.#takeOldest()) ||
       this.#takeFresh(classifier) ||
       this.#takeOldest() ||
@@ -99,6 +104,18 @@ export class RequestQueue {
     if (access === FREE) return true;
     if (isBehind || this.writers > 0) return false;
     return access === READ_ONLY || this.readers === 0;
+  }
+
+  #takeLatePermitted(classifier: Classifier): Request | undefined {
+    for (let before = -1; before !== this.taken; ) {
+      before = this.taken;
+      const call = this.takePermitted(this.#mailbox, classifier);
+      if (call) return call;
+    }
+    this.mayHoldPermit = false;
+    for (const call of this.#line?.remove((each) => isCall(each) && classifier.isPermitted(each.chain)) ?? [])
+      this.#enterLane(call as IncomingCall, false, this.#lanes?.get((call as IncomingCall).sender), 0);
+    return undefined;
   }
 
   #enterLine(request: Request): void {
@@ -148,16 +165,19 @@ export class RequestQueue {
 
   /** Puts a call that has just been taken in its sender's lane, if it cannot start yet. */
   #holds(call: IncomingCall, isDecided: boolean): boolean {
-    let lane = this.#lanes?.get(call.sender);
+    const lane = this.#lanes?.get(call.sender);
     const first = lane?.peek();
     if (call.hasArguments && (!first || isBefore(call, first))) return false;
-    lane = (!call.hasArguments && this.#takeBack(call, lane)) || (lane ?? new Fifo());
+    this.#enterLane(call, isDecided, (!call.hasArguments && this.#takeBack(call, lane)) || lane);
+    if (!call.hasArguments) call.fetch(() => this.#group.schedule());
+    return true;
+  }
+
+  #enterLane(call: IncomingCall, isDecided: boolean, lane = new Fifo<Held>(), added = 1): void {
     this.#lanes = (this.#lanes ?? new Map()).set(call.sender, lane);
     // A permit may have ended by the time that the call starts.
     lane.insert({ call, place: call.place, isDecided: isDecided && !call.chain }, isBefore);
-    this.taken++;
-    if (!call.hasArguments) call.fetch(() => this.#group.schedule());
-    return true;
+    this.taken += added;
   }
 
   /** The lane anew, if later calls of this one's sender have gone from there to the line. They must wait again. */
@@ -247,13 +267,13 @@ export class RequestQueue {
 
   #fromShared(call: IncomingCall): IncomingCall | undefined {
     call.place = this.#mailbox.nextPlace;
-    return this.#holds(call, true) ? undefined : call;
+    return this.#holds(call, call.hasArguments || call.access === FREE) ? undefined : call;
   }
 
-  /** For a call of the shared mailbox that carries one of this activation's permits. As `takeShared`. */
-  takePermitted(shared: Mailbox, isPermitted: (chain: number[]) => boolean): IncomingCall | undefined {
+  /** For a waiting call that carries one of this activation's permits. As `takeShared`. */
+  takePermitted(shared: Mailbox, classifier: Classifier): IncomingCall | undefined {
     for (;;) {
-      const call = shared.findWaiting(({ chain }) => chain !== undefined && isPermitted(chain), Infinity);
+      const call = shared.findWaiting(({ chain }) => classifier.isPermitted(chain), Infinity);
       if (!call) return undefined;
       call.access = FREE;
       if (call.take()) return this.#fromShared(call);
@@ -262,15 +282,16 @@ export class RequestQueue {
 
   /** For a call from `takeShared` that must wait for the activation to be ready. */
   keep(call: IncomingCall): void {
-    this.taken++;
-    // One that interleaves must not wait behind one that does not.
-    if (call.access === FREE) call.place--;
-    this.#enterLine(call);
+    this.#enterLane(call, true, this.#lanes?.get(call.sender));
   }
 
   /** Whether a call is kept that waits only for its turn. */
   get keepsCall(): boolean {
-    return this.taken > 0 && Boolean(this.#line?.length);
+    if (this.taken === 0) return false;
+    return (
+      Boolean(this.#line?.length) ||
+      [...(this.#lanes?.values() ?? [])].some((lane) => lane.peek()?.call.hasArguments)
+    );
   }
 
   // The end of an activation.

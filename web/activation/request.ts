@@ -13,8 +13,6 @@ export interface Scope extends CallingActivation {
   readonly background: Cause;
   /** Queues a tick or a pull. */
   submit(request: Request): void;
-  /** It begins, or ends, serving a call that carries this chain. */
-  serve(chain: number[], change: 1 | -1): void;
   /** An error has left one of the grain's methods. */
   noteEscaped(error: unknown): void;
 }
@@ -30,6 +28,8 @@ export interface Request extends Cause {
   readonly isUse: boolean;
   /** The request lasts until what this returns has settled. */
   perform(scope: Scope): unknown;
+  /** It has not ended in its first turn. */
+  noteSuspended?(): void;
   /** Takes the outcome, once. */
   settle(scope: Scope, hasFailed: boolean, value: unknown): void;
 }

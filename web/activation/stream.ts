@@ -60,6 +60,7 @@ export class Stream implements Request {
     if (!this.#generator) {
       this.#generator = this.#call.perform(scope) as AsyncGenerator;
       this.#open.add(this);
+      this.#call.noteSuspended?.();
       this.#call.watch(() => this.refresh());
     }
     this.#state = 'stepping';

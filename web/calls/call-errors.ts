@@ -12,9 +12,14 @@ export function lost({ label }: Call, kind: number): GrainmillError {
   return new GrainmillError('WORKER_LOST', `Call to ${label} failed: ${cause}.`);
 }
 
-export function timedOut({ label, target }: Call, timeoutMs: number, cycles: Cycle[]): GrainmillError {
+export function timedOut(
+  { label, target, method }: Call,
+  timeoutMs: number,
+  cycles: Cycle[],
+): GrainmillError {
   const cycle = cycles.find(({ grains }) => grains.includes(target.label));
-  const cause = cycle ? `: ${cycle.story}` : '. If it needs longer, raise timeoutMs or callTimeoutMs.';
+  const option = method.isStream ? 'itemTimeoutMs' : 'timeoutMs or callTimeoutMs';
+  const cause = cycle ? `: ${cycle.story}` : `. If it needs longer, raise ${option}.`;
   return new GrainmillError('TIMEOUT', `Call to ${label} timed out after ${timeoutMs} ms${cause}`);
 }
 

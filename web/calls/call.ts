@@ -28,6 +28,7 @@ interface Owner {
   readonly thread: CallingThread;
   readonly observers: Observers;
   expire(call: Call, timeoutMs: number): void;
+  checkSize(call: Call, bytes: number): void;
 }
 
 const ignore = () => {};
@@ -45,6 +46,7 @@ export class Call implements Timed, Flowing, Turn, Exporter, Importer {
   cost = 0;
   held: Packet | undefined;
   sequence = 0;
+  hasStarted = false;
   isSettled = false;
   isRetaining = false;
   hasFailed = false;
@@ -90,6 +92,10 @@ export class Call implements Timed, Flowing, Turn, Exporter, Importer {
       -1,
       keep(encodeAbort(-1, value.reason, thread.messenger.errors, referenceExporter)).bytes,
     ];
+  }
+
+  checkSize(bytes: number): void {
+    this.#owner.checkSize(this, bytes);
   }
 
   importValue(token: unknown): unknown {

@@ -4,15 +4,15 @@ import { encode, type Source } from '../codec/index.js';
 import { DROPPED, NO_ROOM, type Packet, RESULT, THROWN } from '../core/index.js';
 import type { Cycle } from '../protocol/control.js';
 import { type Envelope, encodeAbort } from '../protocol/envelope.js';
-import { ENVELOPED, ITEM, REFUSED } from '../protocol/header.js';
+import { ENVELOPED, ITEM, REFUSED, STARTED } from '../protocol/header.js';
 import { BY_NAME, type MethodInfo } from '../protocol/manifest.js';
 import type { Backlog } from '../transport/backlog.js';
 import type { Messenger } from '../transport/messenger.js';
-import { refused } from '../transport/refused.js';
+import { costOf, holdsTooMuch, MOST_HELD_BYTES, refused } from '../transport/refused.js';
 import { keep } from '../transport/transport.js';
 import { Call } from './call.js';
 import { lost, naming, stopped, timedOut } from './call-errors.js';
-import { asTurn } from './calling-activation.js';
+import { asTurn, type CallingActivation } from './calling-activation.js';
 import { Deadlines } from './deadlines.js';
 import type { Observers } from './observers.js';
 import { referenceExporter, type SendOptions, type Target } from './reference.js';
@@ -64,7 +64,7 @@ export class Caller {
   }
 
   #prepareUnusual(call: Call, options: SendOptions | undefined): StreamReader | undefined {
-    if (!options?.oneWay) return this.#openStream(call);
+    if (!options?.oneWay) return this.#openStream(call, options?.itemTimeoutMs ?? Infinity);
     call.reject = (error) => {
       if (options.signal?.aborted && error === options.signal.reason) return;
       this.thread.reportError(`The one-way call to ${call.label} failed`, [call.target.label], error);
@@ -77,9 +77,14 @@ export class Caller {
     return undefined;
   }
 
-  #openStream(call: Call): StreamReader {
+  #openStream(call: Call, itemTimeoutMs: number): StreamReader {
     const reader = new StreamReader({
       consumed: (items) => this.#consume(call, items),
+      setWaiting: (isWaiting) => {
+        call.bucket?.remove(call);
+        if (isWaiting && itemTimeoutMs < Infinity && !call.isSettled)
+          this.#deadlines.add(call, itemTimeoutMs);
+      },
       close: () => this.abandon(call, undefined),
     });
     const feed = StreamReader.feed(reader);
@@ -101,18 +106,20 @@ export class Caller {
     if (this.isStopping) throw stopped();
     options?.signal?.throwIfAborted();
 
+    // First, since it may send a notice, which would overwrite the encoder's bytes.
+    let chain = from?.chain;
     const encoded = encode(args, 'arguments', messenger.errors, call);
     let packet: Packet = encoded;
-    let chain = from?.chain;
     if (from && options?.allowCallChainReentrancy) {
-      const permit = from.permit();
-      call.link().whenSettled.push(() => from.revoke(permit));
+      const permit = from.chains.give();
+      call.link().whenSettled.push(() => from.chains.revoke(permit));
       chain = [...(chain ?? []), permit];
     }
     const isOutOfBand = messenger.goesOutOfBand(encoded);
     if (chain || isOutOfBand || call.method.index === BY_NAME) {
       const envelope: Envelope = { chain, name: call.method.name };
       if (isOutOfBand) {
+        this.checkSize(call, encoded.length + encoded.foreignBytes);
         const payloadId = messenger.outOfBand.hold(encoded);
         call.link().whenReturned.push(() => messenger.outOfBand.drop(payloadId));
         envelope.payloadId = payloadId;
@@ -134,9 +141,24 @@ export class Caller {
     const signal = options?.signal;
     if (signal) call.link().whenSettled.push(watchAbort(signal, () => this.abandon(call, signal.reason)));
 
-    if (this.#backlog) this.#backlog.submit(call, packet);
-    else this.#send(call, packet);
+    if (this.#backlog) this.#backlog.submit(call, packet, messenger.outOfBand.heldBytes);
+    else this.#sendFromGrain(call, from as CallingActivation, packet);
     messenger.wake();
+  }
+
+  /** A value may be of any size while little else waits. */
+  checkSize(call: Call, bytes: number): void {
+    const held = this.#messenger.outOfBand.heldBytes + (this.#backlog?.heldBytes ?? 0);
+    if (held > MOST_HELD_BYTES / 16 && held + bytes > MOST_HELD_BYTES) throw holdsTooMuch(call.label);
+  }
+
+  /** A grain that has many calls out leaves the last of the region to the others. */
+  #sendFromGrain(call: Call, from: CallingActivation, packet: Packet): void {
+    if (from.sentBytes > this.thread.settings.memoryBytes / 64 && this.#messenger.transport.isNearlyFull())
+      throw refused(call.label, call.target.type, NO_ROOM);
+    this.#send(call, packet);
+    if (call.handle !== 0) call.cost = costOf(packet.length);
+    from.sentBytes += call.cost;
   }
 
   /** False if the page should hold the call until its others have made room. */
@@ -237,13 +259,18 @@ export class Caller {
         kind === REFUSED ? refused(call.label, call.target.type, flags) : lost(call, kind),
       );
     }
-    this.#backlog?.returned(call);
+    if (this.#backlog) this.#backlog.returned(call);
+    else (call.target.from as CallingActivation).sentBytes -= call.cost;
   }
 
   /** An item or a callback. They come before their call's reply, so `id` still names that call. */
   receiveNotice(kind: number, id: number, flags: number, source: Source, offset: number): void {
     const call = this.sent.get(id);
     if (!call) return;
+    if (kind === STARTED) {
+      this.#backlog?.started(call);
+      return;
+    }
     try {
       const value = this.#messenger.read(flags, source, offset, call);
       if (call.isSettled) return;

@@ -1,4 +1,5 @@
 import type { MethodInfo, TypeInfo } from '../protocol/manifest.js';
+import type { CallChains, Chain } from './call-chain.js';
 
 /** Whose code it is that awaits the runtime: a request's, or an activation's if that is not known. */
 export interface Cause {
@@ -27,10 +28,10 @@ export interface CallingActivation {
   /** Of the code that runs now. */
   readonly cause: Cause;
   /** The re-entry permits of the calls that it serves, which its own calls pass on. */
-  readonly chain: number[] | undefined;
-  /** Admits calls that carry this permit, until `revoke`. */
-  permit(): number;
-  revoke(permit: number): void;
+  readonly chain: Chain | undefined;
+  readonly chains: CallChains;
+  /** Roughly what its calls take of the region. */
+  sentBytes: number;
   /** Keeps it where it is, until `release`. A `cause` awaits something that will end by itself. */
   retain(cause: Cause | undefined): void;
   release(cause: Cause | undefined): void;

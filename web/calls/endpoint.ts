@@ -5,12 +5,12 @@ import { NOTICE } from '../core/index.js';
 import type { Platform } from '../platform/platform.js';
 import type { Diagnostic } from '../protocol/diagnostic.js';
 import type { ReferenceToken } from '../protocol/envelope.js';
-import { CALL_CHANGED, CALLBACK, OBSERVED, TIMED_OUT } from '../protocol/header.js';
+import { CALL_CHANGED, OBSERVED, STARTED, TIMED_OUT } from '../protocol/header.js';
 import { choices, TASKS, type TypeInfo } from '../protocol/manifest.js';
 import type { Settings } from '../protocol/settings.js';
 import type { Backlog } from '../transport/backlog.js';
 import { Messenger } from '../transport/messenger.js';
-import type { Receiver, Transport } from '../transport/transport.js';
+import type { Origin, Receiver, Transport } from '../transport/transport.js';
 import { Caller } from './caller.js';
 import { asTurn, type CallingActivation } from './calling-activation.js';
 import { Observers } from './observers.js';
@@ -21,7 +21,12 @@ import type { Ref, TaskOptions } from './types.js';
 const LONGEST_KEY = 8192;
 
 const anArray: Rule = [Array.isArray, 'an array'];
-const taskRules = { timeoutMs: aPositiveDuration, signal: aSignal, scheduler: aString };
+const taskRules = {
+  timeoutMs: aPositiveDuration,
+  itemTimeoutMs: aPositiveDuration,
+  signal: aSignal,
+  scheduler: aString,
+};
 
 export interface EndpointOptions {
   platform: Platform;
@@ -72,7 +77,7 @@ export abstract class Endpoint implements Receiver, CallingThread {
   abstract report(diagnostic: Diagnostic, subject?: string): void;
   protected abstract targetFor(type: TypeInfo, key: string, from: CallingActivation | undefined): Target;
   /** A notice for whoever serves calls, which the page does not. */
-  protected receiveAsServer(_kind: number, _id: number, _source: Source, _offset: number): void {}
+  protected receiveAsServer(_kind: number, _id: number, _value: unknown): void {}
 
   reportError(what: string, grains: string[], error: unknown): void {
     const cause =
@@ -131,8 +136,8 @@ export abstract class Endpoint implements Receiver, CallingThread {
     }
   }
 
-  notify(to: number, kind: number, id: number, value: unknown, root = 'arguments'): void {
-    this.messenger.notify(to, kind, id, encode(value, root, this.errors, referenceExporter));
+  notify(to: number, kind: number, id: number, value: unknown, origin?: Origin, root = 'arguments'): void {
+    this.messenger.notify(to, kind, id, encode(value, root, this.errors, referenceExporter), origin);
   }
 
   callBack(
@@ -152,8 +157,9 @@ export abstract class Endpoint implements Receiver, CallingThread {
   receive(kind: number, id: number, flags: number, source: Source, offset: number): boolean {
     if (!this.messenger.hasArrived(flags, source, offset)) return false;
     if (kind < NOTICE) this.caller.receiveReply(kind, id, flags, source, offset);
-    else if (kind === CALL_CHANGED || kind >= TIMED_OUT) this.receiveAsServer(kind, id, source, offset);
-    else if (kind <= CALLBACK) this.caller.receiveNotice(kind, id, flags, source, offset);
+    else if (kind === CALL_CHANGED) this.receiveAsServer(kind, id, undefined);
+    else if (kind >= TIMED_OUT) this.receiveAsServer(kind, id, this.messenger.read(flags, source, offset));
+    else if (kind <= STARTED) this.caller.receiveNotice(kind, id, flags, source, offset);
     else this.#receiveForObserver(kind, id, flags, source, offset);
     return true;
   }

@@ -80,17 +80,18 @@ export class Observers {
     const known = held.standIns.get(activation);
     if (known) return known;
 
-    const standIn = observer((...args: unknown[]) => thread.notify(owner, OBSERVED, id, args));
+    const standIn = observer((...args: unknown[]) => thread.notify(owner, OBSERVED, id, args, activation));
     if (id === 0 || thread.messenger.outOfBand.isLost(owner)) {
       standIn.dispose();
       return standIn;
     }
-    if (held.standIns.size === 0) thread.notify(owner, OBSERVER_HELD, id, thread.messenger.workerId);
+    if (held.standIns.size === 0)
+      thread.notify(owner, OBSERVER_HELD, id, thread.messenger.workerId, activation);
     this.#held.set(name, held);
     this.#tokens.set(standIn, token);
     held.standIns.set(activation, standIn);
     standIn.signal.addEventListener('abort', () => {
-      if (this.#letGo(held, activation)) thread.notify(owner, OBSERVER_ENDED, id, owner);
+      if (this.#letGo(held, activation)) thread.notify(owner, OBSERVER_ENDED, id, owner, activation);
     });
     activation.adopt(standIn, false);
     return standIn;
@@ -100,7 +101,7 @@ export class Observers {
   leave([, owner, id]: ObserverToken, activation: CallingActivation): void {
     const held = this.#held.get(`${owner}/${id}`);
     if (!held || !this.#letGo(held, activation) || held.standIns.size > 0) return;
-    this.#thread.notify(owner, OBSERVER_LEFT, id, this.#thread.messenger.workerId);
+    this.#thread.notify(owner, OBSERVER_LEFT, id, this.#thread.messenger.workerId, activation);
   }
 
   #letGo({ token, standIns }: Held, activation: CallingActivation): boolean {

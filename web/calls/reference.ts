@@ -36,6 +36,7 @@ export class Target implements Address {
   readonly sender: number;
   entry = 0;
   generation = 0;
+  epoch = -1;
   /** On the page. */
   lanes: Lanes | undefined;
   /** The one without options. On the page it lives as long as the target, which keeps it `===`. */
@@ -170,6 +171,7 @@ export function grainId(ref: Ref): { readonly type: string; readonly key: string
 export function withOptions<R extends Ref>(ref: R, options: CallOptions): R {
   checkOptions('options', options, {
     timeoutMs: aPositiveDuration,
+    itemTimeoutMs: aPositiveDuration,
     signal: aSignal,
     allowCallChainReentrancy: aBoolean,
   });

@@ -7,6 +7,8 @@ type Step = IteratorResult<unknown>;
 
 export interface StreamSource {
   consumed(items: number): void;
+  /** True begins the wait for one item afresh. */
+  setWaiting(isWaiting: boolean): void;
   close(): void;
 }
 
@@ -32,6 +34,7 @@ export class StreamReader implements AsyncIterableIterator<unknown> {
         if (isDiscarded || reader.#ending) return;
         reader.#items.push(item);
         reader.#serve();
+        reader.#source.setWaiting(reader.#waiting.length > 0);
       },
       end: (value: unknown) => reader.#end(async () => ({ done: true, value })),
       fail: (error: unknown) => reader.#end(() => Promise.reject(error)),
@@ -65,6 +68,7 @@ export class StreamReader implements AsyncIterableIterator<unknown> {
     return new Promise((resolve) => {
       this.#waiting.push(resolve);
       this.#serve();
+      if (this.#waiting.length === 1) this.#source.setWaiting(true);
     });
   }
 

@@ -1,6 +1,7 @@
 import type { Platform } from '../platform/platform.js';
 import type { Settings } from '../protocol/settings.js';
 import type { Messenger } from '../transport/messenger.js';
+import type { Origin } from '../transport/transport.js';
 import type { CallingActivation } from './calling-activation.js';
 import type { Ref } from './types.js';
 
@@ -11,7 +12,7 @@ export interface CallingThread {
   readonly messenger: Messenger;
   importReference(token: unknown, from: CallingActivation | undefined): Ref;
   /** Sends a notice. Throws NOT_COPYABLE. */
-  notify(to: number, kind: number, id: number, value: unknown): void;
+  notify(to: number, kind: number, id: number, value: unknown, origin?: Origin): void;
   /** Calls a callback or an observer for another thread. */
   callBack(
     from: CallingActivation | undefined,

@@ -47,8 +47,10 @@ type Remote<F> = F extends (...args: infer P) => infer R
 export type GrainRef<G> = Ref & { readonly [M in keyof G as MethodName<G, M>]: Remote<G[M]> };
 
 export interface CallOptions {
-  /** Default: the runtime's `callTimeoutMs`. Streams have no timeout. */
+  /** Default: the runtime's `callTimeoutMs`. It does not apply to streams. */
   timeoutMs?: number;
+  /** For a stream: how long the reader may wait for each item before it fails with TIMEOUT. Default Infinity. */
+  itemTimeoutMs?: number;
   /**
    * Rejects the call with the signal's reason, and drops it if it has not started. To stop code that
    * is running, also pass the signal as an argument.
@@ -58,7 +60,7 @@ export interface CallOptions {
   allowCallChainReentrancy?: boolean;
 }
 
-export interface TaskOptions extends Pick<CallOptions, 'timeoutMs' | 'signal'> {
+export interface TaskOptions extends Pick<CallOptions, 'timeoutMs' | 'itemTimeoutMs' | 'signal'> {
   /** Default 'default'. */
   scheduler?: string;
 }

@@ -41,8 +41,14 @@ class Encoder {
     this.#exporter = exporter;
     if (root === ARGUMENTS && Array.isArray(value) && value.length < 16) this.#arguments(value);
     else if (!this.#primitive(value)) this.#object(value, root);
-    const encoded: Encoded = { bytes: out.bytes, length: out.at, foreign: undefined, transfers: undefined };
-    this.#foreign?.cloneInto(encoded);
+    const encoded: Encoded = {
+      bytes: out.bytes,
+      length: out.at,
+      foreign: undefined,
+      foreignBytes: 0,
+      transfers: undefined,
+    };
+    this.#foreign?.cloneInto(encoded, exporter);
     return encoded;
   }
 

@@ -1,7 +1,7 @@
 import { GrainmillError } from '../base/error.js';
 import { bufferOf, isDetached, tagOf } from './kinds.js';
 import { notCopyable, problemWith, type Step } from './refusal.js';
-import type { Encoded } from './types.js';
+import type { Encoded, Exporter } from './types.js';
 
 const marks = new WeakMap<object, Transferable[]>();
 /** Spares a lookup for every object while nothing is marked. Too high if a marked value is never sent. */
@@ -35,6 +35,14 @@ export function isCloneable(value: unknown): boolean {
   }
 }
 
+/** A blob is only a handle, and shared memory is not copied. */
+function sizeOf(leaf: unknown): number {
+  if (typeof leaf === 'string') return leaf.length;
+  if (leaf instanceof ArrayBuffer) return leaf.byteLength;
+  const { width, height } = leaf as ImageData;
+  return /^Image/.test(tagOf(leaf)) ? width * height * 4 : 0;
+}
+
 /**
  * The parts of one value that cannot be bytes. They are cloned together once the rest is written, so that
  * a failure detaches nothing and a mark may come after the object that it moves.
@@ -60,13 +68,16 @@ export class Foreign {
     }
   }
 
-  cloneInto(encoded: Encoded): void {
+  cloneInto(encoded: Encoded, exporter: Exporter | undefined): void {
     const leaves = this.#leaves;
     const movable = new Set(this.moved);
     for (const leaf of leaves) {
       const buffer = bufferOf(leaf);
       if (buffer instanceof ArrayBuffer) movable.add(buffer);
+      else encoded.foreignBytes += sizeOf(leaf);
     }
+    for (const each of movable) encoded.foreignBytes += sizeOf(each);
+    exporter?.checkSize?.(encoded.length + encoded.foreignBytes);
     // Strings cannot change, so they need no copy yet. Shared memory needs none at all, and WebKit's
     // structuredClone would make it a private copy.
     const isShared = (leaf: unknown) =>

@@ -4,6 +4,8 @@ export interface Encoded {
   length: number;
   /** Leaves that cannot be bytes, already cloned. Post them with `postMessage(foreign, transfers)`. */
   foreign: unknown[] | undefined;
+  /** Roughly the memory that they take. */
+  foreignBytes: number;
   /** The clones that can be moved again. */
   transfers: Transferable[] | undefined;
 }
@@ -15,6 +17,8 @@ export interface Exporter {
    * for "not mine". Asked once per object per `encode`.
    */
   exportValue(value: object): unknown;
+  /** Told the value's size before foreign leaves are cloned, so that it can throw while nothing is detached. */
+  checkSize?(bytes: number): void;
 }
 
 export interface Importer {

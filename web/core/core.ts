@@ -1,7 +1,7 @@
 import type { instantiate } from '../../build/core.js';
 import {
   AWAKE_THREADS,
-  E_PROCESSOR,
+  ENTRY_EPOCH,
   K_TEXT,
   M_CALLER,
   M_FLAGS,
@@ -14,12 +14,10 @@ import {
   M_STATE,
   NO_ENTRY,
   NO_ROOM,
-  P_THREAD,
   PARKED,
   RETURNED,
   SERVER_SHIFT,
   STALE,
-  T_ID,
   T_INTERRUPT,
   T_SIGNAL,
 } from '../../core-as/layout.js';
@@ -51,6 +49,8 @@ export interface Address {
   readonly sender?: number;
   entry: number;
   generation: number;
+  /** See core-as/reclaim.ts. */
+  epoch?: number;
 }
 
 const WASM_PAGE = 65536;
@@ -127,9 +127,11 @@ export class Core {
     if (block === 0) return false;
     const at = (block + K_TEXT) >> 1;
     for (let index = 0; index < key.length; index++) this.units[at + index] = key.charCodeAt(index);
+    const epoch = this.get(ENTRY_EPOCH);
     const entry = this.wasm.anyResolve(type.index, block, key.length, placement, type.scheduler, isSending);
     if (entry < 0) return false;
     address.entry = entry;
+    address.epoch = epoch;
     address.generation = this.wasm.anyResolvedGeneration();
     return true;
   }
@@ -142,7 +144,8 @@ export class Core {
     this.fill(call, packet);
     this.units[(call + M_SENDER) >> 1] = address.sender ?? 0;
     const most = address.type.exempt?.[method] ? 2 ** 31 - 1 : address.type.maxQueuedCalls;
-    let answer = address.entry === 0 ? STALE : wasm.anySend(address.entry, address.generation, call, most);
+    const isKnown = address.epoch === this.get(ENTRY_EPOCH);
+    let answer = !isKnown ? STALE : wasm.anySend(address.entry, address.generation, call, most);
     while (answer === STALE) {
       if (!this.resolve(address, address.type.placement, true)) {
         wasm.anyDiscard(call);
@@ -176,16 +179,19 @@ export class Core {
     return this.wasm.anyCancel(call) === 0;
   }
 
-  /** The id of the worker that has the mailbox, or had it last; not above 0 if there is none. A hint only. */
-  ownerOf({ entry }: Address): number {
-    const processor = this.read(entry + E_PROCESSOR);
-    const thread = processor && this.read(processor + P_THREAD);
-    return thread && this.read(thread + T_ID);
+  /** Has the mailbox's owner look at it. Returns that worker's id, or 0. */
+  wakeOwner(address: Address): number {
+    const owner = this.wasm.anyWakeOwner(address.entry, address.generation, address.epoch ?? -1);
+    return owner === STALE && this.resolve(address) ? this.wakeOwner(address) : Math.max(owner, 0);
   }
 
-  /** Has the mailbox's owner look at it. */
-  wakeOwner({ entry, generation }: Address): void {
-    this.wasm.anyWakeOwner(entry, generation);
+  /** Whether the heap has room for this many bytes in one piece. */
+  hasRunOf(bytes: number): boolean {
+    return this.wasm.anyFindRun(((M_PAYLOAD + bytes) >> 12) + 1) >= 0;
+  }
+
+  isNearlyFull(): boolean {
+    return Boolean(this.wasm.anyIsNearlyFull());
   }
 
   /** This thread's oldest reply or notice, left in place; or 0, or AGAIN. */

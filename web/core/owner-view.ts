@@ -8,6 +8,7 @@ import {
   E_SINCE,
   E_WAITING,
   E_WAITING_COUNT,
+  ENTRY_EPOCH,
   FENCED,
   M_ABORTS,
   M_ACCESS,
@@ -27,6 +28,7 @@ import {
   T_METHOD,
   T_PROCESSOR,
   T_RUNNING,
+  T_STEP_AT,
   TRACING,
 } from '../../core-as/layout.js';
 import { type Address, Core, type Packet } from './core.js';
@@ -46,7 +48,9 @@ export class OwnerView extends Core {
     this.wasm.pageFence(this.workerId);
   }
 
-  beat(): void {
+  /** `now` is on the page's clock. */
+  beat(now: number): void {
+    this.set(this.self + T_STEP_AT, now);
     this.set(this.self + T_BEAT, this.get(this.self + T_BEAT) + 1);
   }
 
@@ -127,8 +131,11 @@ export class OwnerView extends Core {
     return keyOf(this, entry);
   }
 
-  generationOf(entry: number): number {
-    return this.get(entry + E_GENERATION);
+  /** Points `address` at an entry that it owns. */
+  locate(address: Address, entry: number): void {
+    address.entry = entry;
+    address.generation = this.get(entry + E_GENERATION);
+    address.epoch = this.read(ENTRY_EPOCH);
   }
 
   localOf(entry: number): number {
@@ -266,6 +273,11 @@ export class OwnerView extends Core {
 
   earlierAbort(reason: number): number {
     return this.get(reason + M_NEXT);
+  }
+
+  /** Frees the room of large arguments that have been read. */
+  truncate(call: number): void {
+    if (this.lengthOf(call) > 4000) this.wasm.ownerTruncate(call);
   }
 
   /** False if there is no room for the packet. */

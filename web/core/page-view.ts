@@ -16,6 +16,7 @@ import {
   P_RESIDENTS,
   P_SCHEDULER,
   P_STALLED,
+  P_STUCK_BEAT,
   P_THREAD,
   PARKED,
   PROCESSOR_COUNT,
@@ -33,9 +34,10 @@ import {
   T_RUNNING,
   T_SIGNAL,
   T_STARTED,
+  T_STEP_AT,
   TRACING,
 } from '../../core-as/layout.js';
-import { Core } from './core.js';
+import { type Address, Core } from './core.js';
 import { keyOf, typeOf } from './entry-key.js';
 
 /** A grain as the directory knows it. */
@@ -47,6 +49,19 @@ export interface Resident {
 
 /** Thread 0's handle on the region: it also opens processors, watches workers and reads counters. */
 export class PageView extends Core {
+  /** Tells placement how long a worker's step has lasted. */
+  clock: { now(): number } | undefined;
+
+  override resolve(address: Address, placement?: number, isSending?: boolean): boolean {
+    if (this.clock) this.set(this.self + T_STEP_AT, this.clock.now());
+    return super.resolve(address, placement, isSending);
+  }
+
+  /** Frees what retired entries have left empty. False if it must be called again soon. */
+  reclaim(): boolean {
+    return Boolean(this.wasm.pageReclaim());
+  }
+
   usedBytes(): number {
     return this.wasm.pageUsedBytes();
   }
@@ -85,6 +100,7 @@ export class PageView extends Core {
   assign(index: number, workerId: number): void {
     const thread = this.wasm.anyThreadOf(workerId);
     this.#setProcessorWord(index, P_ACTIVE, 1);
+    this.#setProcessorWord(index, P_STUCK_BEAT, 0);
     this.#setProcessorWord(index, P_THREAD, thread);
     this.write(thread + T_PROCESSOR, this.wasm.anyProcessorAt(index));
     this.wasm.pageInterrupt(workerId);
@@ -191,6 +207,12 @@ export class PageView extends Core {
 
   beatOf(workerId: number): number {
     return this.#threadWord(workerId, T_BEAT);
+  }
+
+  /** New grains avoid the worker until its next beat. */
+  markStuck(workerId: number, beat: number): void {
+    const processor = this.#threadWord(workerId, T_PROCESSOR);
+    if (processor !== 0) this.write(processor + P_STUCK_BEAT, beat + 1);
   }
 
   hasRequests(workerId: number): boolean {

@@ -30,6 +30,10 @@ export interface Suspect {
 export const nameSuspects = (suspects: Suspect[]) =>
   [...new Set(suspects.map(({ grain, method }) => `${grain}.${method}`))].join(' or ') || 'a grain';
 
+export const nameGrains = (grains: string[]) =>
+  grains.slice(0, MOST_NAMED).join(', ') +
+  (grains.length > MOST_NAMED ? ` and ${grains.length - MOST_NAMED} more` : '');
+
 /** The page's end of a runtime: its calls, and what it hears from its workers. */
 export class PageEndpoint extends Endpoint implements Work {
   declare readonly platform: PagePlatform;
@@ -146,9 +150,7 @@ export class PageEndpoint extends Endpoint implements Work {
     this.forget(worker.id);
     for (const { control } of this.workers) void control.forget(worker.id);
     this.#noteWaits(worker.id, []);
-    const others = grains.length > MOST_NAMED ? ` and ${grains.length - MOST_NAMED} more` : '';
-    const forgotten =
-      grains.length > 0 ? ` The memory of ${grains.slice(0, MOST_NAMED).join(', ')}${others} is gone.` : '';
+    const forgotten = grains.length > 0 ? ` The memory of ${nameGrains(grains)} is gone.` : '';
     const message = `Worker ${worker.id} ${why}.${forgotten}`;
     this.report({ kind: 'worker-lost', message, grains, ...(error === undefined ? {} : { error }) });
   }

@@ -17,6 +17,7 @@ import { Watchdog, type Watched } from './watchdog.js';
 import { WorkerPool } from './worker-pool.js';
 
 const TRACE_MS = 10;
+const RECLAIM_MS = 4;
 const MOST_RECORDS_AT_ONCE = 1000;
 
 /** A scheduler's policy, within what the region has room for and what its grains need. */
@@ -51,6 +52,7 @@ export class SharedCluster implements Cluster, Watched {
   readonly #watchdog: Watchdog;
   #trace: TraceReader | undefined;
   readonly #traceTimer: Timer;
+  readonly #reclaimTimer: Timer;
 
   constructor(config: ClusterConfig, memory: WebAssembly.Memory) {
     const { platform, options, settings, manifest, module } = config;
@@ -73,6 +75,8 @@ export class SharedCluster implements Cluster, Watched {
     this.#pool = new WorkerPool(config, view, memory, this.endpoint);
     this.#watchdog = new Watchdog(platform.timers, this, settings.schedulers);
     this.#traceTimer = new Timer(platform.pacing, () => this.#readSomeTrace());
+    this.#reclaimTimer = new Timer(platform.pacing, () => this.#reclaim());
+    view.clock = platform.pacing;
     const freeIndexes = Array.from({ length: view.capacity }, (_, index) => view.capacity - 1 - index);
     const resources = {
       pacing: platform.pacing,
@@ -92,6 +96,7 @@ export class SharedCluster implements Cluster, Watched {
       if (!view.takeInterrupt()) return false;
       for (const scheduler of this.#schedulers) scheduler.review(true);
       this.#watch();
+      this.#reclaim();
       return true;
     };
   }
@@ -103,6 +108,10 @@ export class SharedCluster implements Cluster, Watched {
     for (const scheduler of schedulers) scheduler.proxy?.requestInitialVirtualProcessors();
     for (const scheduler of schedulers) scheduler.assignFirstWorker();
     this.endpoint.wake();
+  }
+
+  #reclaim(): void {
+    if (!this.#view.reclaim()) this.#reclaimTimer.set(RECLAIM_MS);
   }
 
   #watch(): void {
@@ -120,7 +129,8 @@ export class SharedCluster implements Cluster, Watched {
     return this.#view.beatOf(worker.id);
   }
 
-  ping(worker: PoolWorker): void {
+  ping(worker: PoolWorker, beat: number): void {
+    this.#view.markStuck(worker.id, beat);
     this.#view.interrupt(worker.id);
   }
 
@@ -179,6 +189,7 @@ export class SharedCluster implements Cluster, Watched {
     for (const scheduler of this.#schedulers) scheduler.close();
     this.#watchdog.stop();
     this.#traceTimer.clear();
+    this.#reclaimTimer.clear();
     this.#view.endThread(PAGE_ID);
   }
 }

@@ -10,7 +10,7 @@ export interface Watched {
   /** Changes whenever the worker's loop runs. */
   beatOf(worker: PoolWorker): number;
   /** Makes a healthy worker beat. */
-  ping(worker: PoolWorker): void;
+  ping(worker: PoolWorker, beat: number): void;
   onLongTurn(worker: PoolWorker, stalledMs: number, longTurnMs: number): void;
   onTurnLimit(worker: PoolWorker, turnLimitMs: number): void;
 }
@@ -59,7 +59,7 @@ export class Watchdog {
         heartbeat?.beat === beat ? heartbeat : { beat, stalledMs: undefined, isReported: false },
       );
       if (heartbeat?.beat !== beat) continue;
-      if (heartbeat.stalledMs === undefined) watched.ping(worker);
+      if (heartbeat.stalledMs === undefined) watched.ping(worker, beat);
       heartbeat.stalledMs = heartbeat.stalledMs === undefined ? 0 : heartbeat.stalledMs + this.#tickMs;
       if (heartbeat.stalledMs >= turnLimitMs) {
         watched.onTurnLimit(worker, turnLimitMs);

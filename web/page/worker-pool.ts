@@ -120,6 +120,12 @@ export class WorkerPool {
       await pacing.sleep(1);
       if (signal.aborted) return;
     }
+    if (!view.fence(worker.id)) {
+      // Recovery must not run beside it.
+      worker.terminate();
+      await worker.whenEnded(signal).catch(() => {});
+      if (signal.aborted) return;
+    }
     const { types } = this.#endpoint;
     const grains = view.recover(worker.id).filter(({ type }) => type < this.#config.manifest.grains.length);
     worker.terminate();

@@ -9,6 +9,9 @@ export const CANCEL = 1;
 export const ABORT = 2;
 export const CONSUME = 3;
 export const NOTIFY = 4;
+/** The page has read another CREDIT_NOTICES notices. */
+export const CREDIT = 5;
+export const CREDIT_NOTICES = 256;
 
 const FRAME_WORDS = 6;
 /** A batch this large goes at once, so that neither side has to copy a huge one. */

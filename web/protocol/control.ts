@@ -46,6 +46,13 @@ export interface Cycle {
   story: string;
 }
 
+/** What a worker would lose if it ended now. */
+export interface Unfinished {
+  /** Those with a write under way, or an `onDeactivate` that has not ended. */
+  grains: string[];
+  isWriting: boolean;
+}
+
 export type StopStage = 'draining' | 'deactivating';
 
 /** What the page calls on a worker, through Comlink. */
@@ -56,6 +63,7 @@ export interface Control {
   setCycles(cycles: Cycle[]): void;
   /** 'draining' stops timers; 'deactivating' also ends each activation once it has no calls. */
   stop(stage: StopStage): void;
+  unfinished(): Unfinished;
   // Only where the page is not isolated.
   inspect(): RegionReport | undefined;
   setTracing(tracing: boolean): void;

@@ -7,7 +7,7 @@ export interface Envelope {
   body?: Uint8Array;
   payloadId?: number;
   /** Re-entry permits. */
-  chain?: number[];
+  chain?: (number | string)[];
   /** For a method that is not in the manifest. */
   name?: string;
 }

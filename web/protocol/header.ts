@@ -12,18 +12,24 @@ export const CALL_CHANGED = NOTICE;
 /** A call's id. */
 export const ITEM = NOTICE + 1;
 export const CALLBACK = NOTICE + 2;
+/** A call that asked for a RECEIPT has started, and goes on. */
+export const STARTED = NOTICE + 3;
 /** An observer's id. */
-export const OBSERVED = NOTICE + 3;
-export const OBSERVER_HELD = NOTICE + 4;
-export const OBSERVER_LEFT = NOTICE + 5;
-export const OBSERVER_ENDED = NOTICE + 6;
+export const OBSERVED = NOTICE + 4;
+export const OBSERVER_HELD = NOTICE + 5;
+export const OBSERVER_LEFT = NOTICE + 6;
+export const OBSERVER_ENDED = NOTICE + 7;
 /** A grain's entry: a call timed out before it could start there. */
-export const TIMED_OUT = NOTICE + 7;
+export const TIMED_OUT = NOTICE + 8;
 /** A stateless grain's entry: a call that carries a permit of this worker waits there. */
-export const PERMIT_WAITS = NOTICE + 8;
+export const PERMIT_WAITS = NOTICE + 9;
+/** None. The value is a `Delegation` of this worker's permits. */
+export const DELEGATED = NOTICE + 10;
 
 // A message's flags.
 /** The payload is an `Envelope`, not the arguments themselves. */
 export const ENVELOPED = 1;
 /** The payload is the id of an out-of-band payload. */
 export const OUT_OF_BAND = 2;
+/** The caller holds other calls back for this one, so it wants to hear if it starts and does not end. */
+export const RECEIPT = 4;

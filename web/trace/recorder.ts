@@ -11,13 +11,12 @@ interface Traced {
 export class TraceRecorder {
   readonly #core: OwnerView;
   readonly #ring: RingWriter;
-  /** From this worker's clock to the page's. */
-  readonly #offsetMs: number;
+  readonly #worker: { readonly clockOffsetMs: number };
 
-  constructor(core: OwnerView, offsetMs: number) {
+  constructor(core: OwnerView, worker: { readonly clockOffsetMs: number }) {
     this.#core = core;
     this.#ring = new RingWriter(core);
-    this.#offsetMs = offsetMs;
+    this.#worker = worker;
   }
 
   #write(record: TraceRecord): void {
@@ -27,11 +26,24 @@ export class TraceRecorder {
   turn(grain: Traced, methodName: string, at: number, durationMs: number): void {
     if (!this.#core.isTracing()) return;
     const method = methodName.slice(0, 256);
-    this.#write([at + this.#offsetMs, this.#core.workerId, grain.type.index, grain.key, durationMs, method]);
+    this.#write([
+      at + this.#worker.clockOffsetMs,
+      this.#core.workerId,
+      grain.type.index,
+      grain.key,
+      durationMs,
+      method,
+    ]);
   }
 
   migration(grain: Traced, at: number, fromWorkerId: number): void {
     if (!this.#core.isTracing()) return;
-    this.#write([at + this.#offsetMs, this.#core.workerId, grain.type.index, grain.key, fromWorkerId]);
+    this.#write([
+      at + this.#worker.clockOffsetMs,
+      this.#core.workerId,
+      grain.type.index,
+      grain.key,
+      fromWorkerId,
+    ]);
   }
 }

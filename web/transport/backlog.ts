@@ -4,12 +4,14 @@
 import { GrainmillError } from '../base/error.js';
 import { Fifo } from '../base/fifo.js';
 import { MAILBOX_FULL, type Packet } from '../core/index.js';
+import { RECEIPT } from '../protocol/header.js';
 import { FREE, type MethodInfo, type TypeInfo } from '../protocol/manifest.js';
-import { refused } from './refused.js';
+import { costOf, MOST_HELD_BYTES, refused } from './refused.js';
 import { keep } from './transport.js';
 
 const MOST_HELD_CALLS = 2_000_000;
-const MOST_HELD_BYTES = 256 * 2 ** 20;
+/** What a block keeps of its room once its call has started. */
+const STARTED_COST = 4096;
 
 interface Destination {
   readonly type: TypeInfo;
@@ -25,6 +27,8 @@ export interface Flowing {
   readonly handle: number;
   /** The bytes that the page counts for it, and while the page holds it back, its payload. */
   cost: number;
+  flags: number;
+  hasStarted: boolean;
   held: Packet | undefined;
   sequence: number;
 }
@@ -39,8 +43,6 @@ export class Lanes {
   heldFree: Fifo<Flowing> | undefined;
 }
 
-/** A block is less than twice the size asked for. */
-const costOf = (length: number) => (length <= 16 ? 64 : 2 * length + 96);
 const isFree = (call: Flowing) => call.method.access === FREE;
 
 /** Calls that were cancelled while held leave when they reach the front. */
@@ -58,9 +60,9 @@ export class Backlog {
   readonly #isStarved = new Set<Destination>();
   readonly #holding = new Set<Destination>();
   #sentBytes = 0;
-  #heldBytes = 0;
   #sequence = 0;
   heldCalls = 0;
+  heldBytes = 0;
 
   constructor(regionBytes: number, send: (call: Flowing, packet: Packet) => boolean) {
     this.#regionBytes = regionBytes;
@@ -69,13 +71,14 @@ export class Backlog {
 
   /** Whether enough of the page's own calls are out that waiting for them will make room. */
   get isWorthWaiting(): boolean {
-    return this.#sentBytes > this.#regionBytes / 8;
+    return this.#sentBytes > this.#regionBytes / 32;
   }
 
-  #grainHasRoom(call: Flowing, lanes: Lanes): boolean {
-    if (isFree(call)) return lanes.freeBytes < this.#regionBytes / 4;
+  /** How much of its share the page's calls to this grain take. */
+  #fill(call: Flowing, lanes: Lanes): number {
+    if (isFree(call)) return (lanes.freeBytes * 4) / this.#regionBytes;
     // Only its worker can tell which calls `mayInterleave` frees, so more of them must reach it.
-    return lanes.bytes < this.#regionBytes / (call.target.type.asks ? 4 : 8);
+    return (lanes.bytes * (call.target.type.asks ? 4 : 8)) / this.#regionBytes;
   }
 
   /** A grain with no call out gets one more through, so floods aimed at others leave it reachable. */
@@ -85,7 +88,9 @@ export class Backlog {
   }
 
   #trySend(call: Flowing, lanes: Lanes, packet: Packet): boolean {
-    if (!this.#grainHasRoom(call, lanes)) return false;
+    const fill = this.#fill(call, lanes);
+    if (fill >= 1) return false;
+    if (fill > 0.5 || call.cost > STARTED_COST) call.flags |= RECEIPT;
     if (!this.#regionHasRoom(call, lanes) || !this.#send(call, packet)) {
       if (!this.#isStarved.has(call.target)) this.#starved.push(call.target);
       this.#isStarved.add(call.target);
@@ -98,12 +103,13 @@ export class Backlog {
 
   #count(call: Flowing, lanes: Lanes, bytes: number): void {
     this.#sentBytes += bytes;
+    if (call.hasStarted) return;
     if (isFree(call)) lanes.freeBytes += bytes;
     else lanes.bytes += bytes;
   }
 
   /** Sends the call or holds it. Throws OVERLOADED if it can do neither. */
-  submit(call: Flowing, packet: Packet): void {
+  submit(call: Flowing, packet: Packet, outOfBandBytes: number): void {
     const { target } = call;
     target.lanes ??= new Lanes();
     const { lanes } = target;
@@ -116,7 +122,7 @@ export class Backlog {
     if (
       isGrainFull ||
       this.heldCalls >= MOST_HELD_CALLS ||
-      this.#heldBytes + packet.length > MOST_HELD_BYTES
+      this.heldBytes + outOfBandBytes + packet.length > MOST_HELD_BYTES
     ) {
       lanes.calls--;
       if (isGrainFull) throw refused(call.label, target.type, MAILBOX_FULL);
@@ -129,7 +135,7 @@ export class Backlog {
     call.held = keep(packet);
     call.sequence = this.#sequence++;
     this.heldCalls++;
-    this.#heldBytes += packet.length;
+    this.heldBytes += packet.length;
     this.#holding.add(target);
     const lane = isFree(call) ? 'heldFree' : 'held';
     lanes[lane] ??= new Fifo();
@@ -139,7 +145,7 @@ export class Backlog {
   #unhold(call: Flowing): void {
     if (!call.held) return;
     this.heldCalls--;
-    this.#heldBytes -= call.held.length;
+    this.heldBytes -= call.held.length;
     call.held = undefined;
   }
 
@@ -155,6 +161,20 @@ export class Backlog {
     const lanes = call.target.lanes as Lanes;
     lanes.calls--;
     this.#count(call, lanes, -call.cost);
+    this.#refill(call);
+  }
+
+  /** A call that has started keeps no other from its grain, however long it lasts. */
+  started(call: Flowing): void {
+    const lanes = call.target.lanes as Lanes;
+    this.#count(call, lanes, -call.cost);
+    call.hasStarted = true;
+    call.cost = Math.min(call.cost, STARTED_COST);
+    this.#count(call, lanes, call.cost);
+    this.#refill(call);
+  }
+
+  #refill(call: Flowing): void {
     if (this.#holding.size === 0 && this.#starved.length === 0) return;
     for (let turns = this.#starved.length; turns > 0; turns--) {
       const target = this.#starved.shift() as Destination;

@@ -10,10 +10,12 @@ import type { Packet } from '../core/index.js';
 import { OUT_OF_BAND } from '../protocol/header.js';
 import type { Settings } from '../protocol/settings.js';
 import { OutOfBand } from './out-of-band.js';
-import type { Transport } from './transport.js';
+import type { Origin, Transport } from './transport.js';
 
 /** Larger values go out of band, as do those over 1/32 of the region. */
 const LARGEST_IN_REGION = 1_000_000;
+/** One over this goes that way too if small blocks have left no gap for it. */
+const LARGE = 16_384;
 
 /** Carries values for one thread: through its transport if they can be bytes there, else out of band. */
 export class Messenger {
@@ -40,8 +42,12 @@ export class Messenger {
     this.#largest = Math.min(LARGEST_IN_REGION, settings.memoryBytes / 32);
   }
 
-  goesOutOfBand(encoded: Encoded): boolean {
-    return encoded.foreign !== undefined || encoded.length > this.#largest;
+  goesOutOfBand({ foreign, length }: Encoded): boolean {
+    return (
+      foreign !== undefined ||
+      length > this.#largest ||
+      (length > LARGE && !this.transport.hasRoomFor(length))
+    );
   }
 
   /** Posts the value, and returns the packet that stands for it. */
@@ -49,10 +55,10 @@ export class Messenger {
     return encode(this.outOfBand.push(to, encoded), 'id', this.errors);
   }
 
-  notify(to: number, kind: number, id: number, encoded: Encoded): void {
+  notify(to: number, kind: number, id: number, encoded: Encoded, origin?: Origin): void {
     if (this.goesOutOfBand(encoded))
-      this.transport.notify(to, kind, id, OUT_OF_BAND, this.pushOutOfBand(to, encoded));
-    else this.transport.notify(to, kind, id, 0, encoded);
+      this.transport.notify(to, kind, id, OUT_OF_BAND, this.pushOutOfBand(to, encoded), origin);
+    else this.transport.notify(to, kind, id, 0, encoded, origin);
     this.wake();
   }
 
@@ -64,7 +70,7 @@ export class Messenger {
   }
 
   /** A message's value, which must have arrived. */
-  read(flags: number, source: Source, offset: number, importer: Importer): unknown {
+  read(flags: number, source: Source, offset: number, importer?: Importer): unknown {
     if (flags !== OUT_OF_BAND) return decode(source, offset, this.errors, importer);
     const contents = this.outOfBand.open(decode(source, offset, this.errors) as number);
     return decode(contents, 0, this.errors, importer, contents.foreign);

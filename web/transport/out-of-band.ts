@@ -15,6 +15,7 @@ export interface Contents extends Source {
 interface Outgoing {
   body: Posts['payload'];
   transfers: Transferable[];
+  bytes?: number;
 }
 
 const IDS_PER_WORKER = 2 ** 24;
@@ -35,6 +36,8 @@ export class OutOfBand {
   readonly #arrived = new Map<number, Posts['payload']>();
   readonly #expected = new Map<number, () => void>();
   #made = 0;
+  /** Of the values that wait to be fetched. */
+  heldBytes = 0;
 
   constructor(workerId: number) {
     this.#workerId = workerId;
@@ -74,10 +77,15 @@ export class OutOfBand {
   }
 
   /** Keeps a value until it is fetched or dropped. */
-  hold({ bytes, length, foreign, transfers = [] }: Encoded): number {
+  hold({ bytes, length, foreign, transfers = [], foreignBytes }: Encoded): number {
     const payloadId = this.#nextId();
     const copy = bytes.slice(0, length);
-    this.#held.set(payloadId, { body: { bytes: copy, foreign }, transfers: [...transfers, copy.buffer] });
+    this.#held.set(payloadId, {
+      body: { bytes: copy, foreign },
+      transfers: [...transfers, copy.buffer],
+      bytes: length + foreignBytes,
+    });
+    this.heldBytes += length + foreignBytes;
     return payloadId;
   }
 
@@ -96,6 +104,7 @@ export class OutOfBand {
   }
 
   drop(payloadId: number): void {
+    this.heldBytes -= this.#held.get(payloadId)?.bytes ?? 0;
     this.#held.delete(payloadId);
   }
 
@@ -120,12 +129,6 @@ export class OutOfBand {
     return false;
   }
 
-  /** For an out-of-band payload that was fetched and will not be opened. */
-  discard(payloadId: number): void {
-    const drop = () => this.#arrived.delete(payloadId);
-    if (this.expect(payloadId, drop)) drop();
-  }
-
   /** Once only. Throws if the payload did not make it. */
   open(payloadId: number): Contents {
     const body = this.#arrived.get(payloadId) ?? GONE;
@@ -148,7 +151,7 @@ export class OutOfBand {
 
   #send(to: number, payloadId: number): void {
     const { body, transfers } = this.#held.get(payloadId) ?? { body: GONE, transfers: [] };
-    this.#held.delete(payloadId);
+    this.drop(payloadId);
     if (to === this.#workerId) {
       this.#arrive(payloadId, body);
       return;

@@ -7,6 +7,8 @@ import {
   BatchWriter,
   CANCEL,
   CONSUME,
+  CREDIT,
+  CREDIT_NOTICES,
   NOTIFY,
   SEND,
 } from '../protocol/batch.js';
@@ -19,6 +21,7 @@ export class PostedTransport implements Transport {
   /** By id, which is also the call's handle. */
   readonly #isOut = [false];
   #isStalled = false;
+  #notices = 0;
 
   constructor(post: (batch: Batch) => void) {
     this.#writer = new BatchWriter(post);
@@ -55,6 +58,14 @@ export class PostedTransport implements Transport {
     this.#add(NOTIFY, id, flags, to, kind, packet);
   }
 
+  hasRoomFor(): boolean {
+    return true;
+  }
+
+  isNearlyFull(): boolean {
+    return false;
+  }
+
   accept(batch: Batch): void {
     for (const frame = new BatchReader(batch); !frame.isDone; frame.advance()) {
       if (frame.word(0) < NOTICE) this.#isOut[frame.word(1)] = false;
@@ -85,6 +96,8 @@ export class PostedTransport implements Transport {
         batch.length,
       );
       if (this.#isStalled) return false;
+      if (batch.word(0) >= NOTICE && ++this.#notices % CREDIT_NOTICES === 0)
+        this.#add(CREDIT, 0, 0, 0, 0, EMPTY);
       batch.advance();
     }
     if (batch.isDone) this.#received.shift();

@@ -1,11 +1,23 @@
 import type { Source } from '../codec/index.js';
 import { type Address, NOTICE, type Route } from '../core/index.js';
-import { ABORT, type Batch, BatchReader, BatchWriter, CANCEL, NOTIFY, SEND } from '../protocol/batch.js';
+import {
+  ABORT,
+  type Batch,
+  BatchReader,
+  BatchWriter,
+  CANCEL,
+  CREDIT,
+  CREDIT_NOTICES,
+  NOTIFY,
+  SEND,
+} from '../protocol/batch.js';
 import { REFUSED } from '../protocol/header.js';
 import { EMPTY, type Receiver, type Transport } from './transport.js';
 
 /** The other end of a `PostedTransport`: inside the one worker, it acts on the region as the page would. */
 export class Relay implements Receiver {
+  /** Notices that the page may not have read yet. */
+  unread = 0;
   readonly #transport: Transport;
   readonly #routes: readonly Route[];
   readonly #writer: BatchWriter;
@@ -34,6 +46,8 @@ export class Relay implements Receiver {
         else this.#writer.add(REFUSED, id, handle, 0, 0, EMPTY);
       } else if (what === NOTIFY) {
         transport.notify(frame.word(3), frame.word(4), id, frame.word(2), packet);
+      } else if (what === CREDIT) {
+        this.unread = Math.max(this.unread - CREDIT_NOTICES, 0);
       } else if (call) {
         if (what === CANCEL) transport.cancel(call.handle, call.address, frame.word(3));
         else if (what === ABORT) transport.abort(call.handle, packet);
@@ -44,6 +58,7 @@ export class Relay implements Receiver {
 
   receive(kind: number, id: number, flags: number, source: Source, offset: number, length: number): boolean {
     if (kind < NOTICE) this.#calls[id] = undefined;
+    else this.unread++;
     this.#writer.add(kind, id, flags, 0, 0, {
       bytes: source.bytes.subarray(offset, offset + length),
       length,

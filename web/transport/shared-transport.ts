@@ -1,19 +1,18 @@
-import { Fifo } from '../base/fifo.js';
 import { encode } from '../codec/index.js';
 import { type Address, AGAIN, type Core, NOTICE, type Packet } from '../core/index.js';
 import type { Platform } from '../platform/platform.js';
-import { Timer } from '../platform/timer-queue.js';
 import { CALL_CHANGED, TIMED_OUT } from '../protocol/header.js';
+import { Outboxes } from './outboxes.js';
 import {
   EMPTY,
   keep,
   MOST_RECEIVED,
   MOST_RECEIVED_BYTES,
+  type Origin,
   type Receiver,
   type Transport,
 } from './transport.js';
 
-const RETRY_MS = 2;
 const ABORTS = -1;
 
 /** Calls and replies through the region. */
@@ -23,21 +22,19 @@ export class SharedTransport implements Transport {
   readonly #isShared: boolean;
   /** It spins only while no more threads than this are awake. */
   readonly #mostAwake: number;
-  /** What found no room, by receiver. Each entry tries again, and says whether it went. */
-  readonly #outboxes = new Map<number, Fifo<() => boolean>>();
-  readonly #retry: Timer;
+  readonly outboxes: Outboxes;
   /** By handle, the aborts in the outbox. Handles are reused, so each entry checks that it is still there. */
   readonly #aborting = new Map<number, Set<Packet>>();
   #isStalled = false;
   #isWaiting = false;
-  /** Called when something has left an outbox. */
-  onRetry: (() => void) | undefined;
+  /** Whether the receiver can take another notice, where the region cannot tell. */
+  hasCredit: ((to: number) => boolean) | undefined;
 
   constructor(platform: Platform, core: Core, isShared: boolean) {
     this.#core = core;
     this.#isShared = isShared;
     this.#mostAwake = isShared && platform.isParallel ? platform.hardwareThreads : 0;
-    this.#retry = new Timer(platform.pacing, () => this.#flush());
+    this.outboxes = new Outboxes(platform.pacing);
   }
 
   send(address: Address, id: number, method: number, flags: number, packet: Packet): number {
@@ -45,15 +42,21 @@ export class SharedTransport implements Transport {
   }
 
   cancel(handle: number, address: Address, timeoutMs: number): void {
-    const core = this.#core;
-    // First, while the queued call still keeps the entry from being retired.
-    const owner = timeoutMs > 0 && core.isQueued(handle) ? core.ownerOf(address) : 0;
-    if (!core.cancel(handle)) {
+    if (!this.#core.cancel(handle)) {
       this.#tellServer(handle);
       return;
     }
-    core.wakeOwner(address);
-    if (owner > 0) this.notify(owner, TIMED_OUT, address.entry, 0, encode(timeoutMs, 'timeout', {}));
+    const owner = this.#core.wakeOwner(address);
+    if (owner > 0 && timeoutMs > 0)
+      this.notify(owner, TIMED_OUT, address.entry, 0, encode(timeoutMs, 'timeout', {}));
+  }
+
+  hasRoomFor(bytes: number): boolean {
+    return this.#core.hasRunOf(bytes);
+  }
+
+  isNearlyFull(): boolean {
+    return this.#core.isNearlyFull();
   }
 
   isAnswered(handle: number): boolean {
@@ -69,7 +72,7 @@ export class SharedTransport implements Transport {
     if (attach(reason)) return;
     const kept = keep(reason);
     this.#aborting.set(handle, (this.#aborting.get(handle) ?? new Set()).add(kept));
-    this.postLater(ABORTS, () => !this.#aborting.get(handle)?.has(kept) || attach(kept));
+    this.outboxes.add(ABORTS, undefined, () => !this.#aborting.get(handle)?.has(kept) || attach(kept));
   }
 
   consume(handle: number, items: number): void {
@@ -84,31 +87,12 @@ export class SharedTransport implements Transport {
     if (server !== 0) this.notify(server, CALL_CHANGED, handle, 0, EMPTY);
   }
 
-  notify(to: number, kind: number, id: number, flags: number, packet: Packet): void {
-    if (!this.isBackedUp(to) && this.#core.notify(to, kind, id, flags, packet)) return;
+  notify(to: number, kind: number, id: number, flags: number, packet: Packet, origin?: Origin): void {
+    const post = (bytes: Packet) =>
+      this.hasCredit?.(to) !== false && this.#core.notify(to, kind, id, flags, bytes);
+    if (!this.outboxes.holds(to, origin) && post(packet)) return;
     const kept = keep(packet);
-    this.postLater(to, () => this.#core.notify(to, kind, id, flags, kept));
-  }
-
-  isBackedUp(to: number): boolean {
-    return this.#outboxes.size > 0 && this.#outboxes.has(to);
-  }
-
-  postLater(to: number, post: () => boolean): void {
-    const outbox = this.#outboxes.get(to) ?? new Fifo();
-    this.#outboxes.set(to, outbox);
-    outbox.push(post);
-    if (!this.#retry.isSet) this.#retry.set(RETRY_MS);
-  }
-
-  #flush(): void {
-    let hasPosted = false;
-    for (const [to, outbox] of this.#outboxes) {
-      for (; outbox.peek()?.(); hasPosted = true) outbox.shift();
-      if (outbox.length === 0) this.#outboxes.delete(to);
-    }
-    if (this.#outboxes.size > 0) this.#retry.set(RETRY_MS);
-    if (hasPosted) this.onRetry?.();
+    this.outboxes.add(to, origin, () => post(kept));
   }
 
   receive(receiver: Receiver): boolean {
@@ -171,7 +155,6 @@ export class SharedTransport implements Transport {
   }
 
   close(): void {
-    this.#retry.clear();
-    this.#outboxes.clear();
+    this.outboxes.clear();
   }
 }

@@ -4,6 +4,9 @@ import type { Source } from '../codec/index.js';
 import type { Address, Packet } from '../core/index.js';
 import type { Parking } from '../platform/event-loop.js';
 
+/** The grain that a notice or a reply comes from. */
+export type Origin = Pick<Address, 'type' | 'key'>;
+
 export interface Receiver {
   /** False leaves the message where it is, and everything behind it, until `receive` is called again. */
   receive(kind: number, id: number, flags: number, source: Source, offset: number, length: number): boolean;
@@ -20,8 +23,11 @@ export interface Transport extends Parking {
   abort(handle: number, reason: Packet): void;
   /** Tells a stream's producer how many items have been taken. */
   consume(handle: number, items: number): void;
-  /** Notices to one thread, and replies after them, arrive in order. */
-  notify(to: number, kind: number, id: number, flags: number, packet: Packet): void;
+  /** One grain's notices to one thread, and its replies after them, arrive in order. */
+  notify(to: number, kind: number, id: number, flags: number, packet: Packet, origin?: Origin): void;
+  /** For a large value: whether the region has that much room in one piece. */
+  hasRoomFor(bytes: number): boolean;
+  isNearlyFull(): boolean;
   /** Hands over a few messages. False if there were none. */
   receive(receiver: Receiver): boolean;
   close(): void;

@@ -75,6 +75,6 @@ export class Catalog {
     shared.withdrawRefusal();
     this.#stateless[group.type.index]?.delete(group.key);
     // Whoever visits the mailbox without an activation for it retires it.
-    core.wakeOwner(shared);
+    if (shared.entry !== 0) core.wakeOwner(shared);
   }
 }

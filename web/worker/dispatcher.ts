@@ -115,7 +115,7 @@ export class Dispatcher implements Work, Runner {
     if (this.#turnOf) this.#endTurn(now);
     this.now = now;
     this.#progress = NOTHING;
-    core.beat();
+    core.beat(now + worker.clockOffsetMs);
     if (core.takeInterrupt()) this.#attend();
     if (worker.messenger.transport.receive(worker)) this.#progress = WORKED;
     worker.platform.pacing.ringDue(now);
@@ -290,8 +290,7 @@ export class Dispatcher implements Work, Runner {
       core.retire(entry);
       return true;
     }
-    group.shared.entry = entry;
-    group.shared.generation = core.generationOf(entry);
+    core.locate(group.shared, entry);
     const call = group.visit(group.shared);
     // Before the call runs, so that other workers can take the next.
     core.release(entry, false);

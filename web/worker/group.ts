@@ -80,6 +80,13 @@ export class Group extends RegionMailbox implements WorkItemGroup {
     this.shared?.withdrawRefusal();
   }
 
+  notePermit(): void {
+    if (this.shared) this.shared.mayHoldPermit = true;
+    this.queue.mayHoldPermit = true;
+    this.reconsider();
+    this.schedule();
+  }
+
   handedOver(): void {
     this.#runner.handedOver(this);
   }
@@ -97,10 +104,7 @@ export class Group extends RegionMailbox implements WorkItemGroup {
     const takesStuck =
       type.access !== FREE && (isOpen || phase === 'activating' || (isActive && activation.isServing));
     const before = queue.taken;
-    let call =
-      shared.mayHoldPermit && isActive
-        ? queue.takePermitted(shared, (chain) => activation.isPermitted(chain))
-        : undefined;
+    let call = shared.mayHoldPermit && isActive ? queue.takePermitted(shared, activation) : undefined;
     if (!call && queue.taken === before) {
       shared.mayHoldPermit = false;
       call = queue.takeShared(shared, activation, isOpen, takesStuck);

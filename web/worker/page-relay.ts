@@ -14,6 +14,10 @@ const SLOW_MS = 1;
 const PROBATION_TURNS = 64;
 /** A batch this old may have cancellations queued behind it. */
 const STALE_MS = 2;
+/** No more notices than this stand before a reply. */
+const MOST_UNREAD = 1024;
+/** A turn cannot hear that the page has read them, so past that it may send this many in a millisecond. */
+const TRICKLE = 8;
 
 /** Where the page is not isolated, the one worker also does the page's part in the region. */
 export class PageRelay {
@@ -25,6 +29,7 @@ export class PageRelay {
   readonly #probation = new WeakMap<MethodInfo, number>();
   readonly #changes = new Map<string, boolean>();
   #flushedAt = 0;
+  #trickle = 0;
 
   constructor(worker: WorkerServices, { module, workerId }: Boot, memory: WebAssembly.Memory) {
     const view = new PageView(module, memory, PAGE_ID, worker.platform.engine);
@@ -33,7 +38,7 @@ export class PageRelay {
     view.openProcessor(0, 0, false);
     view.assign(0, workerId);
     const transport = new SharedTransport(worker.platform, view, false);
-    transport.onRetry = () => worker.wake();
+    transport.outboxes.onRetry = () => worker.wake();
     this.#worker = worker;
     this.#view = view;
     this.#trace = new TraceReader(view);
@@ -44,6 +49,10 @@ export class PageRelay {
   accept(batch: Batch, sentAt: number): boolean {
     this.#relay.accept(batch);
     return this.#worker.platform.wallClock() - sentAt <= STALE_MS;
+  }
+
+  hasCredit(to: number): boolean {
+    return to !== PAGE_ID || this.#relay.unread < MOST_UNREAD || this.#trickle-- > 0;
   }
 
   noteActive({ label, behaviour }: Activation, isActive: boolean): void {
@@ -58,6 +67,7 @@ export class PageRelay {
 
   flush(): void {
     this.#post();
+    this.#view.reclaim();
     if (!this.#worker.core.isTracing()) return;
     const { records, dropped } = this.#trace.read([this.#worker.workerId], Infinity);
     if (records.length + dropped > 0) post(this.#worker.platform.page, 'traced', [records, dropped]);
@@ -68,6 +78,7 @@ export class PageRelay {
     const now = this.#worker.platform.pacing.now();
     if (now - this.#flushedAt < SLOW_MS) return;
     this.#flushedAt = now;
+    this.#trickle = TRICKLE;
     this.#post();
   }
 

@@ -1,13 +1,14 @@
 import { callMethod } from '../activation/invoke.js';
 import type { IncomingCall } from '../activation/mailbox.js';
 import { type Scope, unlisted } from '../activation/request.js';
+import type { Chain } from '../calls/call-chain.js';
 import { naming } from '../calls/call-errors.js';
 import { asTurn } from '../calls/calling-activation.js';
 import { referenceExporter } from '../calls/reference.js';
 import { decode, type Encoded, encode, type Importer } from '../codec/index.js';
 import { RESULT, THROWN } from '../core/index.js';
 import { type Envelope, FUNCTION, OBSERVER, REFERENCE, SIGNAL, type Token } from '../protocol/envelope.js';
-import { CALLBACK, ENVELOPED, ITEM } from '../protocol/header.js';
+import { CALLBACK, ENVELOPED, ITEM, RECEIPT, STARTED } from '../protocol/header.js';
 import { type Access, type MethodInfo, ORDINARY, type TypeInfo } from '../protocol/manifest.js';
 import { type Contents, contentsOf } from '../transport/out-of-band.js';
 import type { WorkerServices } from './services.js';
@@ -59,7 +60,7 @@ export class RegionCall implements IncomingCall, Importer {
     return this.#source.worker.core.senderOf(this.#block);
   }
 
-  get chain(): number[] | undefined {
+  get chain(): Chain | undefined {
     return this.#envelope?.chain;
   }
 
@@ -118,12 +119,18 @@ export class RegionCall implements IncomingCall, Importer {
 
   perform(scope: Scope): unknown {
     this.#scope = scope;
-    if (this.chain) scope.serve(this.chain, 1);
+    if (this.chain) scope.chains.serve(this.chain, 1);
     const args = this.#readArguments(this);
     this.#payload = undefined;
     if (this.#links) this.#readAborts();
     this.#source.worker.checkNotFenced();
     return callMethod(scope, this.method, args);
+  }
+
+  noteSuspended(): void {
+    const { core } = this.#source.worker;
+    core.truncate(this.#block);
+    if (core.flagsOf(this.#block) & RECEIPT) this.#notify(STARTED, undefined, '');
   }
 
   importValue(value: unknown): unknown {
@@ -180,7 +187,14 @@ export class RegionCall implements IncomingCall, Importer {
   #notify(kind: number, value: unknown, root: string): void {
     const { worker } = this.#source;
     if (!this.#isAnswered)
-      worker.notify(worker.core.callerOf(this.#block), kind, worker.core.idOf(this.#block), value, root);
+      worker.notify(
+        worker.core.callerOf(this.#block),
+        kind,
+        worker.core.idOf(this.#block),
+        value,
+        this.#source,
+        root,
+      );
   }
 
   sendItem(item: unknown): void {
@@ -188,7 +202,7 @@ export class RegionCall implements IncomingCall, Importer {
   }
 
   settle(scope: Scope, hasFailed: boolean, value: unknown): void {
-    if (this.chain) scope.serve(this.chain, -1);
+    if (this.chain) scope.chains.serve(this.chain, -1);
     this.#answer(hasFailed ? THROWN : RESULT, value);
   }
 
@@ -210,6 +224,6 @@ export class RegionCall implements IncomingCall, Importer {
     }
     this.#isAnswered = true;
     if (this.#links) worker.watched.delete(this.#block);
-    worker.reply(this.#block, outcome, encoded);
+    worker.reply(this.#block, outcome, encoded, this.#source);
   }
 }

@@ -1,5 +1,5 @@
 import type { IncomingCall, Mailbox } from '../activation/mailbox.js';
-import { workerOfPermit } from '../calls/call-chain.js';
+import { workerOf } from '../calls/call-chain.js';
 import type { Address } from '../core/index.js';
 import { PERMIT_WAITS } from '../protocol/header.js';
 import type { Access, TypeInfo } from '../protocol/manifest.js';
@@ -70,6 +70,7 @@ export class RegionMailbox implements Mailbox {
 /** The one mailbox of a stateless grain or of a scheduler's tasks, as one worker's activation sees it. */
 export class SharedMailbox extends RegionMailbox implements Address {
   generation = 0;
+  epoch = -1;
   /** This worker passes over the waiting calls, since its activation cannot start them. */
   hasRefused = false;
   /** One of them may carry a permit of this worker's activation. */
@@ -77,7 +78,7 @@ export class SharedMailbox extends RegionMailbox implements Address {
 
   /** Only the activation that gave a permit can let its call interleave, and it may be passing these over. */
   override defer(call: IncomingCall): void {
-    const workerIds = new Set(call.chain?.map(workerOfPermit));
+    const workerIds = new Set(call.chain?.map(workerOf));
     super.defer(call);
     for (const workerId of workerIds) this.worker.notify(workerId, PERMIT_WAITS, this.entry, undefined);
   }

@@ -26,7 +26,8 @@ export function serve(
         ping: () => post(page, 'pong', null),
       });
       onBoot?.(worker);
-      worker.loop.resume();
+      // After the answer: the page watches only a worker that has booted.
+      worker.loop.wakeLater();
     },
     connect(workerId, port) {
       worker.messenger.outOfBand.connect(workerId, port);
@@ -37,6 +38,7 @@ export function serve(
       worker.caller.cycles = cycles;
     },
     stop: (stage) => worker.stop(stage),
+    unfinished: () => worker.unfinished(),
     inspect: () => worker.relay?.inspect(),
     setTracing: (tracing) => worker.relay?.setTracing(tracing),
   };

@@ -6,6 +6,7 @@ import type { TypeInfo } from '../protocol/manifest.js';
 import type { Settings } from '../protocol/settings.js';
 import type { TraceRecorder } from '../trace/recorder.js';
 import type { Messenger } from '../transport/messenger.js';
+import type { Origin } from '../transport/transport.js';
 
 /** A worker, as its calls, groups and dispatcher see it. */
 export interface WorkerServices extends ActivationHost {
@@ -17,12 +18,14 @@ export interface WorkerServices extends ActivationHost {
   readonly recorder: TraceRecorder;
   /** By block, the started calls that care when their caller changes it. */
   readonly watched: Map<number, () => void>;
+  /** From this worker's clock to the page's. */
+  readonly clockOffsetMs: number;
   behaviourOf(type: TypeInfo): Behaviour;
   /** Has the event loop run soon. */
   wake(): void;
   /** Throws if this worker has been given up. */
   checkNotFenced(): void;
   /** Throws NOT_COPYABLE. */
-  notify(to: number, kind: number, id: number, value: unknown, root?: string): void;
-  reply(call: number, kind: number, encoded: Encoded): void;
+  notify(to: number, kind: number, id: number, value: unknown, origin?: Origin, root?: string): void;
+  reply(call: number, kind: number, encoded: Encoded, origin?: Origin): void;
 }

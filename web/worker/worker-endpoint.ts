@@ -1,23 +1,23 @@
 import type { Behaviour } from '../activation/host.js';
 import { GrainmillError } from '../base/error.js';
 import { Throttle } from '../base/throttle.js';
-import { makePermit } from '../calls/call-chain.js';
+import { type Delegation, Permits } from '../calls/call-chain.js';
 import type { CallingActivation } from '../calls/calling-activation.js';
 import { Endpoint } from '../calls/endpoint.js';
 import { Target } from '../calls/reference.js';
-import { decode, type Encoded, encode, type Source } from '../codec/index.js';
+import { type Encoded, encode } from '../codec/index.js';
 import { createRegion, OwnerView, SMALLEST_PAYLOAD } from '../core/index.js';
 import { EventLoop } from '../platform/event-loop.js';
 import type { WorkerPlatform } from '../platform/platform.js';
 import type { Batch } from '../protocol/batch.js';
-import { type Boot, PAGE_ID, post, type StopStage } from '../protocol/control.js';
+import { type Boot, PAGE_ID, post, type StopStage, type Unfinished } from '../protocol/control.js';
 import type { Diagnostic } from '../protocol/diagnostic.js';
-import { CALL_CHANGED, ITEM, OUT_OF_BAND, TIMED_OUT } from '../protocol/header.js';
+import { CALL_CHANGED, DELEGATED, ITEM, OUT_OF_BAND, TIMED_OUT } from '../protocol/header.js';
 import { numberTypes, type TypeInfo } from '../protocol/manifest.js';
 import type { StorageContext, StorageProvider } from '../storage/provider.js';
 import { TraceRecorder } from '../trace/recorder.js';
 import { SharedTransport } from '../transport/shared-transport.js';
-import { keep } from '../transport/transport.js';
+import { keep, type Origin } from '../transport/transport.js';
 import { Dispatcher } from './dispatcher.js';
 import type { Hosted } from './hosted.js';
 import { PageRelay } from './page-relay.js';
@@ -34,6 +34,9 @@ export class WorkerEndpoint extends Endpoint implements WorkerServices {
   declare readonly transport: SharedTransport;
   readonly core: OwnerView;
   readonly watched = new Map<number, () => void>();
+  readonly permits = new Permits(this.workerId, (to, delegation) =>
+    this.notify(to, DELEGATED, 0, delegation),
+  );
   readonly dispatcher: Dispatcher;
   readonly loop: EventLoop;
   readonly storage: StorageProvider;
@@ -41,10 +44,10 @@ export class WorkerEndpoint extends Endpoint implements WorkerServices {
   /** Only where the page is not isolated. */
   readonly relay: PageRelay | undefined;
   stage: StopStage | undefined;
+  clockOffsetMs: number;
   readonly #behaviours: Behaviour[];
   readonly #names = { grains: new Map<unknown, string>(), tasks: new Map<unknown, string>() };
   readonly #throttle = new Throttle(MOST_DIAGNOSTICS);
-  #permits = 0;
 
   constructor(
     platform: WorkerPlatform,
@@ -77,11 +80,13 @@ export class WorkerEndpoint extends Endpoint implements WorkerServices {
       timers: platform.timers,
       checkFence: () => this.checkNotFenced(),
     });
-    this.recorder = new TraceRecorder(core, platform.timeOrigin - settings.timeOrigin);
+    this.clockOffsetMs = platform.timeOrigin - settings.timeOrigin;
+    this.recorder = new TraceRecorder(core, this);
     this.relay = settings.isolated ? undefined : new PageRelay(this, boot, memory);
+    transport.hasCredit = this.relay?.hasCredit.bind(this.relay);
     this.dispatcher = new Dispatcher(this, this.relay, new WaitReporter(this));
     this.loop = new EventLoop(platform, this.dispatcher, transport, SLICE_MS);
-    transport.onRetry = () => this.wake();
+    transport.outboxes.onRetry = () => this.wake();
     this.messenger.outOfBand.connect(PAGE_ID, page);
   }
 
@@ -129,17 +134,15 @@ export class WorkerEndpoint extends Endpoint implements WorkerServices {
     );
   }
 
-  nextPermit(): number {
-    return makePermit(this.workerId, this.#permits++);
-  }
-
   isInCycle(label: string): boolean {
     return this.caller.cycles.some(({ grains }) => grains.includes(label));
   }
 
   /** From a page that shares no memory. */
   acceptCalls(batch: Batch, sentAt: number): void {
-    if (this.relay?.accept(batch, sentAt)) this.loop.resume();
+    const isFresh = this.relay?.accept(batch, sentAt);
+    this.transport.outboxes.flush();
+    if (isFresh) this.loop.resume();
     else this.loop.wakeLater();
   }
 
@@ -147,32 +150,34 @@ export class WorkerEndpoint extends Endpoint implements WorkerServices {
     return new Target(this.caller, type, key, from);
   }
 
-  protected override receiveAsServer(kind: number, id: number, source: Source, offset: number): void {
-    const group = kind === CALL_CHANGED ? undefined : this.dispatcher.catalog.of(id);
-    if (kind === CALL_CHANGED) {
-      this.watched.get(id)?.();
-    } else if (kind === TIMED_OUT) {
-      group?.activation.noteTimeout(decode(source, offset, this.errors) as number);
-    } else if (group?.shared) {
-      group.shared.mayHoldPermit = true;
-      group.reconsider();
-    }
+  protected override receiveAsServer(kind: number, id: number, value: unknown): void {
+    if (kind === CALL_CHANGED) this.watched.get(id)?.();
+    else if (kind === DELEGATED) this.permits.accept(value as Delegation);
+    else if (kind === TIMED_OUT) this.dispatcher.catalog.of(id)?.activation.noteTimeout(value as number);
+    else this.dispatcher.catalog.of(id)?.notePermit();
   }
 
-  override notify(to: number, kind: number, id: number, value: unknown, root?: string): void {
-    super.notify(to, kind, id, value, root);
+  override notify(
+    to: number,
+    kind: number,
+    id: number,
+    value: unknown,
+    origin?: Origin,
+    root?: string,
+  ): void {
+    super.notify(to, kind, id, value, origin, root);
     if (kind !== ITEM) this.relay?.flushSoon();
   }
 
-  /** Always gets through: by postMessage if the region has no room, and behind any earlier notice. */
-  reply(call: number, kind: number, encoded: Encoded): void {
+  /** Always gets through: by postMessage if the region has no room, and behind its grain's earlier notices. */
+  reply(call: number, kind: number, encoded: Encoded, origin?: Origin): void {
     const { core, transport } = this;
     const to = core.callerOf(call);
     const isOutOfBand = this.messenger.goesOutOfBand(encoded);
-    if (transport.isBackedUp(to)) {
+    if (transport.outboxes.holds(to, origin)) {
       const fits = !isOutOfBand && encoded.length <= SMALLEST_PAYLOAD;
       const packet = keep(fits ? encoded : this.messenger.pushOutOfBand(to, encoded));
-      transport.postLater(to, () => core.reply(call, kind, fits ? 0 : OUT_OF_BAND, packet));
+      transport.outboxes.add(to, origin, () => core.reply(call, kind, fits ? 0 : OUT_OF_BAND, packet));
     } else if (isOutOfBand || !core.reply(call, kind, 0, encoded)) {
       core.reply(call, kind, OUT_OF_BAND, this.messenger.pushOutOfBand(to, encoded));
     }
@@ -197,6 +202,14 @@ export class WorkerEndpoint extends Endpoint implements WorkerServices {
   override forget(lostWorkerId: number): void {
     super.forget(lostWorkerId);
     for (const onChange of this.watched.values()) onChange();
+  }
+
+  unfinished(): Unfinished {
+    const left = this.dispatcher.catalog.all().map(({ activation }) => activation);
+    return {
+      grains: left.filter((each) => each.isWriting || each.owesHook).map(({ label }) => label),
+      isWriting: left.some(({ isWriting }) => isWriting),
+    };
   }
 
   stop(stage: StopStage): void {

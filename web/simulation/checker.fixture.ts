@@ -1,0 +1,352 @@
+// Holds a history against the guarantees. A rule yields what is wrong; a new one is a row of `rules`.
+
+import { isKilled, NEVER } from './history.fixture.js';
+
+/** How long a stream's step is waited for, once the stream has to end. */
+const STEP_GRACE_MS = 1000;
+/** From here on, what the page sends to one grain may be held back for lack of room. */
+const CROWDING_LARGE_VALUES = 5;
+const ENTRY_BYTES = 128;
+
+const isAlwaysFree = ({ grain, access }) =>
+  !grain || grain.options.reentrant || access === 'alwaysInterleave';
+const isFree = (request) =>
+  isAlwaysFree(request) || (request.grain.options.mayInterleave && request.plan.interleaves);
+/** The runtime knows only which activation makes a call, so it may admit more than the chain itself. */
+const mayBeFree = (request) =>
+  isFree(request) || request.permits.some(({ sender }) => sender.grain === request.grain);
+const isOpen = (run) => run.endedAt === NEVER && (run.activation?.endedAt ?? NEVER) === NEVER;
+const isLive = (activation) => activation.endedAt === NEVER;
+const lacking = (marks, wanted) => wanted.filter((mark) => !marks.includes(mark));
+const isReported = ({ diagnostics }, grain, kinds, after) =>
+  diagnostics.some(
+    ({ kind, grains, at }) => kinds.includes(kind) && grains.includes(grain.name) && at > after,
+  );
+
+/** Every request from a call with `allowCallChainReentrancy` down to this one is still awaited. */
+function isPermittedReentry(request) {
+  for (let link = request.parent?.request; link?.parent && link.kind === 'call'; link = link.parent.request) {
+    if (link.settledAt !== NEVER || link.finishedAt !== NEVER || !isOpen(link.parent)) return false;
+    if (link.plan.reentry && link.sender.grain === request.grain) return true;
+  }
+  return false;
+}
+
+/** When its reader closed it, or went away. */
+const closedAt = ({ gaveUpAt, sender }) => Math.min(gaveUpAt, isKilled(sender) ? sender.endedAt : NEVER);
+
+/** Whether the runtime was right to go on, at `at`, beside this run. */
+function wasLeftBehind(history, { request, activation }, at) {
+  if (!request?.isStream) return false;
+  const since = Math.min(closedAt(request), activation.mayLeaveAt, history.stopAt);
+  if (since > at || (history.stopAt > at && history.msBetween(since, at) < STEP_GRACE_MS)) return false;
+  const mayBeUnheard =
+    history.stopAt !== NEVER || history.losses.some((loss) => loss.workerId === activation.workerId);
+  return mayBeUnheard || isReported(history, activation.grain, ['stuck-request'], -1);
+}
+
+function mayOverlap(history, earlier, later) {
+  if (wasLeftBehind(history, earlier, later.beganAt)) return true;
+  // What is left of a stream that was left behind earlier.
+  if (
+    later.request?.runs.some(
+      (run) =>
+        run !== later &&
+        history.msBetween(run.beganAt, run.endedAt) >= STEP_GRACE_MS &&
+        wasLeftBehind(history, run, run.endedAt),
+    )
+  )
+    return true;
+  const requests = [earlier.request, later.request];
+  if (requests.every(Boolean))
+    return requests.some(mayBeFree) || requests.every(({ access }) => access === 'readOnly');
+  const isStopping =
+    earlier.activation.leavesFor === 'stopped' &&
+    [earlier, later].some(({ name }) => name === 'onDeactivate');
+  return isStopping && requests.some((request) => request && mayBeFree(request));
+}
+
+function* oneActivation({ grains }) {
+  for (const { activations, options } of grains) {
+    for (const [index, later] of activations.entries()) {
+      for (const earlier of activations.slice(0, index)) {
+        if (earlier.endedAt > later.beganAt && !(options.stateless && earlier.workerId !== later.workerId))
+          yield `${later.name} began beside ${earlier.name}`;
+      }
+    }
+  }
+}
+
+function* oneRequest(history) {
+  for (const { runs, endedAt, name, ending } of history.activations) {
+    let open = [];
+    for (const run of runs) {
+      open = open.filter((earlier) => earlier.endedAt > run.beganAt);
+      for (const earlier of open)
+        if (!mayOverlap(history, earlier, run)) yield `${run.name} began beside ${earlier.name} in ${name}`;
+      if (run.beganAt > endedAt && ending !== 'stopped') yield `${run.name} began after the end of ${name}`;
+      open.push(run);
+    }
+  }
+}
+
+function* order({ requests }) {
+  const lines = new Map();
+  for (const later of requests) {
+    const { grain, sender, starts } = later;
+    if (!grain || later.kind === 'timer' || starts.length === 0) continue;
+    const from = sender?.grain.options.stateless ? sender.name : sender?.grain.name;
+    const name = `${from} to ${grain.options.stateless ? starts[0].activation.name : grain.name}`;
+    const line = lines.get(name) ?? [];
+    for (const earlier of line) {
+      if (earlier.starts[0].beganAt < starts[0].beganAt) continue;
+      if (earlier.sender !== sender && isKilled(earlier.sender)) continue;
+      if (!mayBeFree(later) || (isAlwaysFree(later) && isAlwaysFree(earlier)))
+        yield `${later.name} overtook ${earlier.name}`;
+    }
+    lines.set(name, line);
+    line.push(later);
+  }
+}
+
+function* itemsAndCallbacks({ requests }) {
+  for (const { name, received, emitted, outcome, isDamaged } of requests) {
+    if (isDamaged || received.some(({ isWhole }) => !isWhole)) yield `a value of ${name} was damaged`;
+    if (received.some(({ number }, index) => number !== index)) yield `${name} gave its values out of order`;
+    if (outcome === 'ok' && (received.length !== emitted || received.some(({ isLate }) => isLate)))
+      yield `${name} ended before all that it gave had arrived`;
+  }
+}
+
+function* atMostOnce({ requests, activations }) {
+  for (const { name, starts, plan, outcome } of requests) {
+    if (starts.length > (plan.ticks ?? 1)) yield `${name} ran ${starts.length} times`;
+    if (starts.length > 0 && outcome === 'OVERLOADED') yield `${name} ran, though it was refused`;
+  }
+  for (const { name, hasStrayTick } of activations)
+    if (hasStrayTick) yield `${name} got a tick of no timer of its own`;
+}
+
+const failedToActivate = ({ grain, starts, settledAt }) =>
+  starts.length === 0 && grain?.failedAt.some((at) => at < settledAt);
+const wasThrown = (request) => request.thrown === request.outcome || failedToActivate(request);
+
+/** What must have happened, for a request to end in each way. */
+const causes = {
+  ok: ({ finishedAt, settledAt, thrown }) => finishedAt < settledAt && !thrown,
+  closed: ({ gaveUpAt }) => gaveUpAt !== NEVER,
+  aborted: ({ gaveUpAt }) => gaveUpAt !== NEVER,
+  planned: wasThrown,
+  STATE_CONFLICT: wasThrown,
+  STORAGE_FAILED: wasThrown,
+  TIMEOUT: ({ timeoutMs }) => timeoutMs !== undefined,
+  WORKER_LOST: ({ settledAt }, { losses }) => losses.some(({ at }) => at < settledAt),
+  STOPPED: ({ settledAt }, { stopAt }) => stopAt < settledAt,
+  OVERLOADED: ({ sender }, { requests }) =>
+    sender && requests.filter(({ size }) => size === 'large').length > 20,
+  INVALID_OPERATION: ({ isStream, starts, settledAt }) =>
+    isStream && starts[0]?.activation.mayLeaveAt < settledAt,
+};
+
+function* outcomes(history) {
+  for (const request of history.requests) {
+    const { name, outcome, sender, kind, isStream, reads, plan } = request;
+    if (outcome === undefined) {
+      if (!sender && kind !== 'oneWay' && !(isStream && reads === 'none')) yield `${name} never settled`;
+    } else if (plan.mustSucceed ? outcome !== 'ok' : !causes[outcome]?.(request, history)) {
+      yield `${name} ended without cause as ${outcome}`;
+    }
+  }
+}
+
+/** What must be true, for an activation to leave for each reason. */
+const reasons = {
+  requested: ({ mayLeaveAt }) => mayLeaveAt !== NEVER,
+  idle: ({ grain: { options } }) => options.idleTimeoutMs || options.stateless || options.persistent,
+  moved: ({ grain }) => grain.options.movable,
+  stopped: (_, { stopAt }) => stopAt !== NEVER,
+};
+
+function* memory(history) {
+  for (const activation of history.activations) {
+    const { name, grain, previous, reason, leavesFor, ending, endedAt, firstMarks } = activation;
+    if (leavesFor && !reasons[leavesFor](activation, history))
+      yield `${name} left without cause as ${leavesFor}`;
+    if (grain.options.stateless) continue;
+    const isHeard = history.stopAt === NEVER && activation.runs[0].endedAt !== NEVER && !leavesFor;
+    if (ending === 'lost' && isHeard && !isReported(history, grain, ['worker-lost'], endedAt))
+      yield `${name} was lost, and that was not reported`;
+
+    // An activation that fails, or is lost before it has served, may leave what it was brought for the next.
+    let source = previous;
+    while (
+      source?.reason === 'moved' &&
+      !source.lastMarks &&
+      (source.ending === 'failed' || reason === 'moved')
+    )
+      source = source.previous;
+    if (reason === 'moved') {
+      if (source?.ending !== 'moved') yield `${name} arrived, though nothing had moved`;
+      else if (`${source.lastMarks}` !== `${firstMarks}`)
+        yield `${name} did not get the state of ${source.name}`;
+    } else if (source?.ending === 'moved' && !grain.options.idleTimeoutMs) {
+      if (
+        !isReported(history, grain, ['worker-lost', 'unhandled-error'], source.endedAt) &&
+        history.stopAt === NEVER
+      )
+        yield `the state that ${source.name} moved was lost, and that was not reported`;
+    }
+  }
+}
+
+function* storedState({ versions, stateOperations, activations, stopAt, diagnostics }) {
+  const committed = [...versions.values()].filter(({ committedAt }) => committedAt !== NEVER);
+  for (const { grain, marks, replaces } of committed) {
+    const lost = marks && replaces?.marks ? lacking(marks, replaces.marks) : [];
+    if (lost.length > 0) yield `${grain.name} overwrote [${lost}] unseen`;
+  }
+  for (const { name, run, marks, outcome, askedAt, settledAt } of stateOperations) {
+    const { activation } = run;
+    const { grain } = activation;
+    const what = `${name} of ${run.name}`;
+    if (outcome === undefined) {
+      const mayBeCut =
+        stopAt !== NEVER && (run.name !== 'onDeactivate' || diagnostics.some(({ at }) => at > askedAt));
+      const isLost = activation.ending === 'lost' || diagnostics.some(({ kind }) => kind === 'worker-lost');
+      if (!mayBeCut && !isLost) yield `${what} never settled`;
+    } else if (outcome !== 'ok') {
+      if (outcome !== 'STATE_CONFLICT' && !(outcome === 'STORAGE_FAILED' && grain.hasStorageFailed))
+        yield `${what} failed without cause as ${outcome}`;
+    } else if (name === 'writeState') {
+      const isIt = (version) =>
+        version.grain === grain && version.marks && lacking(version.marks, marks).length === 0;
+      if (!committed.some((version) => isIt(version) && version.committedAt < settledAt))
+        yield `${what} was acknowledged, but not stored`;
+    }
+  }
+  for (const { name, grain, reason, firstMarks, beganAt } of activations) {
+    if (reason !== 'created' || !grain.options.persistent) continue;
+    const all = [...versions.values()].filter((version) => version.grain === grain);
+    const own = all.findLast(({ isForeign, committedAt }) => !isForeign && committedAt < beganAt);
+    const wasCleared = all.slice(all.indexOf(own)).some(({ marks }) => !marks);
+    if (own && !wasCleared && lacking(firstMarks, own.marks).length > 0)
+      yield `${name} did not load [${own.marks}]`;
+  }
+}
+
+function* freeing({ rests: [first, last = first], requests, timersAfterStop }) {
+  // Each worker that has run a task keeps one activation for them, and these share one mailbox.
+  const tasks = requests.filter(({ grain }) => !grain).length;
+  const { usedBytes, activations, enqueued, unfinished, processors } = last;
+  if (activations > Math.min(tasks, processors)) yield `${activations} activations are left`;
+  if (usedBytes > first.usedBytes + (activations && activations + 1) * ENTRY_BYTES)
+    yield `${usedBytes - first.usedBytes} bytes are left, with ${activations} activations`;
+  if (enqueued !== 0 || unfinished !== 0)
+    yield `${enqueued} calls count as waiting, and ${unfinished} as unfinished`;
+  if (timersAfterStop > 0) yield `${timersAfterStop} timers are left after stop`;
+}
+
+const rules = {
+  '1, one activation': oneActivation,
+  '1, one request': oneRequest,
+  '2, order': order,
+  '2, items and callbacks': itemsAndCallbacks,
+  '3, at most once': atMostOnce,
+  '4, outcomes': outcomes,
+  '5, memory': memory,
+  '5, stored state': storedState,
+  '9, freeing': freeing,
+};
+
+/** The first violation in a history that has run to its end, as `rule: what`. */
+export function violationIn(history) {
+  for (const [name, rule] of Object.entries(rules))
+    for (const what of rule(history)) return `${name}: ${what}`;
+  return undefined;
+}
+
+// Guarantee 4. A program may deadlock, or hold a grain with a stream, by its own fault. So a wait is
+// allowed if the rules of admission explain it, and none is once the runner has taken the causes away.
+
+/** A closed stream that waits for nothing of the runtime's has to be left behind. */
+const isAbandoned = ({ waitsFor, request }) => waitsFor === 'ever' && closedAt(request) !== NEVER;
+
+function isHeldBack(history, request, activations) {
+  const running = activations.flatMap(({ runs }) => runs.filter((run) => isOpen(run) && !isAbandoned(run)));
+  if (running.some((run) => !run.request)) return true;
+  if (!request.sender && request.starts.length === 0 && isCrowded(history)) return true;
+  const isUnread = request.starts.length === 0 && ['outOfBand', 'blob'].includes(request.size);
+  const isUnasked = isUnread && request.grain?.options.stateless && !isAlwaysFree(request);
+  if ((isFree(request) && !isUnasked) || (request.starts.length === 0 && isPermittedReentry(request)))
+    return false;
+  return running.some(
+    (run) => !isFree(run.request) || (run.activation.mayLeaveAt !== NEVER && !run.request.isStream),
+  );
+}
+
+const isCrowded = ({ requests }) =>
+  requests.filter(({ size, starts, sender }) => size === 'large' && !sender && starts.length === 0).length >=
+    CROWDING_LARGE_VALUES &&
+  requests.some(({ runs }) => runs.some((run) => isOpen(run) && !isAbandoned(run)));
+
+/** A one-way call has no outcome, so nothing shows that it has failed. */
+const mayBeDropped = ({ losses, requests }, request) =>
+  losses.length > 0 || request.grain.failedAt.length > 0 || causes.OVERLOADED(request, { requests });
+
+function* waits(history) {
+  for (const run of history.runs) {
+    if (!isOpen(run) || run.waitsFor === 'ever') continue;
+    const { waitsFor, request } = run;
+    if (!run.activation && history.losses.length > 0 && waitsFor === 'an abort') continue;
+    const isExplained =
+      waitsFor === 'an abort'
+        ? closedAt(request) === NEVER && request.settledAt === NEVER
+        : waitsFor?.settledAt === NEVER;
+    if (!isExplained) yield `${run.name} still waits for ${waitsFor?.name ?? waitsFor}`;
+  }
+  for (const { name, runs, mustLeave } of history.activations.filter(isLive)) {
+    const isWaitedFor = (run) =>
+      !run.request?.isStream || (run.hasAskedToLeave && run.waitsFor?.settledAt === NEVER);
+    if (mustLeave && !runs.some((run) => isOpen(run) && isWaitedFor(run))) yield `${name} does not leave`;
+  }
+  for (const request of history.requests) {
+    const { name, kind, grain, starts, runs, sender, isStream } = request;
+    const isRunning = runs.some(isOpen);
+    const live = () => grain?.activations.filter(isLive) ?? [];
+    if (kind === 'timer') {
+      const holders = live().filter(({ timers }) => timers[request.access] === request);
+      if (
+        holders.length > 0 &&
+        starts.length < request.plan.ticks &&
+        !isRunning &&
+        !isHeldBack(history, request, holders)
+      )
+        yield `${name} does not tick`;
+    } else if (kind === 'oneWay') {
+      if (starts.length === 0 && !mayBeDropped(history, request) && !isHeldBack(history, request, live()))
+        yield `${name} does not start`;
+    } else if (
+      request.settledAt !== NEVER ||
+      isKilled(sender) ||
+      history.losses.some(({ workerId }) => workerId === sender?.workerId)
+    ) {
+      const isUnclosed =
+        isStream && starts[0]?.activation && isLive(starts[0].activation) && request.finishedAt === NEVER;
+      if (isUnclosed && !isRunning && !isHeldBack(history, request, live()))
+        yield `the generator of ${name} is not closed`;
+    } else if (request.timeoutMs || request.gaveUpAt !== NEVER) {
+      yield `${name} does not give up`;
+    } else if (!(isStream && request.reads === 'none') && !isRunning) {
+      const mayWait =
+        request.finishedAt === NEVER && (starts.length === 0 || isLive(starts[0].activation ?? {}));
+      if (!mayWait || !isHeldBack(history, request, live()))
+        yield `${name} does not ${starts.length > 0 ? 'settle' : 'start'}`;
+    }
+  }
+}
+
+/** Something that ought to happen as time passes, and has not yet. */
+export function unexplainedWait(history) {
+  for (const what of waits(history)) return `4, settling: ${what}`;
+  return undefined;
+}

@@ -1,0 +1,189 @@
+// One class for each type of grain. Every method and hook runs a script, and records what it did.
+
+import { Grain, host } from 'grainmill/worker';
+import { isKilled } from './history.fixture.js';
+import { grainTypes, values } from './program.fixture.js';
+import { Execution, forEver, isWhole, outcomeOf } from './script.fixture.js';
+
+let world: Execution['world'];
+
+/** The grains that are activated from now on belong to this run. */
+export function enter(next) {
+  world = next;
+}
+
+/** Calls `then` when `work` has ended, at once if it does not wait. */
+function finishing(work, then) {
+  let waiting: Promise<unknown> | undefined;
+  try {
+    waiting = work();
+  } catch (error) {
+    then(error);
+    throw error;
+  }
+  if (!waiting) return then();
+  return waiting.then(
+    () => then(),
+    (error) => {
+      then(error);
+      throw error;
+    },
+  );
+}
+
+function start(grain, request, message) {
+  const execution = new Execution(world, grain, request, message);
+  execution.begin(request.name);
+  request.starts.push(execution.run);
+  if (message && !isWhole(message.value, request.size)) request.isDamaged = true;
+  return execution;
+}
+
+function finish(execution, error) {
+  const { request, activation, run } = execution;
+  execution.end();
+  request.finishedAt = run.endedAt;
+  request.thrown = error && outcomeOf(error);
+  if (request.thrown === 'STATE_CONFLICT' && !activation.hasReread && !request.isStream)
+    activation.mustLeave = true;
+  return { id: request.id, value: values[request.size] };
+}
+
+function call(grain, message) {
+  if (isKilled(grain?.activation)) return forEver();
+  const execution = start(grain, world.history.requests[message.id], message);
+  return finishing(
+    () => execution.perform(execution.request.plan.script),
+    (error) => finish(execution, error),
+  );
+}
+
+function tick(grain, access) {
+  const { activation } = grain;
+  if (isKilled(activation)) return forEver();
+  const timer = activation.timers[access];
+  if (!timer) {
+    activation.hasStrayTick = true;
+    return undefined;
+  }
+  const execution = start(grain, timer);
+  const { ticks } = timer.plan;
+  if (ticks > 1 && timer.starts.length === ticks) grain.ctx.clearTimer(`${access}Tick`);
+  timer.onTick();
+  return finishing(
+    () => execution.perform(timer.plan.script),
+    (error) => finish(execution, error),
+  );
+}
+
+/** Not delegated to with `yield*`, which would put microtasks between the runtime and the script. */
+const generator = (isTask) =>
+  async function* (message) {
+    const grain = isTask ? undefined : this;
+    if (isKilled(grain?.activation)) await forEver();
+    const execution = start(grain, world.history.requests[message.id], message);
+    const { request } = execution;
+    let thrown: unknown;
+    try {
+      for (const action of request.plan.script) {
+        const waiting = execution.act(action);
+        if (waiting) await waiting;
+        for (let count = 0; action.do === 'yield' && count < action.times; count++) {
+          execution.end();
+          try {
+            yield execution.emit(action.size);
+          } finally {
+            if (isKilled(execution.activation)) await forEver();
+            execution.begin(`a step of ${request.name}`);
+            if (execution.isOver) await forEver();
+          }
+        }
+      }
+      return { id: request.id, value: values[request.size] };
+    } catch (error) {
+      thrown = error;
+      throw error;
+    } finally {
+      execution.isCleaningUp = true;
+      await finishing(
+        () => execution.perform(request.plan.cleanUp),
+        (error) => finish(execution, error ?? thrown),
+      );
+    }
+  };
+
+const tasks = { task: (message) => call(undefined, message), taskStream: generator(true) };
+
+function runHook(grain, hook, then) {
+  const { script = [], fails } = grain.activation.grain.hooks[hook].shift() ?? {};
+  const execution = new Execution(world, grain);
+  execution.begin(hook);
+  return finishing(
+    () => execution.perform(fails ? [...script, { do: 'throw' }] : script),
+    (error) => {
+      execution.end();
+      then(error);
+    },
+  );
+}
+
+class Scripted extends Grain {
+  static options = {
+    methods: Object.fromEntries(
+      ['readOnly', 'alwaysInterleave'].flatMap((access) =>
+        ['Call', 'Stream', 'Tick'].map((kind) => [access + kind, access]),
+      ),
+    ),
+  };
+  /** Marks are only ever added, so a state that lacks one has not seen that change. */
+  state = { marks: [] };
+  route = {
+    grain: ({ type, key }) => this.ctx.grain(grains[type], key),
+    run: (task, args, options) => this.ctx.run(tasks[task], args, options),
+  };
+
+  onActivate(reason) {
+    const { history } = world;
+    const { key, workerId } = this.ctx;
+    if (world.hasStopped || history.losses.some((loss) => loss.workerId === workerId)) return forEver();
+    const activation = history.addActivation(history.grains[key], workerId, reason, this.state.marks);
+    this.activation = activation;
+    return runHook(this, 'onActivate', (error) => {
+      if (!error) return;
+      history.endActivation(activation, 'failed');
+      activation.grain.failedAt.push(activation.endedAt);
+    });
+  }
+
+  onDeactivate(reason) {
+    const { activation } = this;
+    if (isKilled(activation)) return forEver();
+    activation.leavesFor = reason;
+    return runHook(this, 'onDeactivate', () => {
+      activation.lastMarks = [...this.state.marks];
+      world.history.endActivation(activation, reason);
+    });
+  }
+}
+
+for (const access of ['ordinary', 'readOnly', 'alwaysInterleave']) {
+  Object.assign(Scripted.prototype, {
+    [`${access}Call`](message) {
+      return call(this, message);
+    },
+    [`${access}Stream`]: generator(false),
+    [`${access}Tick`]() {
+      return tick(this, access);
+    },
+  });
+}
+
+const grains = Object.fromEntries(
+  Object.entries(grainTypes).map(([type, options]) => [
+    type,
+    Object.assign(class extends Scripted {}, { options }),
+  ]),
+);
+
+export const appOf = (types) =>
+  host({ grains: Object.fromEntries(types.map((type) => [type, grains[type]])), tasks });

@@ -1,0 +1,245 @@
+// Carries out scripts, and makes requests, for grains, tasks and the page alike.
+
+import { oneWay, withOptions } from 'grainmill';
+import { isKilled, NEVER } from './history.fixture.js';
+import { values } from './program.fixture.js';
+
+const TIMEOUT_MS = 20;
+
+export const forEver = () => new Promise(() => {});
+export const outcomeOf = (error) => (typeof error?.code === 'string' ? error.code : error?.message);
+export const isWhole = (value, size) => (size === 'blob' ? value?.size === 1 : value === values[size]);
+const uses = ({ script, cleanUp = [] }, action) => [...script, ...cleanUp].some((each) => each.do === action);
+
+/**
+ * `route` has `grain(grain)` and `run(task, args, options)`, of the page or of a grain. The promise resolves
+ * when the request has settled, however that was.
+ */
+export function send(world, route, plan, parent) {
+  const { history } = world;
+  const grain = plan.kind.startsWith('task') ? undefined : history.grain(plan.grain);
+  const request = history.addRequest(plan, grain, parent);
+  const { id, kind, size, isStream } = request;
+  const { limit } = plan;
+  const settle = (outcome) => isKilled(request.sender) || history.settle(request, outcome);
+  const receive = ({ number, size, value }) => {
+    request.received.push({ number, isWhole: isWhole(value, size), isLate: request.settledAt !== NEVER });
+  };
+  const message = { id, interleaves: plan.interleaves, value: values[size] };
+  if (uses(plan, 'callBack') && kind === 'call') message.callBack = receive;
+  if (uses(plan, 'waitForAbort')) message.signal = new AbortController().signal;
+
+  const options = grain && plan.reentry ? { allowCallChainReentrancy: true } : {};
+  const controller =
+    limit === 'signal' && kind !== 'oneWay' ? (plan.controller ?? new AbortController()) : undefined;
+  if (controller) options.signal = controller.signal;
+  if (limit === 'timeout' && kind !== 'oneWay' && !isStream)
+    options.timeoutMs = request.timeoutMs = TIMEOUT_MS;
+
+  const target = grain && withOptions(route.grain(grain), options);
+  if (kind === 'oneWay') {
+    oneWay(target)[`${plan.access}Call`](message);
+    return { request };
+  }
+  const reply = grain
+    ? target[`${plan.access}${isStream ? 'Stream' : 'Call'}`](message)
+    : route.run(kind, [message], options);
+  if (controller || isStream) {
+    request.giveUp = () => {
+      if (Math.min(request.settledAt, request.gaveUpAt) !== NEVER || isKilled(request.sender)) return;
+      request.gaveUpAt = history.note(`${request.name} is given up`);
+      if (controller) controller.abort(world.abortReason);
+      else void reply.return();
+      if (isStream) settle('closed');
+    };
+  }
+  const accept = (result) =>
+    settle(result.id === id && isWhole(result.value, size) ? 'ok' : 'a wrong result');
+  async function read() {
+    for (let step = await reply.next(); request.gaveUpAt === NEVER; step = await reply.next()) {
+      if (step.done) return accept(step.value);
+      receive(step.value);
+      if (request.reads === 'one') request.giveUp();
+    }
+  }
+  if (isStream && history.releasedAt !== NEVER) request.reads = 'all';
+  if (isStream && request.reads === 'none') return { request };
+  return {
+    request,
+    settled: (isStream ? read() : reply.then(accept)).catch((error) => settle(outcomeOf(error))),
+  };
+}
+
+/** One request or hook as it runs. A task has no `grain`. */
+export class Execution {
+  constructor(world, grain, request, message) {
+    this.world = world;
+    this.history = world.history;
+    this.grain = grain;
+    this.activation = grain?.activation;
+    this.request = request;
+    this.message = message;
+  }
+
+  get ctx() {
+    return this.grain.ctx;
+  }
+
+  get isOver() {
+    return this.activation ? this.activation.endedAt !== NEVER : this.world.hasStopped;
+  }
+
+  begin(name) {
+    this.run = this.history.beginRun(this.activation, this.request, name);
+  }
+
+  end() {
+    this.history.endRun(this.run);
+  }
+
+  /** `what` is a request, or a word. */
+  async wait(what, promise) {
+    this.run.waitsFor = what;
+    try {
+      await promise;
+    } finally {
+      if (this.isOver) await forEver();
+      this.run.waitsFor = undefined;
+    }
+  }
+
+  /** A program may deadlock by its own fault, so these waits end when the runner releases them. */
+  waitForRequest(request, promise) {
+    // That would be left behind after five seconds, which the checker does not follow.
+    if (this.run.name === 'onDeactivate' || this.history.releasedAt !== NEVER) return undefined;
+    return this.wait(request, Promise.race([promise, this.world.released]));
+  }
+
+  get mayWaitForEver() {
+    return this.request?.isStream && this.history.releasedAt === NEVER && !this.isCleaningUp;
+  }
+
+  act(action) {
+    const [applies, perform] = actions[action.do];
+    if (!applies(this)) return undefined;
+    this.history.note(`  ${this.run.name}: ${action.do}${action.awaited ? ', awaited' : ''}`);
+    return perform(this, action);
+  }
+
+  /** Returns no promise unless the script waits, since the runtime has a path for methods that do not. */
+  perform(script, from = 0) {
+    for (let index = from; index < script.length; index++) {
+      const waiting = this.act(script[index]);
+      if (waiting) return waiting.then(() => this.perform(script, index + 1));
+    }
+    return undefined;
+  }
+
+  emit(size) {
+    return { number: this.request.emitted++, size, value: values[size] };
+  }
+
+  useState(name, awaited) {
+    const { history, activation, run } = this;
+    const marks = [...this.grain.state.marks];
+    const operation = { name, run, marks, askedAt: history.log.length, settledAt: NEVER };
+    history.stateOperations.push(operation);
+    const settle = (outcome) => {
+      if (isKilled(activation)) return;
+      operation.outcome = outcome;
+      operation.settledAt = history.note(`${name} of ${run.name}, with [${marks}], settles: ${outcome}`);
+      if (outcome === 'STATE_CONFLICT')
+        activation.mayLeaveAt = Math.min(activation.mayLeaveAt, operation.askedAt);
+    };
+    if (name === 'readState') activation.hasReread = true;
+    const done = this.ctx[name]();
+    done.then(
+      () => settle('ok'),
+      (error) => settle(outcomeOf(error)),
+    );
+    return awaited ? this.wait('the storage', done) : undefined;
+  }
+}
+
+const always = () => true;
+const inGrain = ({ grain }) => grain !== undefined;
+const ifPersistent = ({ activation }) => activation?.grain.options.persistent;
+const stateAction = (name) => [ifPersistent, (execution, { awaited }) => execution.useState(name, awaited)];
+
+/** Each row says when an action applies, and does it. It returns a promise if the script must wait. */
+const actions = {
+  change: [inGrain, ({ grain, world }) => void grain.state.marks.push(++world.marks)],
+  changeAcrossAwait: [
+    inGrain,
+    async (execution, { ms }) => {
+      const { grain, world } = execution;
+      const { state } = grain;
+      await execution.wait('a timeout', world.sleep(ms));
+      state.marks.push(++world.marks);
+    },
+  ],
+  delay: [inGrain, (execution, { ms }) => execution.wait('a delay', execution.ctx.delay(ms))],
+  sleep: [always, (execution, { ms }) => execution.wait('a timeout', execution.world.sleep(ms))],
+  writeState: stateAction('writeState'),
+  readState: stateAction('readState'),
+  clearState: stateAction('clearState'),
+  resizeState: [inGrain, ({ grain }, { size }) => void Object.assign(grain.state, { padding: values[size] })],
+  deactivate: [
+    inGrain,
+    ({ activation, ctx, history, run }) => {
+      activation.mayLeaveAt = Math.min(activation.mayLeaveAt, history.log.length - 1);
+      activation.mustLeave ||= run.name !== 'onDeactivate';
+      run.hasAskedToLeave = true;
+      ctx.requestDeactivation();
+    },
+  ],
+  callBack: [
+    ({ message }) => message?.callBack,
+    (execution, { size }) => execution.message.callBack(execution.emit(size)),
+  ],
+  // A generator does this one itself.
+  yield: [() => false],
+  waitForEver: [(execution) => execution.mayWaitForEver, (execution) => execution.wait('ever', forEver())],
+  waitForAbort: [
+    ({ mayWaitForEver, message }) => mayWaitForEver && !message.signal.aborted,
+    (execution) =>
+      execution.wait(
+        'an abort',
+        new Promise((resolve) => execution.message.signal.addEventListener('abort', resolve)),
+      ),
+  ],
+  throw: [
+    always,
+    () => {
+      throw new Error('planned');
+    },
+  ],
+  closeWorker: [
+    inGrain,
+    ({ world, activation }) => {
+      world.loseWorker(activation.workerId);
+      return forEver();
+    },
+  ],
+  setTimer: [
+    inGrain,
+    (execution, { access, ms, ticks, awaited, script }) => {
+      const { history, activation, ctx, run } = execution;
+      const timer = history.addRequest({ kind: 'timer', access, ticks, script }, activation.grain, run);
+      activation.timers[access] = timer;
+      const ticked = new Promise((resolve) => {
+        timer.onTick = resolve;
+      });
+      ctx.setTimer(`${access}Tick`, { dueMs: ms, periodMs: ticks > 1 ? ms : undefined });
+      return awaited ? execution.waitForRequest(timer, ticked) : undefined;
+    },
+  ],
+  send: [
+    inGrain,
+    (execution, { request: plan, awaited, reentry }) => {
+      const { world, grain, run } = execution;
+      const { request, settled } = send(world, grain.route, { ...plan, reentry }, run);
+      return awaited && settled ? execution.waitForRequest(request, settled) : undefined;
+    },
+  ],
+};
