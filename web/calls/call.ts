@@ -4,6 +4,7 @@ import { encodeAbort, FUNCTION, SIGNAL, type Token } from '../protocol/envelope.
 import type { MethodInfo } from '../protocol/manifest.js';
 import type { Flowing } from '../transport/backlog.js';
 import { keep } from '../transport/transport.js';
+import type { Chain } from './call-chain.js';
 import type { Cause, Turn } from './calling-activation.js';
 import type { Timed, TimerBucket } from './deadlines.js';
 import { isObserver, type Observers } from './observers.js';
@@ -14,6 +15,7 @@ import type { CallingThread } from './thread.js';
 export class Links {
   callbacks: ((...args: unknown[]) => unknown)[] = [];
   signals: AbortSignal[] = [];
+  chain: Chain | undefined;
   /** Each passes on its signal's abort, if that has happened and was not passed on yet. */
   forwards: (() => void)[] = [];
   /** Run when the caller has its answer. */
@@ -47,6 +49,7 @@ export class Call implements Timed, Flowing, Turn, Exporter, Importer {
   held: Packet | undefined;
   sequence = 0;
   hasStarted = false;
+  isOutOfBand = false;
   isSettled = false;
   isRetaining = false;
   hasFailed = false;

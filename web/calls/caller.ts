@@ -1,6 +1,6 @@
 import { watchAbort } from '../base/abort-listeners.js';
 import { Slots } from '../base/slots.js';
-import { encode, type Source } from '../codec/index.js';
+import { decode, type Encoded, encode, type Source } from '../codec/index.js';
 import { DROPPED, NO_ROOM, type Packet, RESULT, THROWN } from '../core/index.js';
 import type { Cycle } from '../protocol/control.js';
 import { type Envelope, encodeAbort } from '../protocol/envelope.js';
@@ -8,6 +8,7 @@ import { ENVELOPED, ITEM, REFUSED, STARTED } from '../protocol/header.js';
 import { BY_NAME, type MethodInfo } from '../protocol/manifest.js';
 import type { Backlog } from '../transport/backlog.js';
 import type { Messenger } from '../transport/messenger.js';
+import { contentsOf } from '../transport/out-of-band.js';
 import { costOf, holdsTooMuch, MOST_HELD_BYTES, refused } from '../transport/refused.js';
 import { keep } from '../transport/transport.js';
 import { Call } from './call.js';
@@ -41,7 +42,7 @@ export class Caller {
     this.#deadlines = new Deadlines(thread.platform);
     this.#backlog =
       backlogClass &&
-      new backlogClass(thread.settings.memoryBytes, (call, packet) => this.#send(call as Call, packet));
+      new backlogClass(thread.settings.memoryBytes, (call, packet) => this.#sendHeld(call as Call, packet));
   }
 
   /** Returns a promise, a stream, or for a one-way call nothing. */
@@ -115,20 +116,10 @@ export class Caller {
       call.link().whenSettled.push(() => from.chains.revoke(permit));
       chain = [...(chain ?? []), permit];
     }
-    const isOutOfBand = messenger.goesOutOfBand(encoded);
-    if (chain || isOutOfBand || call.method.index === BY_NAME) {
-      const envelope: Envelope = { chain, name: call.method.name };
-      if (isOutOfBand) {
-        this.checkSize(call, encoded.length + encoded.foreignBytes);
-        const payloadId = messenger.outOfBand.hold(encoded);
-        call.link().whenReturned.push(() => messenger.outOfBand.drop(payloadId));
-        envelope.payloadId = payloadId;
-      } else {
-        envelope.body = keep(encoded).bytes;
-      }
-      packet = encode(envelope, 'envelope', messenger.errors);
-      call.flags = ENVELOPED;
-    }
+    if (chain) call.link().chain = chain;
+    if (messenger.goesOutOfBand(encoded)) packet = this.#sendOutOfBand(call, encoded);
+    else if (chain || call.method.index === BY_NAME)
+      packet = this.#envelop(call, { body: keep(encoded).bytes });
 
     if (from && (!options?.oneWay || call.links)) {
       call.isRetaining = true;
@@ -146,6 +137,32 @@ export class Caller {
     messenger.wake();
   }
 
+  #envelop(call: Call, contents: Envelope): Packet {
+    call.flags |= ENVELOPED;
+    return encode({ ...contents, chain: call.links?.chain, name: call.method.name }, 'envelope', {});
+  }
+
+  /** Keeps the arguments until they are fetched, and returns what takes their place. */
+  #sendOutOfBand(call: Call, encoded: Encoded): Packet {
+    const { outOfBand } = this.#messenger;
+    if (!call.held) this.checkSize(call, encoded.length + encoded.foreignBytes);
+    const payloadId = outOfBand.hold(encoded);
+    call.link().whenReturned.push(() => outOfBand.drop(payloadId));
+    call.isOutOfBand = true;
+    return this.#envelop(call, { payloadId });
+  }
+
+  /** For a call that was held back. The region may have no gap for it any more. */
+  #sendHeld(call: Call, packet: Packet): boolean {
+    if (packet !== call.held || this.#messenger.fits(packet.length)) return this.#send(call, packet);
+    const bytes =
+      call.flags & ENVELOPED
+        ? ((decode(contentsOf(packet.bytes), 0, {}) as Envelope).body as Uint8Array)
+        : packet.bytes;
+    this.#backlog?.shrink(call, this.#sendOutOfBand(call, { bytes, length: bytes.length, foreignBytes: 0 }));
+    return this.#send(call, call.held);
+  }
+
   /** A value may be of any size while little else waits. */
   checkSize(call: Call, bytes: number): void {
     const held = this.#messenger.outOfBand.heldBytes + (this.#backlog?.heldBytes ?? 0);
@@ -154,7 +171,8 @@ export class Caller {
 
   /** A grain that has many calls out leaves the last of the region to the others. */
   #sendFromGrain(call: Call, from: CallingActivation, packet: Packet): void {
-    if (from.sentBytes > this.thread.settings.memoryBytes / 64 && this.#messenger.transport.isNearlyFull())
+    const isHeavy = from.sentBytes > this.thread.settings.memoryBytes / 64 && !call.isOutOfBand;
+    if (isHeavy && this.#messenger.transport.isNearlyFull())
       throw refused(call.label, call.target.type, NO_ROOM);
     this.#send(call, packet);
     if (call.handle !== 0) call.cost = costOf(packet.length);

@@ -3,11 +3,11 @@ export interface Encoded {
   bytes: Uint8Array;
   length: number;
   /** Leaves that cannot be bytes, already cloned. Post them with `postMessage(foreign, transfers)`. */
-  foreign: unknown[] | undefined;
+  foreign?: unknown[];
   /** Roughly the memory that they take. */
   foreignBytes: number;
   /** The clones that can be moved again. */
-  transfers: Transferable[] | undefined;
+  transfers?: Transferable[];
 }
 
 export interface Exporter {

@@ -58,13 +58,15 @@ async function deactivate(cluster: Cluster, graceMs: number): Promise<void> {
   };
   endpoint.setStage('deactivating');
   let answers: (Unfinished | null | undefined)[] = [];
+  const isWriting = () => answers.some((answer) => answer?.isWriting);
   for (let waitMs = Math.max(graceMs, QUIET_MS); waitMs > 0 && !endpoint.isClosed; ) {
+    // A grain whose write has just ended needs a moment more to leave.
+    const wasWriting = isWriting();
     await until(cluster, waitMs, isDone);
     answers = await askAll<Unfinished | null>(cluster, ({ control }) => control.unfinished(), null);
     if (left === 0) return;
     const quietMs = timers.now() - progressAt;
-    const isWriting = answers.some((answer) => answer?.isWriting);
-    waitMs = isWriting && quietMs < WRITING_MS ? ANSWER_MS : QUIET_MS - quietMs;
+    waitMs = (wasWriting || isWriting()) && quietMs < WRITING_MS ? ANSWER_MS : QUIET_MS - quietMs;
   }
   const grains = answers.flatMap((answer) => answer?.grains ?? []);
   const who = [nameGrains(grains), answers.includes(null) && 'the grains of a worker that is in a long turn'];

@@ -46,7 +46,8 @@ const steps = {
   recall(world, { threads }) {
     const { rival, runtime } = world;
     rival?.proxy.shutdown();
-    world.rival = rival ? undefined : arrive(runtime.resourceManager, { minConcurrency: threads });
+    world.rival =
+      rival || world.hasStopped ? undefined : arrive(runtime.resourceManager, { minConcurrency: threads });
     // Or else they would be lent straight back.
     world.rival?.saturate(0);
   },

@@ -34,7 +34,7 @@ async function explain(seed, rule) {
   await fc.check(fc.asyncProperty(programs(seed), keepsRule), sampling(seed));
   if (!shortest) return `Seed ${seed} broke guarantee ${rule} once, and not when it was run again.`;
   const { violation, program, history } = shortest;
-  const text = inspect(program, { depth: null, breakLength: 160, compact: 6 });
+  const text = inspect(program, { depth: null, breakLength: 400, compact: 3 });
   return `Guarantee ${violation}\nGRAINMILL_SEED=${seed} replays it.\n${text}\n${history}`;
 }
 

@@ -77,6 +77,7 @@ test('some seeds lose an update in a reentrant grain, others do not, and each do
   fakeTimers();
   async function balanceAfterTwoDeposits(seed) {
     const { grain } = await started(app, { seed });
+    await Promise.all(['a', 'b'].map((key) => grain('Clerk', key).approve()));
     await Promise.all([grain('Clerk', 'a').deposit(), grain('Clerk', 'b').depositLater()]);
     return grain('Account', 'shared').add(0);
   }

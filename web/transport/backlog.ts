@@ -149,6 +149,13 @@ export class Backlog {
     call.held = undefined;
   }
 
+  /** For a held call whose arguments go out of band after all. */
+  shrink(call: Flowing, packet: Packet): void {
+    this.heldBytes += packet.length - (call.held as Packet).length;
+    call.held = keep(packet);
+    call.cost = costOf(packet.length);
+  }
+
   /** For a held call that will not be sent after all. */
   withdraw(call: Flowing): void {
     this.#unhold(call);

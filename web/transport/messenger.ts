@@ -14,7 +14,7 @@ import type { Origin, Transport } from './transport.js';
 
 /** Larger values go out of band, as do those over 1/32 of the region. */
 const LARGEST_IN_REGION = 1_000_000;
-/** One over this goes that way too if small blocks have left no gap for it. */
+/** One over this goes that way too if the region is nearly full, or has no gap for it. */
 const LARGE = 16_384;
 
 /** Carries values for one thread: through its transport if they can be bytes there, else out of band. */
@@ -42,12 +42,13 @@ export class Messenger {
     this.#largest = Math.min(LARGEST_IN_REGION, settings.memoryBytes / 32);
   }
 
+  /** Whether this many bytes should go through the region just now. */
+  fits(length: number): boolean {
+    return length <= LARGE || (length <= this.#largest && this.transport.hasRoomFor(length));
+  }
+
   goesOutOfBand({ foreign, length }: Encoded): boolean {
-    return (
-      foreign !== undefined ||
-      length > this.#largest ||
-      (length > LARGE && !this.transport.hasRoomFor(length))
-    );
+    return foreign !== undefined || !this.fits(length);
   }
 
   /** Posts the value, and returns the packet that stands for it. */

@@ -58,8 +58,9 @@ export class PostedTransport implements Transport {
     this.#add(NOTIFY, id, flags, to, kind, packet);
   }
 
+  /** The page cannot see the region, so it trusts it with no large value. */
   hasRoomFor(): boolean {
-    return true;
+    return false;
   }
 
   isNearlyFull(): boolean {

@@ -52,7 +52,7 @@ export class SharedTransport implements Transport {
   }
 
   hasRoomFor(bytes: number): boolean {
-    return this.#core.hasRunOf(bytes);
+    return !this.#core.isNearlyFull() && this.#core.hasRunOf(bytes);
   }
 
   isNearlyFull(): boolean {

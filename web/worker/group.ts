@@ -104,9 +104,10 @@ export class Group extends RegionMailbox implements WorkItemGroup {
     const takesStuck =
       type.access !== FREE && (isOpen || phase === 'activating' || (isActive && activation.isServing));
     const before = queue.taken;
-    let call = shared.mayHoldPermit && isActive ? queue.takePermitted(shared, activation) : undefined;
+    const takesPermitted = shared.mayHoldPermit && activation.intake === 'all' && type.access !== FREE;
+    let call = takesPermitted ? queue.takePermitted(shared, activation) : undefined;
     if (!call && queue.taken === before) {
-      shared.mayHoldPermit = false;
+      shared.mayHoldPermit &&= activation.intake !== 'all';
       call = queue.takeShared(shared, activation, isOpen, takesStuck);
     }
     if (call && isActive) return call;
