@@ -25,6 +25,7 @@ const isReported = ({ diagnostics }, grain, kinds, after) =>
 
 /** Every request from a call with `allowCallChainReentrancy` down to this one is still awaited. */
 function isPermittedReentry(request) {
+  if (request.kind === 'timer') return false;
   for (let link = request.parent?.request; link?.parent && link.kind === 'call'; link = link.parent.request) {
     if (link.settledAt !== NEVER || link.finishedAt !== NEVER || !isOpen(link.parent)) return false;
     if (link.plan.reentry && link.sender.grain === request.grain) return true;

@@ -101,16 +101,14 @@ export class Group extends RegionMailbox implements WorkItemGroup {
     const { phase } = activation;
     const isActive = phase === 'active' || phase === 'draining';
     const isOpen = (phase === 'created' || activation.intake === 'all') && !queue.keepsCall;
-    const takesStuck =
-      type.access !== FREE && (isOpen || phase === 'activating' || (isActive && activation.isServing));
     const before = queue.taken;
     const takesPermitted = shared.mayHoldPermit && activation.intake === 'all' && type.access !== FREE;
     let call = takesPermitted ? queue.takePermitted(shared, activation) : undefined;
     if (!call && queue.taken === before) {
       shared.mayHoldPermit &&= activation.intake !== 'all';
-      call = queue.takeShared(shared, activation, isOpen, takesStuck);
+      call = queue.takeShared(shared, activation, isOpen, type.access !== FREE);
     }
-    if (call && isActive) return call;
+    if (call && isActive && (isOpen || activation.isServing)) return call;
     if (call) queue.keep(call);
     if (queue.taken !== before) this.schedule();
     else if (shared.waiting > 0) shared.refuse();
