@@ -11,7 +11,7 @@ interface Report {
   printed: Record<string, string[]>;
 }
 
-const RUN_BY_OTHER_TESTS = ['docs/deployment.md', 'docs/recipes.md', 'docs/resource-manager.md'];
+const RUN_BY_OTHER_TESTS = ['docs/deployment.md', 'docs/resource-manager.md'];
 const LOG = /console\.log\((?=.*\); \/\/ (.+))/g;
 const EXAMPLE_MS = 20_000;
 
@@ -20,7 +20,7 @@ const sources = join(runFolder, 'docs-sources');
 const projects = chosenPages()
   .filter((page) => !RUN_BY_OTHER_TESTS.includes(page))
   .flatMap(readProjects)
-  .filter(({ files }) => files.has('main.ts'));
+  .filter(({ files }) => files.has('main.ts') && !files.get('main.ts')?.includes('import.meta.hot'));
 
 const lineAt = (code: string, index: number) => code.slice(0, index).split('\n').length;
 const loosely = (text = '') => text.replace(/[\s'"]/g, '');

@@ -69,6 +69,31 @@ test('an acknowledged write survives a reload and a closed tab', async ({ tab, n
   expect(await later.evaluate(counter('get'))).toBe(3);
 });
 
+test('after Clear-Site-Data, a new worker is not taken for dead', async ({ tab, url }) => {
+  await tab.goto(url);
+  await tab.evaluate("navigator.locks.request('used before', () => fetch('/sign-out').then(() => {}))");
+  await tab.evaluate('app.start()');
+  for (const count of [1, 2, 3]) {
+    await tab.evaluate(counter('addUnsaved'));
+    await sleep(50);
+    expect(await tab.evaluate(counter('get'))).toBe(count);
+  }
+  expect(await tab.evaluate('app.diagnostics')).toEqual([]);
+});
+
+test('a worker that is fenced in the middle of its work logs nothing', async ({ engine, launch }) => {
+  test.skip(engine === 'webkit', 'WebDriver does not show the console');
+  const page = await launch();
+  const logged: string[] = [];
+  page.on('pageerror', ({ message, stack }) => logged.push(`${message} ${stack}`));
+  page.on('console', (message) => logged.push(message.text()));
+  await page.evaluate('app.start({ schedulers: { default: { maxConcurrency: 1, turnLimitMs: 200 } } })');
+  for (const how of ['closes', 'overruns'])
+    expect(await page.evaluate(counter('outlive', `'${how}'`))).toMatchObject({ code: 'WORKER_LOST' });
+  expect(await page.evaluate(counter('get'))).toBe(0);
+  expect(logged.filter((text) => /unreachable/i.test(text))).toEqual([]);
+});
+
 test('two tabs that increment one grain, retrying on a conflict, lose no update', async ({ newTab, url }) => {
   const rounds = 30;
   const tabs = [await newTab(), await newTab()];

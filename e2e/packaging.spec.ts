@@ -4,7 +4,7 @@ import { expect, isolationHeaders } from './harness/fixtures.js';
 import { step } from './harness/step.js';
 import { bin, checkout, run } from './packaging/commands.js';
 import { eventually, INSTALL_TIMEOUT_MS, inOneProject, test } from './packaging/fixtures.js';
-import { app, tarball } from './packaging/installed.js';
+import { app, appWithOldestVite, tarball } from './packaging/installed.js';
 import { blocksOf, writeFiles } from './packaging/manual.js';
 
 test.describe.configure({ timeout: INSTALL_TIMEOUT_MS });
@@ -167,6 +167,19 @@ test.describe('an app that installed the tarball', () => {
     test('runs under Vite dev with no configuration', async ({ tab, viteDev }) => {
       await tab.goto(await viteDev(await app()));
       await eventually(tab, 'window.report', toured(false));
+    });
+  });
+
+  test.describe(() => {
+    inOneProject();
+
+    test('runs beside the oldest Vite, built and under its dev server', async ({ tab, serve, viteDev }) => {
+      const project = await appWithOldestVite();
+      await run(project, bin(project, 'vite'), 'build');
+      for (const url of [await serve(join(project, 'dist')), await viteDev(project)]) {
+        await tab.goto(url);
+        await eventually(tab, 'window.report', toured(true));
+      }
     });
   });
 

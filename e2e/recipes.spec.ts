@@ -102,3 +102,17 @@ test('the Comlink example prints the same before and after the move', async ({ t
     await eventually(tab, 'logs', promised);
   }
 });
+
+test("under the dev server, a module that is imported lazily may import the worker's entry", async ({
+  tab,
+  viteDev,
+}) => {
+  const lazy = recipe('Lazy imports');
+  const files = { ...lazy, 'index.html': pageFor('main.ts') };
+  for (const config of [{}, { 'vite.config.ts': 'export default {};' }] as Files[]) {
+    await tab.goto(
+      await viteDev(...(await write(`lazy-${Object.keys(config).length}`, { ...files, ...config }))),
+    );
+    await eventually(tab, 'logs', promisedLogs(lazy['main.ts']));
+  }
+});

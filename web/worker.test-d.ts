@@ -92,6 +92,7 @@ test('the context is typed by the classes and functions that it is given', () =>
       expectTypeOf(ctx.run(lines, ['text'])).toEqualTypeOf<AsyncIterableIterator<string>>();
       ctx.setTimer('tick', { dueMs: 0, periodMs: 10, keepAlive: true });
       ctx.clearTimer('tick');
+      expectTypeOf(ctx.self().tick()).toEqualTypeOf<Promise<void>>();
       // @ts-expect-error: a grain names a class, where the page gives a string
       ctx.grain('Doc', 'a');
       // @ts-expect-error: wrong argument
@@ -136,4 +137,33 @@ test('the types that both entries export are the same', () => {
   expectTypeOf<Observer<[number]>>().toEqualTypeOf<page.Observer<[number]>>();
   expectTypeOf<CallOptions>().toEqualTypeOf<page.CallOptions>();
   expectTypeOf<TaskOptions>().toEqualTypeOf<page.TaskOptions>();
+});
+
+test('a timer names a method that needs no arguments, and self is typed', () => {
+  class Clock extends Grain {
+    count = 0;
+    inField = () => {};
+    tick(_times = 1) {}
+    add(n: number) {
+      return this.count + n;
+    }
+    me() {
+      return this.ctx.self();
+    }
+    start(any: keyof this & string, some: keyof Clock) {
+      const options = { dueMs: 0 };
+      for (const method of ['tick', 'inField'] as const) this.ctx.setTimer(method, options);
+      this.ctx.setTimer(any, options);
+      this.ctx.setTimer(some, options);
+      // @ts-expect-error: a field that is no method
+      this.ctx.setTimer('count', options);
+      // @ts-expect-error: it needs an argument
+      this.ctx.setTimer('add', options);
+      expectTypeOf(this.ctx.self().add(1)).toEqualTypeOf<Promise<number>>();
+      const own: GrainRef<Clock> = this.ctx.self();
+      // @ts-expect-error: no such method
+      void this.ctx.self().subtract(own);
+    }
+  }
+  host({ grains: { Clock } });
 });

@@ -1,6 +1,6 @@
 import { element } from '../ui/dom.js';
 import { MISSED, type Row, remarkOn, type Section, sectionsOf } from './report.js';
-import type { Result } from './types.js';
+import type { Result, Venue } from './types.js';
 
 function drawRow(row: Row, longest: number): HTMLElement {
   const bar = element('div', 'bench-bar');
@@ -35,8 +35,8 @@ function drawSection({ metric, rows }: Section): HTMLElement {
   );
 }
 
-export function drawResult(result: Result, isChromium: boolean): HTMLElement[] {
+export function drawResult(result: Result, venue: Venue): HTMLElement[] {
   const remark = remarkOn(result);
   if (remark) return [element('p', result.error ? 'bench-missed' : '', remark)];
-  return sectionsOf(result, isChromium).map(drawSection);
+  return sectionsOf(result, venue).map(drawSection);
 }

@@ -21,6 +21,7 @@ export const needsTwoWorkers = () =>
 export const startRuntime = (options?: Options) =>
   start<typeof app>({
     worker: () => new Worker(new URL('./workers/grains.ts', import.meta.url), { type: 'module' }),
+    onDiagnostic: ({ kind, message }) => kind === 'not-isolated' || console.warn(message),
     ...options,
   });
 

@@ -17,7 +17,8 @@ const ask = <Name extends keyof Driver>(name: Name) =>
 /** Runs one case and reloads, so that no case inherits the heap or the compiled code of another. */
 export async function obeyDriver(): Promise<void> {
   const ids = cases.map(({ id }) => id);
-  const { seesCpu } = await ask('hello')({ ids, threads: navigator.hardwareConcurrency });
+  const callIds = cases.filter(({ isCall }) => isCall).map(({ id }) => id);
+  const { seesCpu } = await ask('hello')({ ids, callIds, threads: navigator.hardwareConcurrency });
   const job = await ask('next')();
   const result = await runCase(job, {
     measuring: ask('measuring'),

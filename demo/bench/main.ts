@@ -1,4 +1,4 @@
-import { START_PARAMETER, startInThisFrame } from './cases/footprint.js';
+import { START_PARAMETER, startInThisFrame } from './cases/cold.js';
 import { obeyDriver } from './driven.js';
 import { showPage } from './page.js';
 

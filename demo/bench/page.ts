@@ -9,7 +9,7 @@ import type { Result } from './types.js';
 const ON_REQUEST_ONLY = 'activation';
 
 export function showPage(tiny: boolean): void {
-  const isChromium = navigator.userAgent.includes('Chrome/');
+  const venue = { isChromium: navigator.userAgent.includes('Chrome/'), isolated: crossOriginIsolated };
   const results = new Map<string, Result>();
 
   const entries = cases.map(({ id, title }) => {
@@ -29,8 +29,8 @@ export function showPage(tiny: boolean): void {
       byId('status').textContent = `Running ${index + 1} of ${chosen.length}: ${title}`;
       const result = await runCase({ id, tiny });
       results.set(id, result);
-      output.replaceChildren(...drawResult(result, isChromium));
-      byId('markdown').textContent = toMarkdown([...results.values()], isChromium);
+      output.replaceChildren(...drawResult(result, venue));
+      byId('markdown').textContent = toMarkdown([...results.values()], venue);
     }
     byId('status').textContent = 'Done.';
     for (const button of buttons) button.disabled = false;

@@ -1,7 +1,7 @@
 // From samples to rows, for the page's chart and the driver's table alike.
 
 import { median } from './timing.js';
-import type { Figures, Metric, Result, Target } from './types.js';
+import type { Figures, Metric, Result, Target, Venue } from './types.js';
 
 export interface Row {
   contender: string;
@@ -49,11 +49,15 @@ function judge(value: number, { must, goal }: Target, isFloor: boolean, show: (b
   return { must: describe(must), goal: describe(goal), verdict };
 }
 
-export function sectionsOf(result: Result, isChromium: boolean): Section[] {
+function targetsOf({ isCall }: Result, metric: Metric, { isChromium, isolated }: Venue): Metric['targets'] {
+  if (!isolated) return isChromium ? metric.plainTargets : {};
+  return isChromium ? metric.targets : (metric.otherTargets ?? (isCall ? { Comlink: { must: 1 } } : {}));
+}
+
+export function sectionsOf(result: Result, venue: Venue): Section[] {
   const sections = Object.entries(result.metrics).map(([key, metric]) => {
     const valuesOf = (samples: Figures[] = []) => samples.flatMap((figures) => figures[key] ?? []);
-    const elsewhere: Metric['targets'] = result.isCall ? { Comlink: { must: 1 } } : {};
-    const targets = isChromium ? metric.targets : elsewhere;
+    const targets = targetsOf(result, metric, venue);
     const subject = valuesOf(result.samples[result.subject]);
     const rows = Object.entries(result.samples).flatMap(([contender, samples]): Row[] => {
       const values = valuesOf(samples);
@@ -78,10 +82,10 @@ export function remarkOn({ error, skipped }: Result): string | undefined {
   return skipped && `Skipped: ${skipped}.`;
 }
 
-export function toMarkdown(results: Result[], isChromium: boolean): string {
+export function toMarkdown(results: Result[], venue: Venue): string {
   const header = ['Case', 'Contender', 'Median', 'The first has (range)', 'Must reach', 'Goal', 'Met'];
   const lines = results.flatMap((result) =>
-    sectionsOf(result, isChromium).flatMap(({ title, metric, rows }) =>
+    sectionsOf(result, venue).flatMap(({ title, metric, rows }) =>
       rows.map(({ contender, figure, ratio, must, goal, verdict }, index) => {
         const name = index === 0 ? `${title}${metric.highest ? ', worst round' : ''}` : '';
         return [name, contender, figure, ratio, must, goal, verdict];

@@ -1,7 +1,9 @@
 import { actorCases } from './cases/actors.js';
 import { callCases } from './cases/calls.js';
+import { coldCases } from './cases/cold.js';
 import { footprintCases } from './cases/footprint.js';
 import { pageHealthCases } from './cases/page-health.js';
+import { savingCases } from './cases/saving.js';
 import { scalingCases } from './cases/scaling.js';
 import { schedulingCases } from './cases/scheduling.js';
 import { taskCases } from './cases/tasks.js';
@@ -10,6 +12,8 @@ import type { Case, Contender, Driver, Figures, Job, Result } from './types.js';
 
 export const cases: Case[] = [
   ...callCases,
+  ...coldCases,
+  ...savingCases,
   ...taskCases,
   ...scalingCases,
   ...pageHealthCases,

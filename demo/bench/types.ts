@@ -23,13 +23,22 @@ export interface Metric {
   ratio?: 'speed' | 'cost';
   /** For Chromium, by contender. The first contender's is a figure; any other's is a ratio. */
   targets?: Record<string, Target>;
+  /** The same without isolation. */
+  plainTargets?: Record<string, Target>;
+  /** For other browsers. By default a call must be no slower than Comlink there. */
+  otherTargets?: Record<string, Target>;
+}
+
+export interface Venue {
+  isChromium: boolean;
+  isolated: boolean;
 }
 
 export interface Description {
   id: string;
   title: string;
   metrics: Record<string, Metric>;
-  /** In other browsers than Chromium, such a case must be no slower than Comlink. */
+  /** Such a case also runs without isolation. */
   isCall?: boolean;
 }
 
@@ -82,7 +91,7 @@ export interface Job {
 export interface Driver {
   /** Answers when there is a case to run. */
   next(): Promise<Job>;
-  hello(page: { ids: string[]; threads: number }): Promise<{ seesCpu: boolean }>;
+  hello(page: { ids: string[]; callIds: string[]; threads: number }): Promise<{ seesCpu: boolean }>;
   /** Brackets the measured rounds, for the profiler. */
   measuring(isOn: boolean): Promise<void>;
   cpuOver(ms: number): Promise<CpuUse>;

@@ -15,6 +15,7 @@ import { type Launch, openSession } from './session.js';
 const USAGE = `npm run bench -- [options]
 
   --browser NAME     chromium or firefox. Default: both
+  --isolation on|off Default: both. Only the call cases run without it
   --case REGEXP      the cases whose id matches
   --contender REGEXP the rivals whose name matches; a case's first contender always runs
   --rounds N         exactly this many rounds
@@ -37,6 +38,7 @@ function readOptions() {
     const { values } = parseArgs({
       options: {
         browser: text,
+        isolation: text,
         case: text,
         contender: text,
         rounds: text,
@@ -49,6 +51,10 @@ function readOptions() {
     const known: BenchEngine[] = values.profile ? ['chromium'] : ['chromium', 'firefox'];
     const engines = known.filter((engine) => engine === (values.browser ?? engine));
     if (engines.length === 0) throw new Error(`--browser must be ${known.join(' or ')}.`);
+    const modes = ['on', 'off'].filter(
+      (mode) => mode === (values.isolation ?? (values.profile ? 'on' : mode)),
+    );
+    if (modes.length === 0) throw new Error('--isolation must be on or off.');
     const contenders = values.contender ?? (values.profile ? '^$' : '');
     const job: Omit<Job, 'id'> = {
       contenders: new RegExp(contenders).source,
@@ -56,7 +62,14 @@ function readOptions() {
       time: positive('time', values.time) ?? (values.profile ? 3 : undefined),
       tiny: values.tiny,
     };
-    return { engines, job, filter: values.case ?? '', pattern: new RegExp(values.case ?? ''), ...values };
+    return {
+      engines,
+      modes,
+      job,
+      filter: values.case ?? '',
+      pattern: new RegExp(values.case ?? ''),
+      ...values,
+    };
   } catch (error) {
     return refuse((error as Error).message);
   }
@@ -80,7 +93,7 @@ function launcher(engine: BenchEngine, path: string, site: string): Launch {
   return profilingChromium(path, site, folder);
 }
 
-async function runIn(engine: BenchEngine, site: string): Promise<void> {
+async function runIn(engine: BenchEngine, isolated: boolean, site: string): Promise<void> {
   const path = findBrowser(engine)?.path;
   if (!path) {
     console.error(describeMissing(engine));
@@ -88,11 +101,12 @@ async function runIn(engine: BenchEngine, site: string): Promise<void> {
     return;
   }
   const isChromium = engine === 'chromium';
+  const venue = { isChromium, isolated };
   const launch = launcher(engine, path, site);
-  let session = await openSession(site, launch);
+  let session = await openSession(site, launch, isolated);
   const results: Result[] = [];
   for (const id of choose([...session.ids, SIZE_CASE])) {
-    if (id === SIZE_CASE && !isChromium) continue;
+    if (id === SIZE_CASE ? !isChromium || !isolated : !isolated && !session.callIds.includes(id)) continue;
     const began = performance.now();
     const job = { ...options.job, id, time: options.job.time ?? (isChromium ? 1 : 0.5) };
     let result: Result;
@@ -101,7 +115,7 @@ async function runIn(engine: BenchEngine, site: string): Promise<void> {
     } catch (error) {
       result = { id, title: id, metrics: {}, subject: '', samples: {}, error: String(error) };
       await session.close();
-      session = await openSession(site, launch);
+      session = await openSession(site, launch, isolated);
     }
     results.push(result);
     if (result.error) process.exitCode = 1;
@@ -112,12 +126,15 @@ async function runIn(engine: BenchEngine, site: string): Promise<void> {
   }
   await session.close();
 
+  if (results.length === 0) return;
   const missed = results.filter((result) =>
-    sectionsOf(result, isChromium).some(({ rows }) => rows.some(({ verdict }) => verdict === MISSED)),
+    sectionsOf(result, venue).some(({ rows }) => rows.some(({ verdict }) => verdict === MISSED)),
   );
-  console.log(`\n### ${versionOf(path)}\n\n${describeMachine(session.threads)}\n`);
+  console.log(
+    `\n### ${versionOf(path)}${isolated ? '' : ', not isolated'}\n\n${describeMachine(session.threads)}\n`,
+  );
   if (options.tiny) console.log('Tiny sizes: these figures mean nothing.\n');
-  console.log(toMarkdown(results, isChromium));
+  console.log(toMarkdown(results, venue));
   if (missed.length > 0) console.log(`\nMissed: ${missed.map(({ id }) => id).join(', ')}.`);
 }
 
@@ -137,5 +154,6 @@ if (options.help) {
   const site = mkdtempSync(join(projectPath('build'), 'bench-'));
   process.on('exit', () => rmSync(site, { recursive: true, force: true }));
   await buildPage(site, options.profile);
-  for (const engine of options.engines) await runIn(engine, site);
+  for (const engine of options.engines)
+    for (const mode of options.modes) await runIn(engine, mode === 'on', site);
 }

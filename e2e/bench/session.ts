@@ -24,13 +24,14 @@ export type Launch = (url: string) => Promise<OpenBrowser & Partial<Pick<Driver,
 
 export interface Session {
   ids: string[];
+  callIds: string[];
   threads: number;
   /** Rejects if the page does not answer. The session is then of no further use. */
   run(job: Job): Promise<Result>;
   close(): Promise<void>;
 }
 
-export async function openSession(site: string, launch: Launch): Promise<Session> {
+export async function openSession(site: string, launch: Launch, isolated: boolean): Promise<Session> {
   const events = new EventEmitter();
   const hear = async (event: string) => {
     try {
@@ -58,7 +59,8 @@ export async function openSession(site: string, launch: Launch): Promise<Session
 
   const files = sirv(site, { maxAge: 3600, immutable: true });
   const server = createServer(async (request, response) => {
-    for (const [name, value] of Object.entries(isolationHeaders)) response.setHeader(name, value);
+    for (const [name, value] of Object.entries(isolated ? isolationHeaders : {}))
+      response.setHeader(name, value);
     const name = request.url?.replace('/driver/', '') ?? '';
     if (!Object.hasOwn(driver, name)) return files(request, response);
     try {

@@ -27,7 +27,9 @@ export async function serveFolder(
   const files = sirv(folder, { dev: true });
   const server = createServer((request, response) => {
     for (const [name, value] of Object.entries(headers)) response.setHeader(name, value);
-    if (request.url?.startsWith(base)) {
+    if (request.url === '/sign-out') {
+      response.writeHead(200, { 'Clear-Site-Data': '"storage"' }).end();
+    } else if (request.url?.startsWith(base)) {
       request.url = request.url.slice(base.length - 1);
       files(request, response);
     } else {

@@ -4,7 +4,7 @@ import { cpSync, readdirSync, readFileSync, symlinkSync } from 'node:fs';
 import { join, relative } from 'node:path';
 import { step } from '../harness/step.js';
 import { checkout, run } from './commands.js';
-import { writeFiles } from './manual.js';
+import { filesOf, writeFiles } from './manual.js';
 
 /** An npm project with these of the checkout's tools, in the versions that the checkout has. */
 export function writeProject(folder: string, tools: string[]): void {
@@ -48,4 +48,11 @@ export const app = step('app', async (folder) => {
   const forRecipes = ['comlink', 'react', 'react-dom', '@types/react', '@types/react-dom'];
   writeProject(folder, ['vite', 'vitest', ...forRecipes]);
   await run(folder, 'npm', 'install', await tarball(), 'jsdom@26.1.0');
+});
+
+export const appWithOldestVite = step('app-with-oldest-vite', async (folder) => {
+  cpSync(join(checkout, 'e2e/apps/packaging'), folder, { recursive: true });
+  writeProject(folder, []);
+  writeFiles(folder, filesOf('docs/deployment.md', 'The Vite plugin'));
+  await run(folder, 'npm', 'install', await tarball(), 'vite@5.0.0');
 });

@@ -8,3 +8,9 @@ export function refuseMemory() {
   });
   return () => Object.assign(WebAssembly, { Memory });
 }
+
+/** As a browser does where the user has blocked site data. Returns the function that undoes it. */
+export function blockSiteData() {
+  navigator.locks.request = () => Promise.reject(new DOMException('Access is denied.', 'SecurityError'));
+  return () => delete navigator.locks.request;
+}

@@ -395,7 +395,7 @@ export class Activation implements Scope, Cause, Classifier {
     const { group, behaviour } = this;
     if (this.host.stage === 'deactivating') this.#on('stopped');
     this.#beginTurn(ON_ACTIVATE, this);
-    runHook(group, prepare, (failure) => {
+    runHook(this, prepare, (failure) => {
       if (this.phase !== 'activating') return;
       if (failure) {
         this.#fail(failure.error, Infinity);
@@ -444,7 +444,7 @@ export class Activation implements Scope, Cause, Classifier {
     this.#beginTurn(ON_DEACTIVATE, this);
     const reason = this.#state.reason as DeactivationReason;
     const hook = () => closeAndDeactivate(this, reason, this.#streams, () => this.#grainState?.whenIdle());
-    runHook(this.group, hook, (failure) => {
+    runHook(this, hook, (failure) => {
       if (failure) this.host.reportError(`${this.label}.onDeactivate failed`, [this.label], failure.error);
       if (this.phase !== 'deactivating') return;
       this.#on('deactivated');

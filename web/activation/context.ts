@@ -17,73 +17,96 @@ interface Controlled extends Scope {
   requestDeactivation(): void;
 }
 
+function live(activation: Controlled): Controlled {
+  if (!activation.isDisposed) return activation;
+  throw new GrainmillError(
+    'INVALID_OPERATION',
+    `${activation.label} used its ctx after it was deactivated. Await the work in a method, or use setTimer.`,
+  );
+}
+
+/** Keeps the activation where it is, until the returned function has had code run as its next turn. */
+function suspend(activation: Controlled): (resume: () => void) => void {
+  const { during, cause } = activation;
+  activation.retain(cause);
+  return (resume) => {
+    const run = () => {
+      resume();
+      activation.release(cause);
+    };
+    activation.enqueue({ during, cause, run });
+  };
+}
+
+function withState<T>(activation: Controlled, use: (state: GrainState) => Promise<T>): Promise<T> {
+  const inTurn = suspend(live(activation));
+  const operation = async () => {
+    if (activation.behaviour.persistence) return await use(activation.grainState);
+    throw new GrainmillError(
+      'INVALID_OPERATION',
+      `${activation.type.name} has no stored state. Add persistent: true to its options.`,
+    );
+  };
+  return new Promise((resolve, reject) => {
+    operation().then(
+      (value) => inTurn(() => resolve(value)),
+      (error) => inTurn(() => reject(error)),
+    );
+  });
+}
+
+const ACTIVATION = Symbol();
+
 /** A grain's `ctx`. `GrainContext` is its public type, and has the comments. */
 export class Context {
-  readonly #activation: Controlled;
+  /** Not private, so that it is there behind a proxy. */
+  readonly [ACTIVATION]: Controlled;
 
   constructor(activation: Controlled) {
-    this.#activation = activation;
+    this[ACTIVATION] = activation;
+  }
+
+  // Vue leaves an object with its own tag unwrapped.
+  get [Symbol.toStringTag](): string {
+    return 'GrainContext';
   }
 
   get type(): string {
-    return this.#activation.type.name;
+    return this[ACTIVATION].type.name;
   }
 
   get key(): string {
-    return this.#activation.key;
+    return this[ACTIVATION].key;
   }
 
   get workerId(): number {
-    return this.#activation.host.workerId;
-  }
-
-  #live(): Controlled {
-    const activation = this.#activation;
-    if (!activation.isDisposed) return activation;
-    throw new GrainmillError(
-      'INVALID_OPERATION',
-      `${activation.label} used its ctx after it was deactivated. Await the work in a method, or use setTimer.`,
-    );
+    return this[ACTIVATION].host.workerId;
   }
 
   grain(type: unknown, key: unknown): Ref {
-    const activation = this.#live();
+    const activation = live(this[ACTIVATION]);
     const { host } = activation;
     return host.reference(host.nameOf(type, 'grains'), key, activation);
   }
 
   self(): Ref {
-    const activation = this.#live();
+    const activation = live(this[ACTIVATION]);
     return activation.host.reference(activation.type.name, activation.key, activation);
   }
 
   run(task: unknown, args: unknown, options?: TaskOptions): unknown {
-    const activation = this.#live();
+    const activation = live(this[ACTIVATION]);
     const { host } = activation;
     return host.runTask(host.nameOf(task, 'tasks'), args, options, activation);
   }
 
-  /** Keeps the activation where it is, until the returned function has had code run as its next turn. */
-  #suspend(): (resume: () => void) => void {
-    const activation = this.#activation;
-    const { during, cause } = activation;
-    activation.retain(cause);
-    return (resume) => {
-      const run = () => {
-        resume();
-        activation.release(cause);
-      };
-      activation.enqueue({ during, cause, run });
-    };
-  }
-
   delay(ms: number, signal?: AbortSignal): Promise<void> {
-    const { group, host } = this.#live();
+    const { group, host } = live(this[ACTIVATION]);
     return new Promise((resolve, reject) => {
       checkValue("ctx.delay's time", ms, aDuration);
       if (signal !== undefined) checkValue("ctx.delay's signal", signal, aSignal);
       signal?.throwIfAborted();
-      const inTurn = this.#suspend();
+      const inTurn = suspend(this[ACTIVATION]);
       const resume = () => (signal?.aborted ? reject(signal.reason) : resolve());
       if (ms === 0) {
         group.yield();
@@ -105,46 +128,26 @@ export class Context {
     checkValue("ctx.setTimer's method", method, aString);
     checkOptions('options', options, { dueMs: aDuration, periodMs: aDuration, keepAlive: aBoolean });
     checkValue('options.dueMs', options.dueMs, aDuration);
-    this.#live().timers.set(method, options);
+    live(this[ACTIVATION]).timers.set(method, options);
   }
 
   clearTimer(method: string): void {
-    this.#live().timers.clear(method);
-  }
-
-  #withState(use: (state: GrainState) => Promise<void>): Promise<void> {
-    const activation = this.#live();
-    const operation = async () => {
-      if (!activation.behaviour.persistence) {
-        throw new GrainmillError(
-          'INVALID_OPERATION',
-          `${activation.type.name} has no stored state. Add persistent: true to its options.`,
-        );
-      }
-      await use(activation.grainState);
-    };
-    const inTurn = this.#suspend();
-    return new Promise((resolve, reject) => {
-      operation().then(
-        () => inTurn(resolve),
-        (error) => inTurn(() => reject(error)),
-      );
-    });
+    live(this[ACTIVATION]).timers.clear(method);
   }
 
   writeState(): Promise<void> {
-    return this.#withState((state) => state.write());
+    return withState(this[ACTIVATION], (state) => state.write());
   }
 
   readState(): Promise<void> {
-    return this.#withState((state) => state.read());
+    return withState(this[ACTIVATION], (state) => state.read());
   }
 
   clearState(): Promise<void> {
-    return this.#withState((state) => state.clear());
+    return withState(this[ACTIVATION], (state) => state.clear());
   }
 
   requestDeactivation(): void {
-    this.#live().requestDeactivation();
+    live(this[ACTIVATION]).requestDeactivation();
   }
 }

@@ -1,5 +1,5 @@
 import { GrainmillError } from '../base/error.js';
-import type { GrainRef, Reply, TaskOptions } from '../calls/types.js';
+import type { GrainRef, OwnMethods, Reply, TaskOptions } from '../calls/types.js';
 
 export interface TimerOptions {
   dueMs: number;
@@ -9,6 +9,19 @@ export interface TimerOptions {
   keepAlive?: boolean;
 }
 
+// In a class, `this` is a type parameter, on which conditional types wait for ever. But it can be checked
+// against a type, so these are checks on `ctx` itself.
+declare const grainType: unique symbol;
+interface Described<G> {
+  readonly [grainType]?: G;
+}
+/** The context of a grain whose method `M` needs no arguments. */
+type Ticking<M extends string> = M extends unknown
+  ? { self: Described<{ [K in M]?: () => unknown }> }
+  : never;
+/** Where the name is only known to be `keyof this`. */
+type AnyName<Names, M> = [Names] extends [M] ? unknown : never;
+
 /** A grain's way to the runtime. Its methods throw once the grain has been deactivated. */
 export interface GrainContext<Self = Grain> {
   readonly type: string;
@@ -16,13 +29,18 @@ export interface GrainContext<Self = Grain> {
   readonly workerId: number;
   grain<G extends Grain>(type: new () => G, key: string): GrainRef<G>;
   /** This grain's own reference. */
-  self<G extends Grain>(): GrainRef<G>;
+  readonly self: Described<Self> & (<G extends Grain>() => GrainRef<G> & OwnMethods<Self>);
   /** Runs a function given to `host` on any free worker. */
   run<P extends unknown[], R>(task: (...args: P) => R, args: NoInfer<P>, options?: TaskOptions): Reply<R>;
   /** The code after it is a new turn. `delay(0)` lets other grains run. */
   delay(ms: number, signal?: AbortSignal): Promise<void>;
   /** Calls one of this grain's methods under that method's rules. Replaces the method's earlier timer. */
-  setTimer(method: keyof Self & string, options: TimerOptions): void;
+  setTimer<M extends keyof Self & string>(this: Ticking<M>, method: M, options: TimerOptions): void;
+  setTimer<M extends keyof Self & string>(
+    this: AnyName<keyof Self & string, M>,
+    method: M,
+    options: TimerOptions,
+  ): void;
   clearTimer(method: keyof Self & string): void;
   /**
    * Saves `this.state` as it is now, and resolves once that is committed. Rejects with STATE_CONFLICT if

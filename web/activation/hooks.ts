@@ -5,7 +5,6 @@ import { within } from '../platform/countdown.js';
 import { FREE, ORDINARY } from '../protocol/manifest.js';
 import { type DeactivationReason, Grain, type Instance } from './grain.js';
 import type { GrainState } from './grain-state.js';
-import type { WorkItemGroup } from './host.js';
 import { isThenable } from './invoke.js';
 import { type Request, type Scope, unlisted } from './request.js';
 import type { Stream } from './stream.js';
@@ -28,7 +27,7 @@ interface Hooked extends Scope {
 
 /** Runs a hook, and `then` when it has ended: at once if it did not wait, which most do not. */
 export function runHook(
-  group: WorkItemGroup,
+  { group, host }: Scope,
   hook: () => unknown,
   then: (failure?: { error: unknown }) => void,
 ): void {
@@ -49,10 +48,12 @@ export function runHook(
     then(failure);
   };
   group.countRequests(1);
-  Promise.resolve(result).then(
-    () => end(),
-    (error) => end({ error }),
-  );
+  Promise.resolve(result)
+    .then(
+      () => end(),
+      (error) => end({ error }),
+    )
+    .catch((error) => host.platform.reportError(error));
 }
 
 export function callOnActivate(

@@ -31,7 +31,7 @@ export interface Behaviour {
 
 /** What all activations of a worker share. */
 export interface ActivationHost {
-  readonly platform: Pick<Platform, 'timers' | 'pacing' | 'randomId'>;
+  readonly platform: Pick<Platform, 'timers' | 'pacing' | 'randomId' | 'reportError'>;
   readonly workerId: number;
   readonly errors: ErrorClasses;
   readonly storage: StorageProvider;

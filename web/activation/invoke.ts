@@ -34,8 +34,16 @@ export function invoke(invoker: Invoker, request: Request): void {
 }
 
 function awaitOutcome(invoker: Invoker, request: Request, result: PromiseLike<unknown>): void {
-  const fail = (error: unknown) => suspended.end() && finish(invoker, request, true, error);
-  Promise.resolve(result).then((value) => suspended.end() && finish(invoker, request, false, value), fail);
+  const end = (hasFailed: boolean, value: unknown) => {
+    try {
+      if (suspended.end()) finish(invoker, request, hasFailed, value);
+    } catch (error) {
+      // As in a fenced worker, whose every core operation traps.
+      invoker.host.platform.reportError(error);
+    }
+  };
+  const fail = (error: unknown) => end(true, error);
+  Promise.resolve(result).then((value) => end(false, value), fail);
   const suspended = invoker.suspend(request, fail);
   request.noteSuspended?.();
 }

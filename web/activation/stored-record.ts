@@ -1,38 +1,67 @@
-// Between `this.state` and the record of stored format 1, in which an object stands for each grain reference.
+// Between `this.state` and the record of stored format 1, in which an object stands for each grain
+// reference and each error.
 
 import { GrainmillError } from '../base/error.js';
 import { isObject } from '../base/options.js';
 import { naming } from '../calls/call-errors.js';
 import { referenceExporter } from '../calls/reference.js';
-import { decode, encode } from '../codec/index.js';
+import { errorOf, holdingOf, kindOf, peek, propertiesOf, restore } from '../codec/errors.js';
+import { ENUMERABLE, HIDDEN, INHERITED } from '../codec/format.js';
+import { decode, type ErrorClasses, encode } from '../codec/index.js';
 import type { ReferenceToken } from '../protocol/envelope.js';
-import type { StoredRecord } from '../storage/provider.js';
+import type { StoredError, StoredRecord } from '../storage/provider.js';
 import { contentsOf } from '../transport/out-of-band.js';
 import type { Persistence } from './host.js';
 import type { Scope } from './request.js';
 
-/** Replaces, in place and at any depth, the objects that `seen` maps to something else. */
-function substitute(value: unknown, seen: Map<unknown, unknown>): unknown {
-  if (!isObject(value) || ArrayBuffer.isView(value)) return value;
-  if (seen.has(value)) return seen.get(value);
-  seen.set(value, value);
-  if (value instanceof Map || value instanceof Set) {
-    const entries = [...value.entries()];
-    value.clear();
-    for (const [key, item] of entries) {
-      if (value instanceof Map) value.set(substitute(key, seen), substitute(item, seen));
-      else value.add(substitute(item, seen));
-    }
-  } else {
-    for (const [name, item] of Object.entries(value)) {
-      const replacement = substitute(item, seen);
-      if (!Object.is(replacement, item)) Object.defineProperty(value, name, { value: replacement });
+/** Replaces, in place and at any depth, the objects that `replacements` maps to something else. */
+function substitute(root: unknown, replacements: Map<unknown, unknown>): unknown {
+  const containers = new Set<object>();
+  const replace = (value: unknown) => {
+    const result = replacements.get(value) ?? value;
+    if (isObject(result) && !ArrayBuffer.isView(result)) containers.add(result);
+    return result;
+  };
+  const result = replace(root);
+  for (const value of containers) {
+    if (value instanceof Map || value instanceof Set) {
+      const entries = [...value.entries()];
+      value.clear();
+      for (const [key, item] of entries) {
+        if (value instanceof Map) value.set(replace(key), replace(item));
+        else value.add(replace(item));
+      }
+    } else {
+      for (const name of value instanceof Error ? Object.getOwnPropertyNames(value) : Object.keys(value)) {
+        const item = Reflect.get(value, name);
+        if (!Object.is(replace(item), item)) Object.defineProperty(value, name, { value: replace(item) });
+      }
     }
   }
-  return value;
+  return result;
 }
 
-export function stateOf(scope: Scope, { state, references, version }: StoredRecord): unknown {
+function storeError(error: Error, classes: ErrorClasses): StoredError {
+  const names = propertiesOf(error);
+  const held = (how: number) => names.filter((name) => holdingOf(error, name) === how);
+  const value = Object.fromEntries(names.map((name) => [name, peek(error, name)]));
+  return { value, ...kindOf(error, classes), hidden: held(HIDDEN), inherited: held(INHERITED) };
+}
+
+function loadError(stored: StoredError, classes: ErrorClasses): Error {
+  const error = errorOf(stored, stored.value as Error, classes);
+  for (const [name, value] of Object.entries(stored.value)) {
+    const holding = stored.hidden.includes(name)
+      ? HIDDEN
+      : stored.inherited.includes(name)
+        ? INHERITED
+        : ENUMERABLE;
+    restore(error, name, holding, value);
+  }
+  return error;
+}
+
+export function stateOf(scope: Scope, { state, references, errors = [], version }: StoredRecord): unknown {
   const { label, host } = scope;
   const persistence = scope.behaviour.persistence as Persistence;
   if (version > persistence.version) {
@@ -47,6 +76,7 @@ export function stateOf(scope: Scope, { state, references, version }: StoredReco
   for (const stored of references) {
     if (host.hosts(stored.type)) standIns.set(stored, host.reference(stored.type, stored.key, scope));
   }
+  for (const stored of errors) standIns.set(stored.value, loadError(stored, host.errors));
   const restored = standIns.size > 0 ? substitute(state, standIns) : state;
   try {
     return version < persistence.version ? persistence.upgrade?.(restored, version) : restored;
@@ -63,7 +93,9 @@ export function stateOf(scope: Scope, { state, references, version }: StoredReco
 /** Copies the state. Throws NOT_COPYABLE. */
 export function recordOf({ instance, label, host, behaviour }: Scope): StoredRecord {
   const references: StoredRecord['references'] = [];
+  const found: Error[] = [];
   const importer = {
+    noteError: (error: Error) => found.push(error),
     importValue(token: unknown) {
       const [, type, key] = token as ReferenceToken;
       return references[references.push({ type, key }) - 1];
@@ -73,7 +105,11 @@ export function recordOf({ instance, label, host, behaviour }: Scope): StoredRec
     const { bytes, foreign } = encode(instance?.state, 'this.state', host.errors, referenceExporter);
     const state = decode(contentsOf(bytes), 0, host.errors, importer, foreign);
     const { version } = behaviour.persistence as Persistence;
-    return { revision: host.platform.randomId(), version, state, references };
+    const record = { revision: host.platform.randomId(), version, state, references };
+    if (found.length === 0) return record;
+    const errors = found.map((error) => storeError(error, host.errors));
+    const standIns = new Map(found.map((error, index) => [error, errors[index]?.value]));
+    return { ...record, state: substitute(state, standIns), errors };
   } catch (error) {
     throw naming(label, error);
   }

@@ -2,6 +2,7 @@
 // passed one holds a stand-in, and tells the owner so, because only then can the owner reach it.
 
 import { aFunction, checkValue } from '../base/options.js';
+import { allowProxies, unproxied } from '../base/proxied.js';
 import { OBSERVER, type ObserverToken } from '../protocol/envelope.js';
 import { OBSERVED, OBSERVER_ENDED, OBSERVER_HELD, OBSERVER_LEFT } from '../protocol/header.js';
 import { asTurn, type CallingActivation } from './calling-activation.js';
@@ -32,10 +33,10 @@ export function observer<P extends unknown[]>(listener: (...args: P) => void): O
     if (!signal.aborted) listener(...args);
   };
   observers.add(call);
-  return Object.assign(call, { signal, dispose: () => controller.abort() });
+  return Object.assign(allowProxies(call), { signal, dispose: () => controller.abort() });
 }
 
-export const isObserver = (value: object): value is AnyObserver => observers.has(value);
+export const isObserver = (value: object): value is AnyObserver => observers.has(unproxied(value));
 
 export class Observers {
   readonly #thread: CallingThread;
@@ -50,7 +51,8 @@ export class Observers {
   }
 
   /** A stand-in that is passed on keeps its owner, so calls on it take no detour. */
-  export(own: AnyObserver, activation: CallingActivation | undefined): ObserverToken {
+  export(passed: AnyObserver, activation: CallingActivation | undefined): ObserverToken {
+    const own = unproxied(passed);
     const { workerId } = this.#thread.messenger;
     if (own.signal.aborted) return [OBSERVER, workerId, 0];
     const known = this.#tokens.get(own);

@@ -1,5 +1,6 @@
 import { GrainmillError } from '../base/error.js';
 import { aBoolean, aPositiveDuration, checkOptions, isObject, type Rule } from '../base/options.js';
+import { allowProxies, unproxied } from '../base/proxied.js';
 import type { Exporter } from '../codec/index.js';
 import type { Address } from '../core/index.js';
 import { REFERENCE, type ReferenceToken } from '../protocol/envelope.js';
@@ -59,19 +60,25 @@ export class Target implements Address {
 let targetOf: (value: object) => Target | undefined;
 let optionsOf: (reference: Reference) => SendOptions | undefined;
 
-// It has no own properties, so code that inspects or copies it finds nothing to call.
+const labelOf = (reference: Reference) => targetOf(reference)?.label as string;
+
+// It has no named properties of its own, so code that inspects or copies it finds nothing to call.
 class Reference {
   readonly #target: Target;
   readonly #options: SendOptions | undefined;
 
   static {
-    targetOf = (value) => (#target in value ? value.#target : undefined);
-    optionsOf = (reference) => reference.#options;
+    targetOf = (value) => {
+      const reference = #target in value ? value : unproxied(value);
+      return #target in reference ? reference.#target : undefined;
+    };
+    optionsOf = (reference) => (#target in reference ? reference : unproxied<Reference>(reference)).#options;
   }
 
   constructor(target: Target, options: SendOptions | undefined) {
     this.#target = target;
     this.#options = options;
+    allowProxies(this);
   }
 
   toJSON(): object {
@@ -79,11 +86,11 @@ class Reference {
   }
 
   toString(): string {
-    return this.#target.label;
+    return labelOf(this);
   }
 
   [Symbol.toPrimitive](): string {
-    return this.#target.label;
+    return labelOf(this);
   }
 
   // Vue leaves an object with its own tag unwrapped.

@@ -1,4 +1,5 @@
 import { Fifo } from '../base/fifo.js';
+import { allowProxies, unproxied } from '../base/proxied.js';
 
 /** The producer runs at most this many items ahead of the consumer. */
 export const STREAM_AHEAD = 16;
@@ -23,6 +24,7 @@ export class StreamReader implements AsyncIterableIterator<unknown> {
 
   constructor(source: StreamSource) {
     this.#source = source;
+    allowProxies(this);
   }
 
   /** The functions that feed a reader, which its user must not see. */
@@ -65,18 +67,20 @@ export class StreamReader implements AsyncIterableIterator<unknown> {
   }
 
   next(): Promise<Step> {
+    const reader = unproxied(this);
     return new Promise((resolve) => {
-      this.#waiting.push(resolve);
-      this.#serve();
-      if (this.#waiting.length === 1) this.#source.setWaiting(true);
+      reader.#waiting.push(resolve);
+      reader.#serve();
+      if (reader.#waiting.length === 1) reader.#source.setWaiting(true);
     });
   }
 
   async return(value?: unknown): Promise<Step> {
-    this.#items = new Fifo();
-    this.#ending = ended;
-    this.#serve();
-    this.#source.close();
+    const reader = unproxied(this);
+    reader.#items = new Fifo();
+    reader.#ending = ended;
+    reader.#serve();
+    reader.#source.close();
     return { done: true, value };
   }
 

@@ -46,6 +46,9 @@ type Remote<F> = F extends (...args: infer P) => infer R
 /** A grain's type and key, with its methods. It needs no release, and can be an argument or a result. */
 export type GrainRef<G> = Ref & { readonly [M in keyof G as MethodName<G, M>]: Remote<G[M]> };
 
+/** The same for `this`, whose members stay unknown to a mapped type that renames them. */
+export type OwnMethods<G> = { readonly [M in keyof G]: Remote<G[M]> };
+
 export interface CallOptions {
   /** Default: the runtime's `callTimeoutMs`. It does not apply to streams. */
   timeoutMs?: number;

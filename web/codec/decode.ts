@@ -179,6 +179,7 @@ class Decoder {
     const classKey = this.value() as string | undefined;
     const known = classKey !== undefined && Object.hasOwn(this.#errors, classKey);
     const blank = base === DOM_EXCEPTION ? new DOMException(input.string(), input.string()) : new Error();
+    this.#importer?.noteError?.(blank);
     return recast(blank, known ? this.#errors[classKey] : undefined, base);
   }
 }

@@ -19,6 +19,9 @@ import { Writer } from './writer.js';
 
 const NO_ERRORS: ErrorClasses = {};
 const ARGUMENTS = 'arguments';
+/** Like the list of arguments, this root is the runtime's and does not count as a level. */
+const MIGRATION = 'this';
+const TOKEN_DEPTH = 2;
 /** Plain objects and arrays down to this depth are written by recursion, which is faster. */
 const RECURSIVE_DEPTH = 32;
 
@@ -29,6 +32,7 @@ class Encoder {
   /** The steps to the object being written, valid below `#depth`. */
   readonly #path: Step[] = [];
   #depth = 0;
+  #mostDepth = F.MAX_DEPTH;
   /** Inside an error, what cannot be copied becomes text: failing would hide the error. */
   #inError = false;
   #foreign: Foreign | undefined;
@@ -38,6 +42,7 @@ class Encoder {
   encode(value: unknown, root: string, errors: ErrorClasses, exporter: Exporter | undefined): Encoded {
     const out = this.#out;
     this.#errors = errors;
+    this.#mostDepth = F.MAX_DEPTH + (root === ARGUMENTS || root === MIGRATION ? 1 : 0);
     this.#exporter = exporter;
     if (root === ARGUMENTS && Array.isArray(value) && value.length < 16) this.#arguments(value);
     else if (!this.#primitive(value)) this.#object(value, root);
@@ -120,7 +125,14 @@ class Encoder {
 
     const outer = this.#unfinished.length;
     const layout = typeof value === 'object' && layoutOf(value);
-    if (this.#depth > F.MAX_DEPTH) {
+    // A date, a view or a reference is no level of its own.
+    if (
+      this.#depth > this.#mostDepth &&
+      (layout !== undefined ||
+        this.#depth > this.#mostDepth + 1 ||
+        value instanceof Map ||
+        value instanceof Set)
+    ) {
       this.#refuse('nested too deep', `is nested more than ${F.MAX_DEPTH} deep. Flatten it, or send a list.`);
     } else if (layout === F.ARRAY) {
       this.#array(value as unknown[]);
@@ -274,7 +286,9 @@ class Encoder {
     }
     if (token === undefined) return false;
     this.#out.byte(F.EXPORTED);
+    this.#mostDepth += TOKEN_DEPTH;
     if (!this.#primitive(token)) this.#object(token, 'token');
+    this.#mostDepth -= TOKEN_DEPTH;
     return true;
   }
 

@@ -37,6 +37,26 @@ export function recast(error: Error, type: ErrorClasses[string] | undefined, bas
   return Object.setPrototypeOf(error, (type ?? BASES[base] ?? Error).prototype);
 }
 
+/** A bundler may have renamed our class. */
+const nameOf = (type: (typeof BASES)[number]) => (type === GrainmillError ? 'GrainmillError' : type.name);
+
+/** What it takes to make an error of this class again, in another release too. */
+export function kindOf(error: Error, errors: ErrorClasses): { base: string; class?: string } {
+  const [key, base] = classOf(error, errors);
+  return { base: nameOf(BASES[base] ?? Error), class: key };
+}
+
+/** An error of that kind, with no properties of its own. */
+export function errorOf(
+  kind: ReturnType<typeof kindOf>,
+  { name, message }: Error,
+  errors: ErrorClasses,
+): Error {
+  const base = BASES.findIndex((type) => nameOf(type) === kind.base);
+  const type = kind.class !== undefined && Object.hasOwn(errors, kind.class) ? errors[kind.class] : undefined;
+  return recast(base === DOM_EXCEPTION ? new DOMException(message, name) : new Error(), type, base);
+}
+
 /** Own properties come first: an inherited getter may depend on them. */
 export function propertiesOf(error: Error): string[] {
   return [...new Set([...Object.getOwnPropertyNames(error), 'name', 'message', 'stack'])];

@@ -18,11 +18,12 @@ export function layoutOf(value: object): number | undefined {
   return prototype === Object.prototype || prototype === null ? F.OBJECT : undefined;
 }
 
-/** The built-in class that `value` claims to be, in this realm or another. */
+/** The built-in class that `value` claims to be, in this realm or another, or by its tag. */
 export function builtInOf(value: object): (typeof BUILT_INS)[number] | undefined {
   for (const type of BUILT_INS) if (value instanceof type) return type;
-  if (value instanceof Object) return undefined;
   const tag = tagOf(value);
+  // MobX's collections are of no built-in class.
+  if (value instanceof Object && !(/^(Map|Set)$/.test(tag) && 'forEach' in value)) return undefined;
   return tag === 'DOMException' ? Error : BUILT_INS.find((type) => type.name === tag);
 }
 
@@ -52,12 +53,13 @@ export function contentsOf(value: object, type: (typeof BUILT_INS)[number]): [nu
 function itemsOf(collection: object, isMap: boolean): unknown[] {
   const items: unknown[] = [];
   const add = (item: unknown, key: unknown) => (isMap ? items.push(key, item) : items.push(item));
+  const { forEach } = (isMap ? Map : Set).prototype as Set<unknown>;
   try {
-    ((isMap ? Map : Set).prototype as Set<unknown>).forEach.call(collection, add);
-  } catch {
-    // A reactive proxy has no internal slots, but brings its own methods.
+    forEach.call(collection, add);
+  } catch {}
+  // A proxy or a look-alike has no internal slots, and Immer's drafts have empty ones.
+  if (items.length === 0 && (collection as Set<unknown>).size !== 0)
     (collection as Set<unknown>).forEach(add);
-  }
   return items;
 }
 

@@ -23,6 +23,8 @@ export interface Exporter {
 
 export interface Importer {
   importValue(token: unknown): unknown;
+  /** Told of each error as it is made, before it has its fields. */
+  noteError?(error: Error): void;
 }
 
 export type ErrorClasses = Record<string, new (...args: never[]) => Error>;

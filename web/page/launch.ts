@@ -31,9 +31,9 @@ async function prepareCore(memoryBytes: number, isShared: boolean) {
 
 function notIsolated({ singleWorkerCause }: PagePlatform): string {
   const cause =
-    singleWorkerCause === 'no waitAsync'
-      ? 'This browser has no Atomics.waitAsync, so one worker runs every grain. Other browsers need only'
-      : 'This page is not cross-origin isolated, so one worker runs every grain. To use all cores, serve it over HTTPS with';
+    singleWorkerCause === 'not isolated'
+      ? 'This page is not cross-origin isolated, so one worker runs every grain. To use all cores, serve it over HTTPS with'
+      : `This browser has no ${singleWorkerCause}, so one worker runs every grain. Other browsers need only`;
   return (
     `${cause} the headers Cross-Origin-Opener-Policy: same-origin and ` +
     "Cross-Origin-Embedder-Policy: require-corp, which the plugin in 'grainmill/vite' can set."

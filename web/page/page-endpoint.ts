@@ -4,14 +4,14 @@ import { Target } from '../calls/reference.js';
 import { decode } from '../codec/index.js';
 import { EventLoop, NOTHING, type Progress, RESUMED, WORKED, type Work } from '../platform/event-loop.js';
 import type { PagePlatform } from '../platform/platform.js';
-import { listen, type StopStage, type Wait } from '../protocol/control.js';
+import { listen, post, type StopStage, type Wait } from '../protocol/control.js';
 import { type Diagnostic, longTurnMessage } from '../protocol/diagnostic.js';
 import type { TypeInfo } from '../protocol/manifest.js';
 import { Backlog } from '../transport/backlog.js';
 import { contentsOf } from '../transport/out-of-band.js';
 import { CoalescingDelay } from './coalescing-delay.js';
 import { findCycles } from './cycles.js';
-import type { PoolWorker } from './pool-worker.js';
+import { clockOf, type PoolWorker } from './pool-worker.js';
 import { Tracing } from './tracing.js';
 
 /** With the step that may be under way when it ends, this stays within 4 ms. */
@@ -141,7 +141,7 @@ export class PageEndpoint extends Endpoint implements Work {
       this.report(decode(contentsOf(bytes), 0, this.errors) as Diagnostic, subject);
     listen(port, { diagnostic, waits: (waits) => this.#noteWaits(id, waits) }, { signal });
     for (const lost of this.messenger.outOfBand.lost) void control.forget(lost);
-    if (this.stage) void control.stop(this.stage);
+    if (this.stage) post(port, 'stop', this.stage);
   }
 
   /** `why` completes "Worker 3 …". `grains` were active on it. */
@@ -157,7 +157,11 @@ export class PageEndpoint extends Endpoint implements Work {
 
   setStage(stage: StopStage): void {
     this.stage = stage;
-    for (const { control } of this.workers) void control.stop(stage);
+    for (const { port } of this.workers) post(port, 'stop', stage);
+  }
+
+  announceTracing(isOn: boolean): void {
+    for (const { port } of this.workers) post(port, 'tracing', [isOn, clockOf(this.platform)]);
   }
 
   #noteWaits(workerId: number, waits: Wait[]): void {

@@ -1,12 +1,17 @@
 import { type Remote, wrap } from 'comlink';
 import { GrainmillError } from '../base/error.js';
+import { Fifo } from '../base/fifo.js';
 import { within } from '../platform/countdown.js';
-import type { PagePlatform, WorkerPort } from '../platform/platform.js';
-import { type Boot, type Control, listen } from '../protocol/control.js';
+import type { PagePlatform, Port, WorkerPort } from '../platform/platform.js';
+import { type Boot, type ClockReading, type Control, listen, post } from '../protocol/control.js';
 import type { Manifest } from '../protocol/manifest.js';
 import { coreFailed, startFailed } from './start-errors.js';
 
 const HOST_LIMIT_MS = 30_000;
+/** Chromium lets a busy worker run on for two seconds after `terminate`. */
+const LINGERING_MS = 2500;
+
+export const clockOf = (platform: PagePlatform): ClockReading => [platform.timeOrigin, platform.wallOrigin()];
 
 function loadFailed(event: Event): GrainmillError {
   const { message, filename, lineno, error } = event as ErrorEvent;
@@ -51,13 +56,18 @@ export class PoolWorker {
   readonly signal: AbortSignal;
   readonly createdAt: number;
   id = 0;
-  /** It has been sent `boot`, so it can be told other things too. */
-  isBriefed = false;
   isBooted = false;
   isLost = false;
   readonly #ending = new AbortController();
   readonly #platform: PagePlatform;
   readonly #lock: string;
+  readonly #channel: [Port, Port];
+  readonly #pongs = new Fifo<() => void>();
+  /** Whether its lock shows its end. It does not with site data blocked, or after Chromium has cleared them. */
+  #isLockSeen = false;
+  #hasClosed = false;
+  /** How often it has answered a ping. */
+  pongs = 0;
 
   constructor(platform: PagePlatform) {
     this.#platform = platform;
@@ -77,10 +87,13 @@ export class PoolWorker {
     const { port } = this;
     const { signal } = this.#ending;
     this.signal = signal;
+    this.#channel = platform.createChannel();
+    const [near] = this.#channel;
+    near.start?.();
     this.control = wrap({
-      postMessage: (message, transfer) => port.postMessage(message, transfer as Transferable[]),
-      addEventListener: (type, listener) => port.addEventListener(type, listener, { signal }),
-      removeEventListener: (type, listener) => port.removeEventListener(type, listener),
+      postMessage: (message, transfer) => near.postMessage(message, transfer as Transferable[]),
+      addEventListener: (type, listener) => near.addEventListener(type, listener, { signal }),
+      removeEventListener: (type, listener) => near.removeEventListener(type, listener),
     });
     const answer = new Promise<Manifest>((hosted, reject) => {
       listen(
@@ -113,17 +126,42 @@ export class PoolWorker {
     });
   }
 
+  /** Resolves when the worker has read what was posted before, and the page what the worker has. */
+  ping(): Promise<void> {
+    post(this.port, 'ping', null);
+    return new Promise((resolve) => this.#pongs.push(resolve));
+  }
+
+  /** A question that keeps its place among the posts, both ways. */
+  ask<T>(question: (control: Remote<Control>) => Promise<T>): Promise<T> {
+    const asking = this.ping().then(() => question(this.control));
+    return this.unlessEnded(asking.then((answer) => this.ping().then(() => answer)));
+  }
+
   /** `onEnd` is called if the worker ends by itself. */
-  async boot(boot: Omit<Boot, 'lock' | 'workerId'>, onEnd: () => void): Promise<void> {
-    const { signal } = this;
-    const locked = () => void this.#platform.whenUnlocked(this.#lock, signal).then(onEnd, () => {});
-    listen(this.port, { closing: onEnd, locked }, { signal });
-    this.isBriefed = true;
-    await this.unlessEnded(this.control.boot({ ...boot, workerId: this.id, lock: this.#lock })).catch(
-      (error) => {
-        throw coreFailed(error);
-      },
-    );
+  async boot(boot: Pick<Boot, 'settings' | 'module' | 'memory'>, onEnd: () => void): Promise<void> {
+    const { signal, port } = this;
+    const [platform, lock, control] = [this.#platform, this.#lock, this.#channel[1]];
+    const answer = new Promise<{ error: unknown } | null>((booted) => {
+      const closing = () => {
+        this.#hasClosed = true;
+        onEnd();
+      };
+      const locked = async () => {
+        this.#isLockSeen = await platform.isLocked(lock);
+        if (this.#isLockSeen) platform.whenUnlocked(lock, signal).then(onEnd, () => {});
+      };
+      const pong = () => {
+        this.pongs++;
+        this.#pongs.shift()?.();
+      };
+      listen(port, { booted, closing, locked, pong }, { signal });
+    });
+    post(port, 'boot', { ...boot, workerId: this.id, lock, control, clock: clockOf(platform) }, [
+      control as MessagePort,
+    ]);
+    const failure = await this.unlessEnded(answer);
+    if (failure) throw coreFailed(failure.error);
     this.isBooted = true;
   }
 
@@ -131,13 +169,18 @@ export class PoolWorker {
     // An error that is already on its way must not reach the page as an uncaught one.
     this.port.onerror = (event) => event.preventDefault();
     this.port.terminate();
+    for (const port of this.#channel) port.close?.();
     // The default reason has a stack, which would keep the whole runtime alive through Comlink's registry.
     this.#ending.abort(null);
   }
 
   /** After `terminate`, which a busy worker may outlive by seconds. Rejects if `signal` aborts first. */
   async whenEnded(signal: AbortSignal): Promise<void> {
-    if (this.isBriefed) await this.#platform.whenUnlocked(this.#lock, signal);
+    const platform = this.#platform;
+    // One that was stuck from its first turn holds its lock, but has had no chance to say so.
+    if (this.#isLockSeen || (await platform.isLocked(this.#lock)))
+      await platform.whenUnlocked(this.#lock, signal);
+    else if (this.isBooted && !this.#hasClosed) await platform.pacing.sleep(LINGERING_MS, signal);
   }
 }
 

@@ -99,6 +99,5 @@ export function settingsOf(platform: PagePlatform, options: RuntimeOptions, mani
     callTimeoutMs: options.callTimeoutMs ?? 30_000,
     schedulers,
     isolated,
-    timeOrigin: platform.timeOrigin,
   };
 }

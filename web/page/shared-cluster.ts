@@ -160,6 +160,7 @@ export class SharedCluster implements Cluster, Watched {
 
   setTracing(tracing: boolean): void {
     this.#view.setTracing(tracing);
+    this.endpoint.announceTracing(tracing);
     this.#trace = tracing ? new TraceReader(this.#view) : undefined;
     // What was written after the last listener left.
     this.#read(Infinity);

@@ -30,9 +30,13 @@ async function until(cluster: Cluster, ms: number, test: (snapshot: Snapshot) =>
 }
 
 /** A worker answers only between turns. One that is lost gives nothing, and one that is stuck `otherwise`. */
-function askAll<T>(cluster: Cluster, ask: (worker: PoolWorker) => Promise<T>, otherwise?: T) {
+function askAll<T>(
+  cluster: Cluster,
+  question: (control: PoolWorker['control']) => Promise<T>,
+  otherwise?: T,
+) {
   const { workers, platform } = cluster.endpoint;
-  const answerOf = (worker: PoolWorker) => worker.unlessEnded(ask(worker)).catch(() => undefined);
+  const answerOf = (worker: PoolWorker) => worker.ask(question).catch(() => undefined);
   return Promise.all(
     [...workers].map((worker) => within(platform.timers, ANSWER_MS, answerOf(worker), () => otherwise)),
   );
@@ -40,7 +44,7 @@ function askAll<T>(cluster: Cluster, ask: (worker: PoolWorker) => Promise<T>, ot
 
 /** Resolves when the workers have recorded and reported the turns so far. */
 export async function catchUp(cluster: Cluster): Promise<void> {
-  await askAll(cluster, ({ control }) => control.inspect());
+  await askAll(cluster, (control) => control.inspect());
   cluster.readTrace();
 }
 
@@ -63,7 +67,7 @@ async function deactivate(cluster: Cluster, graceMs: number): Promise<void> {
     // A grain whose write has just ended needs a moment more to leave.
     const wasWriting = isWriting();
     await until(cluster, waitMs, isDone);
-    answers = await askAll<Unfinished | null>(cluster, ({ control }) => control.unfinished(), null);
+    answers = await askAll<Unfinished | null>(cluster, (control) => control.unfinished(), null);
     if (left === 0) return;
     const quietMs = timers.now() - progressAt;
     waitMs = (wasWriting || isWriting()) && quietMs < WRITING_MS ? ANSWER_MS : QUIET_MS - quietMs;

@@ -80,14 +80,12 @@ export class SingleWorkerCluster implements Cluster, Watched {
     worker.id = this.#incarnation++ * MAX_THREADS + 1;
     this.#booting = worker;
     checkManifest(this.#config, await worker.hosted);
-    const heard = () => this.#beat++;
     const handlers = {
-      pong: heard,
       activations: (changes: Map<string, boolean>) => {
         for (const [grain, isActive] of changes) this.#active[isActive ? 'add' : 'delete'](grain);
       },
       replies: (batch: Batch) => {
-        heard();
+        this.#beat++;
         this.#transport.accept(batch);
         this.endpoint.loop.resume();
       },
@@ -150,12 +148,12 @@ export class SingleWorkerCluster implements Cluster, Watched {
     return [];
   }
 
-  beatOf(): number {
-    return this.#beat;
+  beatOf(worker: PoolWorker): number {
+    return this.#beat + worker.pongs;
   }
 
   ping(worker: PoolWorker): void {
-    post(worker.port, 'ping', null);
+    void worker.ping();
   }
 
   #suspects(): Suspect[] {
@@ -176,7 +174,7 @@ export class SingleWorkerCluster implements Cluster, Watched {
     // Behind the calls made so far, which are posted in a microtask.
     await undefined;
     const worker = this.#worker;
-    const report = await worker?.unlessEnded(worker.control.inspect()).catch(() => undefined);
+    const report = await worker?.ask((control) => control.inspect()).catch(() => undefined);
     const totals = report ? this.#counted.update(report.totals) : { ...this.#counted.totals, enqueued: 0 };
     const processor = {
       id: this.#root?.id ?? 0,
@@ -195,7 +193,7 @@ export class SingleWorkerCluster implements Cluster, Watched {
 
   setTracing(tracing: boolean): void {
     this.#isTracing = tracing;
-    void this.#worker?.control.setTracing(tracing);
+    this.endpoint.announceTracing(tracing);
   }
 
   /** The worker posts its records unasked. */

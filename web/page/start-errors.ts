@@ -8,14 +8,18 @@ export function startFailed(why: string, cause?: unknown): GrainmillError {
   );
 }
 
-/** For what went wrong while the Wasm or its memory was set up, on the page or in a worker. */
+function adviceOn({ name, message }: Error): string {
+  // First, since WebKit's refusal under a policy quotes the source, which mentions the memory.
+  if (/unsafe-eval|CSP|Content.Security.Policy/i.test(message))
+    return "the browser refused WebAssembly. Under a Content-Security-Policy, add 'wasm-unsafe-eval' to script-src. ";
+  if (name !== 'CompileError' && /out of memory|allocate|reserve/i.test(message))
+    return 'the browser refused the memory. Ask for fewer memoryBytes. ';
+  return /shared|atomic/i.test(message) ? 'this browser has no shared WebAssembly memory. ' : '';
+}
+
+/** For whatever else went wrong, on the page or in a worker. */
 export function coreFailed(cause: unknown): GrainmillError {
   if (cause instanceof GrainmillError) return cause;
-  const { name, message } = cause as Error;
-  // WebKit's refusal under a policy quotes the source, which mentions the memory.
-  const advice =
-    name === 'RangeError' || (/memory/i.test(message) && !/unsafe-eval/.test(message))
-      ? 'the browser refused the memory. Ask for fewer memoryBytes'
-      : "the browser refused WebAssembly. Under a Content-Security-Policy, add 'wasm-unsafe-eval' to script-src";
-  return startFailed(`${advice}. (${name}: ${message})`, cause);
+  const advice = cause instanceof Error ? adviceOn(cause) : '';
+  return startFailed(advice ? `${advice}(${cause})` : String(cause), cause);
 }

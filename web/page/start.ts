@@ -1,6 +1,6 @@
 import { aFunction, checkValue, type Rule } from '../base/options.js';
 import type { Untyped } from '../calls/types.js';
-import { pagePlatform } from '../platform/browser-page.js';
+import { missingFeature, pagePlatform } from '../platform/browser-page.js';
 import { ResourceManager } from '../resource-manager/index.js';
 import { launch, type Page } from './launch.js';
 import { checkRuntimeOptions } from './settings.js';
@@ -21,6 +21,9 @@ export async function start<A extends HostedApp = Untyped>(options: StartOptions
   checkValue('options.worker', options.worker, aWorkerFactory);
   const platform = pagePlatform(options.worker);
   if (!platform) throw startFailed('there are no Web Workers here. Call start() only in the browser.');
+  const missing = missingFeature();
+  if (missing)
+    throw startFailed(`this browser has no ${missing}. It needs Chrome 111, Firefox 128 or Safari 16.4.`);
   page ??= { manager: new ResourceManager(), stopping: new Map() };
   return (await launch(platform, page, options)).runtime as Runtime<Untyped>;
 }

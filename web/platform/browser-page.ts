@@ -3,7 +3,15 @@ import type { PagePlatform } from './platform.js';
 
 function singleWorkerCause(): PagePlatform['singleWorkerCause'] {
   if (globalThis.crossOriginIsolated !== true) return 'not isolated';
-  return typeof Atomics.waitAsync === 'function' ? undefined : 'no waitAsync';
+  if (!globalThis.SharedArrayBuffer) return 'SharedArrayBuffer';
+  return typeof Atomics.waitAsync === 'function' ? undefined : 'Atomics.waitAsync';
+}
+
+/** The first thing that even one worker needs, and this browser lacks. docs/deployment.md has the versions. */
+export function missingFeature(): string | undefined {
+  if (!globalThis.WebAssembly) return 'WebAssembly';
+  if (!String.prototype.isWellFormed) return 'String.prototype.isWellFormed';
+  return 'resizable' in ArrayBuffer.prototype ? undefined : 'ArrayBuffer.prototype.resizable';
 }
 
 /** Undefined where there are no Web Workers. */
@@ -18,6 +26,8 @@ export function pagePlatform(createWorker: () => Worker): PagePlatform | undefin
       const { port1, port2 } = new MessageChannel();
       return [port1, port2];
     },
-    whenUnlocked: async (name, signal) => navigator.locks?.request(name, { signal }, () => {}),
+    isLocked: async (name) =>
+      navigator.locks?.request(name, { ifAvailable: true }, (lock) => !lock).catch(() => false),
+    whenUnlocked: async (name, signal) => navigator.locks.request(name, { signal }, () => {}),
   };
 }

@@ -7,7 +7,11 @@ const FALLBACK_MS = 1;
 /** Undefined outside a worker. */
 export function workerPlatform(): WorkerPlatform | undefined {
   if (!('DedicatedWorkerGlobalScope' in globalThis)) return undefined;
-  const platform = browserPlatform();
+  let uncaught: ((what: string, error: unknown) => void) | undefined;
+  // Not through the global, where Firefox logs even an error that is handled.
+  const platform = browserPlatform((error) =>
+    uncaught ? uncaught('Uncaught error', error) : reportError(error),
+  );
   return {
     ...platform,
     page: globalThis as unknown as Port,
@@ -32,13 +36,15 @@ export function workerPlatform(): WorkerPlatform | undefined {
     },
 
     holdLock(name, onHeld) {
-      void navigator.locks?.request(name, () => {
+      const hold = () => {
         onHeld();
         return new Promise(() => {});
-      });
+      };
+      navigator.locks?.request(name, hold).catch(() => {});
     },
 
     onUncaught(listener) {
+      uncaught = listener;
       const report = (event: Event, what: string, error: unknown) => {
         event.preventDefault();
         listener(what, error);

@@ -5,21 +5,22 @@ import type { Platform, TaskSource } from './platform.js';
 import { TimerQueue } from './timer-queue.js';
 
 /** What a page and a worker have alike. */
-export function browserPlatform(): Platform {
-  const timers = new TimerQueue(systemClock, (error) => reportError(error));
+export function browserPlatform(report = (error: unknown) => reportError(error)): Platform {
+  const timers = new TimerQueue(systemClock, report);
   return {
     timers,
     pacing: timers,
     // In a worker the global is a getter that costs more than reading the clock.
     stopwatch: performance,
     timeOrigin: performance.timeOrigin,
+    wallOrigin: () => Date.now() - performance.now(),
     hardwareThreads: hardwareThreads(),
     isParallel: hardwareThreads() > 1,
     engine: nativeEngine,
     wallClock,
     randomId,
     taskSource,
-    reportError: (error) => reportError(error),
+    reportError: report,
   };
 }
 

@@ -4,6 +4,8 @@ export interface Clock {
   now(): number;
   /** Calls `run` after `ms`. */
   setTimer(run: () => void, ms: number): ClockTimer;
+  /** Whether its timers may be late on purpose, as a hidden page's are. */
+  isThrottled?(): boolean;
 }
 
 export interface ClockTimer {
@@ -15,6 +17,7 @@ export interface ClockTimer {
 /** It looks the globals up each time, so a test runner's fake timers drive it. */
 export const systemClock: Clock = {
   now: () => performance.now(),
+  isThrottled: () => globalThis.document?.hidden === true,
   setTimer(run, ms) {
     const timer = setTimeout(run, ms);
     return { clear: () => clearTimeout(timer) };

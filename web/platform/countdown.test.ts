@@ -1,6 +1,7 @@
 import { expect, test, vi } from 'vitest';
 import { freeze, installFakeClock, pass, timers } from './clock.fixture.js';
 import { Countdown, within } from './countdown.js';
+import { TimerQueue } from './timer-queue.js';
 
 installFakeClock();
 
@@ -32,6 +33,28 @@ test('timers that are always late do not put it off for ever', () => {
     pass(500);
   }
   expect(ring).toHaveBeenCalledOnce();
+});
+
+test.each([
+  [1000, 10_000],
+  [60_000, 120_000],
+])('in a hidden page whose timers ring every %i ms, 10 s take %i ms', (periodMs, expectedMs) => {
+  let [now, due] = [0, () => {}];
+  const setTimer = (run) => {
+    due = run;
+    return { clear() {} };
+  };
+  const ring = vi.fn();
+  new Countdown(
+    new TimerQueue({ now: () => now, setTimer, isThrottled: () => true }, expect.fail),
+    10_000,
+    ring,
+  );
+  for (let tick = 1; ring.mock.calls.length === 0; tick++) {
+    now = tick * periodMs + (tick % 2) * 3;
+    due();
+  }
+  expect(now).toBe(expectedMs);
 });
 
 test('within settles as the promise does, or else as expire does', async () => {

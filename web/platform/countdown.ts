@@ -2,11 +2,13 @@ import { Timer, type TimerQueue } from './timer-queue.js';
 
 const STEP_MS = 500;
 const LATE_MS = 500;
+/** A hidden page's timers ring once a second, and after some minutes once a minute. */
+const THROTTLED_LATE_MS = 1500;
 
 /**
  * Rings after so much time awake. It counts in short steps, and leaves out a step that ends very late:
  * the page was frozen or the machine asleep, and the others need a moment to catch up. If steps keep
- * ending late, timers are merely throttled, so they count.
+ * ending late, they count: in full if timers are throttled.
  */
 export class Countdown {
   elapsedMs = 0;
@@ -19,8 +21,10 @@ export class Countdown {
     this.#totalMs = totalMs;
     this.#timer = new Timer(timers, () => {
       const lateMs = timers.now() - this.#timer.at;
-      const isLate = lateMs > LATE_MS;
-      if (!isLate || this.#wasLate) this.elapsedMs += this.#stepMs + Math.min(lateMs, LATE_MS);
+      const isThrottled = timers.isThrottled();
+      const isLate = lateMs > (isThrottled ? THROTTLED_LATE_MS : LATE_MS);
+      if (!isLate || this.#wasLate)
+        this.elapsedMs += this.#stepMs + (isThrottled ? lateMs : Math.min(lateMs, LATE_MS));
       this.#wasLate = isLate;
       if (this.elapsedMs >= totalMs) ring();
       else this.#step();

@@ -13,6 +13,7 @@ export interface Port {
   ): void;
   removeEventListener(type: string, listener: EventListenerOrEventListenerObject): void;
   start?(): void;
+  close?(): void;
 }
 
 /** The page's end of a worker. */
@@ -39,6 +40,8 @@ export interface Platform {
   readonly stopwatch: { now(): number };
   /** Where `stopwatch` has its zero, on a scale that all threads share. */
   readonly timeOrigin: number;
+  /** The same by the wall clock, which is coarser but never stands still. */
+  wallOrigin(): number;
   readonly hardwareThreads: number;
   /** Whether an idle thread may spin, which is of no use unless the others run meanwhile. */
   readonly isParallel: boolean;
@@ -52,18 +55,20 @@ export interface Platform {
 }
 
 export interface PagePlatform extends Platform {
-  /** Why one worker must run everything, where the page cannot share memory with it. */
-  readonly singleWorkerCause: 'not isolated' | 'no waitAsync' | undefined;
+  /** Why one worker must run everything, where the page cannot share memory with it: perhaps what it lacks. */
+  readonly singleWorkerCause: 'not isolated' | 'SharedArrayBuffer' | 'Atomics.waitAsync' | undefined;
   isVisible(): boolean;
   createWorker(): WorkerPort;
   createChannel(): [Port, Port];
+  /** False also where there are no locks. */
+  isLocked(name: string): Promise<boolean>;
   /** Resolves when nobody holds the lock, and rejects if `signal` aborts first. */
   whenUnlocked(name: string, signal: AbortSignal): Promise<unknown>;
 }
 
 export interface WorkerPlatform extends Platform {
   readonly page: Port;
-  /** Takes a lock for as long as this worker lives. */
+  /** Takes a lock for as long as this worker lives, if it can. */
   holdLock(name: string, onHeld: () => void): void;
   /** Errors that nothing caught go to `listener`, and no further. */
   onUncaught(listener: (what: string, error: unknown) => void): void;

@@ -33,6 +33,10 @@ export class TimerQueue {
     return this.#clock.now();
   }
 
+  isThrottled(): boolean {
+    return this.#clock.isThrottled?.() === true;
+  }
+
   /** A busy thread calls this between turns, and so does not depend on the browser's timers. */
   ringDue(now: number): void {
     for (let entry = this.#heap[0]; entry && entry.at <= now; entry = this.#heap[0]) {

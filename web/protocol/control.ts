@@ -15,7 +15,13 @@ export interface Boot {
   memory: WebAssembly.Memory | undefined;
   /** The worker holds this Web Lock for as long as it lives. */
   lock: string;
+  clock: ClockReading;
+  /** The worker's end of the channel for `Control`. */
+  control: Port;
 }
+
+/** The page's `timeOrigin` and `wallOrigin`, so that every worker can report on the page's clock. */
+export type ClockReading = [timeOrigin: number, wallOrigin: number];
 
 export interface Totals {
   arrived: number;
@@ -55,18 +61,14 @@ export interface Unfinished {
 
 export type StopStage = 'draining' | 'deactivating';
 
-/** What the page calls on a worker, through Comlink. */
+/** What the page calls on a worker, through Comlink, on a channel of their own. It keeps no order with posts. */
 export interface Control {
-  boot(boot: Boot): void;
   connect(workerId: number, port: Port): void;
   forget(lostWorkerId: number): void;
   setCycles(cycles: Cycle[]): void;
-  /** 'draining' stops timers; 'deactivating' also ends each activation once it has no calls. */
-  stop(stage: StopStage): void;
   unfinished(): Unfinished;
   // Only where the page is not isolated.
   inspect(): RegionReport | undefined;
-  setTracing(tracing: boolean): void;
 }
 
 /** One-way messages, by topic. */
@@ -74,6 +76,7 @@ export interface Posts {
   // From a worker to the page. `hosted` is a worker's first word, and it is told nothing before.
   hosted: Manifest;
   invalid: string;
+  booted: { error: unknown } | null;
   locked: null;
   closing: null;
   pong: null;
@@ -82,12 +85,17 @@ export interface Posts {
   waits: Wait[];
   /** Trace records, where the page cannot read the ring. */
   traced: [records: unknown[], dropped: number];
+  // From the page to a worker.
+  boot: Boot;
+  /** 'draining' stops timers; 'deactivating' also ends each activation once it has no calls. */
+  stop: StopStage;
+  tracing: [isOn: boolean, clock: ClockReading];
+  ping: null;
   // Between any two threads: see transport/out-of-band.ts.
   fetch: number;
   label: number;
   payload: { bytes: Uint8Array; foreign: unknown[] | undefined } | string;
   // Only where the page is not isolated.
-  ping: null;
   /** The grains that have become active, or have stopped being so. */
   activations: Map<string, boolean>;
   /** The page's, with the wall clock at its sending. */
@@ -95,7 +103,8 @@ export interface Posts {
   replies: Batch;
 }
 
-// The app and Comlink use the same ports.
+// Posts use the worker's own port, which in Firefox and WebKit is three to seven times as fast as a channel.
+// The app may use it too, so they are marked. Comlink ignores them.
 const MARK = 'grainmill';
 
 export function post<T extends keyof Posts>(

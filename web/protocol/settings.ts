@@ -12,6 +12,4 @@ export interface Settings {
   callTimeoutMs: number;
   schedulers: SchedulerSettings[];
   isolated: boolean;
-  /** The page's, so that every worker can report on the page's clock. */
-  timeOrigin: number;
 }

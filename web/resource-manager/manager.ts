@@ -1,4 +1,5 @@
 import { aFunction, anInteger, anObject, checkOptions, checkValue } from '../base/options.js';
+import { allowProxies, unproxied } from '../base/proxied.js';
 import { type ClockTimer, hardwareThreads, systemClock } from '../platform/clock.js';
 import { deliver } from './delivery.js';
 import { isUnsettled, sampleDemand, TICK_MS } from './demand.js';
@@ -41,6 +42,7 @@ export class ResourceManager {
       nextRootId: () => this[NEXT_ROOT_ID](),
       changed: () => this.#decideSoon(),
     };
+    allowProxies(this);
   }
 
   /**
@@ -63,7 +65,11 @@ export class ResourceManager {
       share: 0,
       refusals: 0,
     };
-    return join(this.#ledger, member, { isDeciding: () => this.#deciding, decide: () => this.#decide() });
+    const manager = unproxied(this);
+    return join(manager.#ledger, member, {
+      isDeciding: () => manager.#deciding,
+      decide: () => manager.#decide(),
+    });
   }
 
   /** @internal A simulated page counts its own, so that a seed gives the same trace every time. */

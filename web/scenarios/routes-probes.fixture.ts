@@ -16,12 +16,12 @@ async function nextLog(service) {
   }
 }
 
-/** The net number of listeners added to abort signals of this thread while `act` runs. */
-async function listenersLeftBy(act) {
+/** The net number of listeners added to these abort signals while `act` runs. */
+async function listenersLeftBy(signals, act) {
   let listeners = 0;
   const counted = (name, change) =>
     function (...args) {
-      listeners += change;
+      if (signals.has(this)) listeners += change;
       return EventTarget.prototype[name].apply(this, args);
     };
   AbortSignal.prototype.addEventListener = counted('addEventListener', 1);
@@ -71,15 +71,17 @@ export function createProbes({ observer, transfer }) {
 
     async manyCalls(service, calls) {
       let heard = 0;
+      const signals = new WeakSet([lasting]);
       const lane = async (first) => {
         for (let n = first; n < calls; n += 64) {
           const callback = () => heard++;
           const { signal } = new AbortController();
+          signals.add(signal);
           if (n % 100 === 0) remains.watch(callback, signal);
           await service({ signal: lasting }).touch(n, callback, signal);
         }
       };
-      const listeners = await listenersLeftBy(() =>
+      const listeners = await listenersLeftBy(signals, () =>
         Promise.all(Array.from({ length: 64 }, (_, n) => lane(n))),
       );
       return { heard, listeners };

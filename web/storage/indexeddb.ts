@@ -15,6 +15,8 @@ import {
 
 const FORMAT = 1;
 const STORE = 'grains';
+/** Other code may leave an empty database. Giving that its store raises its version, so this says the format. */
+const MARKER = 'format 1';
 const OPEN_LIMIT_MS = 5000;
 
 interface Write {
@@ -62,18 +64,34 @@ export class IndexedDbStorage implements StorageProvider {
     const forget = () => {
       this.#database = undefined;
     };
-    const opening = openDB(this.#name, FORMAT, {
-      upgrade: (database) => database.createObjectStore(STORE),
-      // Someone wants to delete or upgrade it.
-      blocking(_current, _blocked, event) {
-        (event.target as IDBDatabase).close();
-        forget();
-      },
-      terminated: forget,
+    const open = (version?: number) =>
+      openDB(this.#name, version, {
+        upgrade(database) {
+          if (database.objectStoreNames.length > 0) return;
+          database.createObjectStore(STORE);
+          if (version) database.createObjectStore(MARKER);
+        },
+        // Someone wants to delete or upgrade it.
+        blocking(_current, _blocked, event) {
+          (event.target as IDBDatabase).close();
+          forget();
+        },
+        terminated: forget,
+      });
+    const opening = open().then(async (found) => {
+      const isEmpty = found.objectStoreNames.length === 0;
+      if (isEmpty) found.close();
+      const database = isEmpty ? await open(found.version + 1) : found;
+      if (database.version === FORMAT || database.objectStoreNames.contains(MARKER)) return database;
+      database.close();
+      throw new DOMException(`it has version ${database.version}`, 'VersionError');
     });
     return within(this.#timers, OPEN_LIMIT_MS, opening, () => {
       opening.then((late) => late.close(), forget);
-      throw new DOMException('another tab is deleting or upgrading it; close that tab', 'Blocked');
+      throw new DOMException(
+        'another tab is deleting or upgrading it, or other code keeps it open; close that',
+        'Blocked',
+      );
     });
   }
 
@@ -87,7 +105,21 @@ export class IndexedDbStorage implements StorageProvider {
 
   /** In WebKit, a worker that ends with two transactions in flight locks the database for good (bug 324094). */
   #alone<T>(transact: (database: IDBPDatabase) => Promise<T>): Promise<T> {
-    const result = this.#latest.then(() => this.#open()).then(transact);
+    const attempt = async (mayRepeat: boolean): Promise<T> => {
+      const database = await this.#open();
+      try {
+        return await transact(database);
+      } catch (error) {
+        // A browser may close or lose a connection with no event. On a closed one nothing has begun.
+        const { name } = error as Error;
+        if (name !== 'InvalidStateError' && name !== 'UnknownError') throw error;
+        database.close();
+        this.#database = undefined;
+        if (mayRepeat && name === 'InvalidStateError') return attempt(false);
+        throw error;
+      }
+    };
+    const result = this.#latest.then(() => attempt(true));
     this.#latest = result.catch(() => {});
     return result;
   }

@@ -3,6 +3,16 @@ import type { TimerQueue } from '../platform/timer-queue.js';
 
 export type StoredKey = [type: string, key: string];
 
+export interface StoredError {
+  /** The stand-in, which has the error's properties. */
+  value: object;
+  base: string;
+  class?: string;
+  /** Those of them that are not enumerable, and those that it only inherits. */
+  hidden: string[];
+  inherited: string[];
+}
+
 export interface StoredRecord {
   /** Random, so that a record which was deleted and written again cannot pass for the one that was read. */
   revision: string;
@@ -10,6 +20,8 @@ export interface StoredRecord {
   state: unknown;
   /** The objects in `state` that stand for grain references. */
   references: { type: string; key: string }[];
+  /** The objects in `state` that stand for errors, which IndexedDB would strip. */
+  errors?: StoredError[];
 }
 
 /** Where one worker keeps the state of its persistent grains. Failures are STORAGE_FAILED. */

@@ -34,6 +34,10 @@ export class PageThread extends SimulatedThread implements PagePlatform {
     return SimulatedPort.pair(this.machine.scheduler);
   }
 
+  async isLocked(name: string): Promise<boolean> {
+    return [...this.workers].some(({ locks }) => locks.has(name));
+  }
+
   whenUnlocked(name: string, signal: AbortSignal): Promise<void> {
     return new Promise((resolve, reject) => {
       signal.throwIfAborted();

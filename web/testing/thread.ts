@@ -38,6 +38,7 @@ export abstract class SimulatedThread implements Platform {
   readonly timers: TimerQueue;
   readonly pacing: TimerQueue;
   readonly timeOrigin = 0;
+  readonly wallOrigin = () => 0;
   readonly hardwareThreads: number;
   readonly isParallel = false;
   readonly wallClock = wallClock;

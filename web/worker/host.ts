@@ -9,8 +9,16 @@ import { serve } from './serve.js';
 
 /** What `host` has checked, by what it returned. */
 const apps = new WeakMap<App, Hosted>();
-/** Only ever true in a real worker, which has one entry. */
-let isHosting = false;
+/** Only ever set in a real worker, which has one entry. */
+let served: Hosted | undefined;
+
+/** A dev server gives the entry another URL when a module imports it, so it runs again and has new classes. */
+function addCopy(original: Hosted, copy: Hosted): void {
+  if (JSON.stringify(copy.manifest) !== JSON.stringify(original.manifest))
+    throw new GrainmillError('INVALID_OPERATION', 'host() was called twice. Give one call everything.');
+  for (const kind of ['grains', 'tasks'] as const)
+    for (const [value, name] of copy.names[kind]) original.names[kind].set(value, name);
+}
 
 /**
  * Call it once, in the worker's entry, and export the result: the page takes its types from it.
@@ -22,13 +30,15 @@ export function host<G extends App['grains'] = {}, T extends App['tasks'] = {}>(
 ): { grains: G; tasks: T } {
   const platform = workerPlatform();
   try {
-    if (isHosting)
-      throw new GrainmillError('INVALID_OPERATION', 'host() was called twice. Give one call everything.');
     const hosted = describeApp(app);
     const result = { grains: app.grains ?? ({} as G), tasks: app.tasks ?? ({} as T) };
     apps.set(result, hosted);
-    isHosting = platform !== undefined;
-    if (platform) serve(platform, hosted, (context) => new IndexedDbStorage(context));
+    if (served) {
+      addCopy(served, hosted);
+    } else if (platform) {
+      served = hosted;
+      serve(platform, hosted, (context) => new IndexedDbStorage(context));
+    }
     return result;
   } catch (error) {
     if (platform) post(platform.page, 'invalid', (error as Error).message);

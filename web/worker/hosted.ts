@@ -41,6 +41,8 @@ export interface Hosted {
   behaviours: Behaviour[];
   tasks: App['tasks'];
   errors: ErrorClasses;
+  /** By class, and by function. */
+  names: Record<'grains' | 'tasks', Map<unknown, string>>;
 }
 
 const grainRules: Record<keyof GrainOptions, Rule> = {
@@ -127,6 +129,14 @@ function persistenceOf(name: string, { persistent }: GrainOptions): Persistence 
   return persistent;
 }
 
+/** Backwards, so that one with two names goes by its first. */
+const namesOf = (values: object = {}) =>
+  new Map(
+    Object.entries(values)
+      .map(([name, value]) => [value, name] as const)
+      .reverse(),
+  );
+
 /** Throws INVALID_OPTION. */
 export function describeApp(app: Hosting<App['grains'], App['tasks']>): Hosted {
   checkOptions("host's argument", app, { grains: anObject, tasks: anObject, errors: anObject });
@@ -162,5 +172,6 @@ export function describeApp(app: Hosting<App['grains'], App['tasks']>): Hosted {
     checkValue(`tasks.${name}`, task, aFunction);
     return { name, index, access: FREE, isStream: isStream(task) };
   });
-  return { manifest: { grains, tasks: taskMethods }, behaviours, tasks, errors: app.errors ?? {} };
+  const names = { grains: namesOf(app.grains), tasks: namesOf(tasks) };
+  return { manifest: { grains, tasks: taskMethods }, behaviours, tasks, errors: app.errors ?? {}, names };
 }

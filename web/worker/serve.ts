@@ -1,9 +1,40 @@
 import { expose } from 'comlink';
 import type { WorkerPlatform } from '../platform/platform.js';
-import { type Control, listen, post } from '../protocol/control.js';
+import { type Boot, type Control, listen, post } from '../protocol/control.js';
 import type { StorageContext, StorageProvider } from '../storage/provider.js';
 import type { Hosted } from './hosted.js';
 import { WorkerEndpoint } from './worker-endpoint.js';
+
+function obey(worker: WorkerEndpoint, boot: Boot): void {
+  const { platform } = worker;
+  const { page } = platform;
+  platform.onUncaught((what, error) => worker.reportUncaught(what, error));
+  // The page learns of this worker's end from a lock, since browsers fire no event for it.
+  platform.holdLock(boot.lock, () => post(page, 'locked', null));
+  platform.onClose(() => worker.close());
+  listen(page, {
+    calls: (calls) => worker.acceptCalls(...calls),
+    ping: () => post(page, 'pong', null),
+    stop: (stage) => worker.stop(stage),
+    tracing([isOn, clock]) {
+      worker.setClock(clock);
+      worker.relay?.setTracing(isOn);
+    },
+  });
+  const control: Control = {
+    connect(workerId, port) {
+      worker.messenger.outOfBand.connect(workerId, port);
+      port.start?.();
+    },
+    forget: (lostWorkerId) => worker.forget(lostWorkerId),
+    setCycles(cycles) {
+      worker.caller.cycles = cycles;
+    },
+    unfinished: () => worker.unfinished(),
+    inspect: () => worker.relay?.inspect(),
+  };
+  expose(control, boot.control as Parameters<typeof expose>[1]);
+}
 
 /** Runs a worker: tells the page what it hosts, and does what the page says. */
 export function serve(
@@ -13,35 +44,19 @@ export function serve(
   onBoot?: (worker: WorkerEndpoint) => void,
 ): void {
   const { page } = platform;
-  let worker: WorkerEndpoint;
-  const control: Control = {
+  listen(page, {
     boot(boot) {
-      worker = new WorkerEndpoint(platform, boot, hosted, openStorage);
-      platform.onUncaught((what, error) => worker.reportUncaught(what, error));
-      // The page learns of this worker's end from a lock, since browsers fire no event for it.
-      platform.holdLock(boot.lock, () => post(page, 'locked', null));
-      platform.onClose(() => worker.close());
-      listen(page, {
-        calls: (calls) => worker.acceptCalls(...calls),
-        ping: () => post(page, 'pong', null),
-      });
-      onBoot?.(worker);
-      // After the answer: the page watches only a worker that has booted.
-      worker.loop.wakeLater();
+      try {
+        const worker = new WorkerEndpoint(platform, boot, hosted, openStorage);
+        obey(worker, boot);
+        onBoot?.(worker);
+        // Before any call starts: the page watches only a worker that has booted.
+        post(page, 'booted', null);
+        worker.loop.resume();
+      } catch (error) {
+        post(page, 'booted', { error });
+      }
     },
-    connect(workerId, port) {
-      worker.messenger.outOfBand.connect(workerId, port);
-      port.start?.();
-    },
-    forget: (lostWorkerId) => worker.forget(lostWorkerId),
-    setCycles(cycles) {
-      worker.caller.cycles = cycles;
-    },
-    stop: (stage) => worker.stop(stage),
-    unfinished: () => worker.unfinished(),
-    inspect: () => worker.relay?.inspect(),
-    setTracing: (tracing) => worker.relay?.setTracing(tracing),
-  };
-  expose(control, page as Parameters<typeof expose>[1]);
+  });
   post(page, 'hosted', hosted.manifest);
 }

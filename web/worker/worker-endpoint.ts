@@ -10,7 +10,14 @@ import { createRegion, OwnerView, SMALLEST_PAYLOAD } from '../core/index.js';
 import { EventLoop } from '../platform/event-loop.js';
 import type { WorkerPlatform } from '../platform/platform.js';
 import type { Batch } from '../protocol/batch.js';
-import { type Boot, PAGE_ID, post, type StopStage, type Unfinished } from '../protocol/control.js';
+import {
+  type Boot,
+  type ClockReading,
+  PAGE_ID,
+  post,
+  type StopStage,
+  type Unfinished,
+} from '../protocol/control.js';
 import type { Diagnostic } from '../protocol/diagnostic.js';
 import { CALL_CHANGED, DELEGATED, ITEM, OUT_OF_BAND, TIMED_OUT } from '../protocol/header.js';
 import { numberTypes, type TypeInfo } from '../protocol/manifest.js';
@@ -27,6 +34,7 @@ import { WaitReporter } from './waits.js';
 /** How long the loop runs before timers, fetches and messages get their turn. */
 const SLICE_MS = 4;
 const MOST_DIAGNOSTICS = 20;
+const WALL_CLOCK_ERROR_MS = 3;
 
 /** One worker of a runtime: what its activations share. */
 export class WorkerEndpoint extends Endpoint implements WorkerServices {
@@ -44,9 +52,9 @@ export class WorkerEndpoint extends Endpoint implements WorkerServices {
   /** Only where the page is not isolated. */
   readonly relay: PageRelay | undefined;
   stage: StopStage | undefined;
-  clockOffsetMs: number;
+  clockOffsetMs = 0;
   readonly #behaviours: Behaviour[];
-  readonly #names = { grains: new Map<unknown, string>(), tasks: new Map<unknown, string>() };
+  readonly #names: Hosted['names'];
   readonly #throttle = new Throttle(MOST_DIAGNOSTICS);
 
   constructor(
@@ -70,17 +78,13 @@ export class WorkerEndpoint extends Endpoint implements WorkerServices {
       requestLimitMs: Infinity,
     };
     this.#behaviours = this.types.map(({ index }) => hosted.behaviours[index] ?? tasks);
-    // Backwards, so that a class or function with two names goes by its first.
-    for (const { index, name } of this.types.slice(0, hosted.behaviours.length).reverse()) {
-      this.#names.grains.set(hosted.behaviours[index]?.grainClass, name);
-    }
-    for (const [name, task] of Object.entries(hosted.tasks).reverse()) this.#names.tasks.set(task, name);
+    this.#names = hosted.names;
     this.storage = openStorage({
       name: settings.name,
       timers: platform.timers,
       checkFence: () => this.checkNotFenced(),
     });
-    this.clockOffsetMs = platform.timeOrigin - settings.timeOrigin;
+    this.setClock(boot.clock);
     this.recorder = new TraceRecorder(core, this);
     this.relay = settings.isolated ? undefined : new PageRelay(this, boot, memory);
     transport.hasCredit = this.relay?.hasCredit.bind(this.relay);
@@ -92,6 +96,13 @@ export class WorkerEndpoint extends Endpoint implements WorkerServices {
 
   wake(): void {
     this.loop.wake();
+  }
+
+  /** A clock that has stood still, as while the machine slept, no longer starts at its time origin. */
+  setClock([timeOrigin, wallOrigin]: ClockReading): void {
+    const stated = this.platform.timeOrigin - timeOrigin;
+    const measured = this.platform.wallOrigin() - wallOrigin;
+    this.clockOffsetMs = Math.abs(stated - measured) > WALL_CLOCK_ERROR_MS ? measured : stated;
   }
 
   isActive(type: string, key: string): boolean {

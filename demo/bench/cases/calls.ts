@@ -1,4 +1,6 @@
 import {
+  alone,
+  type BenchRuntime,
   eachPeer,
   echoContenders,
   keysApart,
@@ -11,8 +13,16 @@ import { type Call, peers } from '../peers.js';
 import { check, echoNumbers, keepInFlight, times } from '../timing.js';
 import type { Case, Metric } from '../types.js';
 
-const perCall = (targets: Metric['targets']): Case['metrics'] => ({
-  time: { unit: 'µs', ratio: 'speed', targets },
+const perCall = (
+  targets: Metric['targets'],
+  plainMust?: number,
+  otherTargets?: Metric['targets'],
+): Case['metrics'] => ({
+  time: { unit: 'µs', ratio: 'speed', targets, plainTargets: { Comlink: { must: plainMust } }, otherTargets },
+});
+
+const callOther = (runtime: BenchRuntime, caller: string, callee: string) => async (boxMs: number) => ({
+  time: await runtime.grain('Plain', caller).callOther(callee, boxMs),
 });
 
 const makeRow = (id: number) => ({ id, name: `item ${id}`, price: id + 0.25, inStock: id % 2 === 0 });
@@ -32,7 +42,10 @@ function echoLarge<T>(build: (n: number) => T, isRight: (reply: T, n: number) =>
       const began = performance.now();
       const reply = (await echo(payload)) as T;
       spentMs += performance.now() - began;
-      check(reply !== payload && isRight(reply, calls++), 'an echo is not a copy of its payload');
+      check(
+        (reply !== payload || typeof reply === 'string') && isRight(reply, calls++),
+        'an echo is not a copy of its payload',
+      );
     } while (performance.now() < end);
     return { time: (spentMs * 1000) / calls };
   };
@@ -55,19 +68,56 @@ function areBytes(bytes: Uint8Array, n: number): boolean {
   return bytes.length === BYTES;
 }
 
+const TEXT_UNITS = 100_000;
+const PROSE = 'Grain goes in at the top, and flour comes out below. '.repeat(2000);
+/** Joined, so that it is a flat string before the clock starts. */
+const makeText = (n: number) => [`${n} `, PROSE.slice(0, TEXT_UNITS - `${n} `.length)].join('');
+
+interface Tree {
+  id: number;
+  label: string;
+  children: Tree[];
+}
+
+const makeTree = (id: number, depth = 5): Tree => ({
+  id,
+  label: `node ${id}`,
+  children: times(depth > 0 ? 3 : 0, (index) => makeTree(id * 3 + index + 1, depth - 1)),
+});
+const makeWords = (n: number) => times(5000, (index) => `word ${n + index}`);
+
+const echoJson = (build: (n: number) => unknown) =>
+  echoLarge(build, (reply, n) => JSON.stringify(reply) === JSON.stringify(build(n)));
+
+/** The mean, since a page that is not isolated has a clock of 100 µs steps. */
+async function echoInEachFrame(echo: Call, boxMs: number) {
+  const end = performance.now() + boxMs;
+  let calls = 0;
+  let spentMs = 0;
+  do {
+    await new Promise(requestAnimationFrame);
+    const began = performance.now();
+    check((await echo(calls)) === calls++, 'a reply does not match its call');
+    spentMs += performance.now() - began;
+  } while (performance.now() < end);
+  return { time: (spentMs * 1000) / calls };
+}
+
 export const callCases: Case[] = [
   {
     id: 'single',
     title: 'page → grain, one call at a time',
     isCall: true,
-    metrics: perCall({ Comlink: { must: 10, goal: 50 } }),
+    metrics: perCall({ Comlink: { must: 10, goal: 50 } }, 0.9),
     contenders: echoContenders(async (echo, boxMs) => ({ time: await echoNumbers(1, boxMs, echo) })),
   },
   {
     id: 'numbers',
     title: '256 in flight, a number',
     isCall: true,
-    metrics: perCall({ Comlink: { must: 25, goal: 100 }, 'batched by hand': { must: 1, goal: 4 } }),
+    metrics: perCall({ Comlink: { must: 25, goal: 70 }, 'batched by hand': { must: 1, goal: 4 } }, 20, {
+      'batched by hand': { must: 1 },
+    }),
     contenders: echoContenders(async (echo, boxMs) => ({ time: await echoNumbers(256, boxMs, echo) })),
   },
   {
@@ -87,10 +137,7 @@ export const callCases: Case[] = [
     metrics: perCall({ Comlink: { must: 35, goal: 100 } }),
     contenders: {
       grainmill: () =>
-        withRuntime(async (runtime) => {
-          const [caller, callee] = await keysApart(runtime, 'Plain');
-          return async (boxMs) => ({ time: await runtime.grain('Plain', caller).callOther(callee, boxMs) });
-        }),
+        withRuntime(async (runtime) => callOther(runtime, ...(await keysApart(runtime, 'Plain')))),
       ...eachPeer(
         (peer) => {
           const { port1, port2 } = new MessageChannel();
@@ -106,10 +153,57 @@ export const callCases: Case[] = [
     },
   },
   {
+    id: 'same-worker',
+    title: 'grain → grain on the same worker, one at a time',
+    obstacle: needsTwoWorkers,
+    metrics: { time: { unit: 'µs', ratio: 'cost', targets: { 'another worker': { goal: 0.5 } } } },
+    contenders: {
+      'the same worker': () =>
+        withRuntime((runtime) => callOther(runtime, 'a', 'b'), {
+          ...alone(),
+          schedulers: { default: { maxConcurrency: 1 } },
+        }),
+      'another worker': () =>
+        withRuntime(async (runtime) => callOther(runtime, ...(await keysApart(runtime, 'Plain'))), alone()),
+    },
+  },
+  {
+    id: 'frame',
+    title: 'one call in each animation frame',
+    isCall: true,
+    boxMs: 170,
+    metrics: perCall({ Comlink: { must: 1 } }, 0.9),
+    contenders: echoContenders(echoInEachFrame, ['Comlink']),
+  },
+  {
+    id: 'text',
+    title: 'echo 100 kB of text',
+    isCall: true,
+    metrics: perCall({ Comlink: { must: 1 } }, 0.9),
+    contenders: echoContenders(
+      echoLarge(makeText, (text, n) => text === makeText(n)),
+      ['Comlink'],
+    ),
+  },
+  {
+    id: 'tree',
+    title: 'echo a tree of 364 nodes',
+    isCall: true,
+    metrics: perCall({ Comlink: { goal: 3 } }),
+    contenders: echoContenders(echoJson(makeTree), ['Comlink']),
+  },
+  {
+    id: 'words',
+    title: 'echo 5,000 short strings',
+    isCall: true,
+    metrics: perCall({ Comlink: { goal: 3 } }),
+    contenders: echoContenders(echoJson(makeWords), ['Comlink']),
+  },
+  {
     id: 'rows',
     title: 'echo 1,000 rows of four fields',
     isCall: true,
-    metrics: perCall({ Comlink: { must: 1.5, goal: 4 } }),
+    metrics: perCall({ Comlink: { must: 1.5, goal: 3 } }),
     contenders: echoContenders(
       echoLarge(
         (n) => times(ROWS, (index) => makeRow(n * ROWS + index)),
@@ -121,7 +215,7 @@ export const callCases: Case[] = [
     id: 'bytes',
     title: 'echo 512 KiB of bytes, copied',
     isCall: true,
-    metrics: perCall({ Comlink: { must: 1.3, goal: 3 } }),
+    metrics: perCall({ Comlink: { must: 1.3, goal: 2.5 } }, 0.9),
     contenders: echoContenders(echoLarge(makeBytes, areBytes)),
   },
 ];

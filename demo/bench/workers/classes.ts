@@ -38,6 +38,17 @@ export class Counter extends Grain {
   }
 }
 
+export class Saved extends Grain {
+  static options: GrainOptions<Saved> = { persistent: true };
+  state = { count: 0 };
+
+  async save(count: number) {
+    this.state.count = count;
+    await this.ctx.writeState();
+    return count;
+  }
+}
+
 export class Skynet extends Grain {
   total(first: number, size: number): number | Promise<number> {
     if (size === 1) return first;

@@ -1,6 +1,6 @@
 import { host } from 'grainmill/worker';
 import { churn, queens } from '../work.js';
-import { Counter, Link, Movable, Plain, Skynet } from './classes.js';
+import { Counter, Link, Movable, Plain, Saved, Skynet } from './classes.js';
 
 /** Keeps its worker until it is told to let go. */
 function occupy(signal: AbortSignal, atMostMs: number): void {
@@ -8,4 +8,7 @@ function occupy(signal: AbortSignal, atMostMs: number): void {
   while (!signal.aborted && performance.now() < end);
 }
 
-export default host({ grains: { Counter, Link, Movable, Plain, Skynet }, tasks: { churn, occupy, queens } });
+export default host({
+  grains: { Counter, Link, Movable, Plain, Saved, Skynet },
+  tasks: { churn, occupy, queens },
+});

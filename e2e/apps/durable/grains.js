@@ -6,6 +6,11 @@ class Counter extends Grain {
   get() {
     return this.state.count;
   }
+  async outlive(how) {
+    await null;
+    if (how === 'closes') self.close();
+    else for (const end = performance.now() + 600; performance.now() < end; );
+  }
   addUnsaved() {
     this.state.count++;
   }
