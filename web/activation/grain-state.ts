@@ -147,7 +147,7 @@ export class GrainState {
       },
     };
     const moving: MigrationState = { state: scope.instance?.state, timers, revision: this.#lineage.revision };
-    if (!scope.group.migration.handOver(encode(moving, 'this', host.errors, exporter))) return false;
+    if (!scope.group.migration.handOver(encode(moving, 'this', host.codec, exporter))) return false;
     for (const token of standIns) host.observers.leave(token, scope);
     return true;
   }

@@ -4,7 +4,7 @@ import type { Permits } from '../calls/call-chain.js';
 import type { CallingActivation } from '../calls/calling-activation.js';
 import type { Observers } from '../calls/observers.js';
 import type { Ref, TaskOptions } from '../calls/types.js';
-import type { Encoded, ErrorClasses, Importer } from '../codec/index.js';
+import type { CodecOptions, Encoded, Importer } from '../codec/index.js';
 import type { Platform } from '../platform/platform.js';
 import type { StopStage } from '../protocol/control.js';
 import type { Diagnostic } from '../protocol/diagnostic.js';
@@ -33,7 +33,7 @@ export interface Behaviour {
 export interface ActivationHost {
   readonly platform: Pick<Platform, 'timers' | 'pacing' | 'randomId' | 'reportError'>;
   readonly workerId: number;
-  readonly errors: ErrorClasses;
+  readonly codec: CodecOptions;
   readonly storage: StorageProvider;
   readonly observers: Observers;
   /** Undefined until the runtime stops. */

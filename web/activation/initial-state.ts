@@ -39,6 +39,6 @@ export function initialStateOf(scope: Scope): unknown {
     // Only the walk matters, so what could not be copied gets a token too.
     return token ?? (typeof value === 'function' || isNative(value) ? 0 : undefined);
   };
-  if (hasReferences) encode(state, 'this.state', host.errors, { exportValue });
+  if (hasReferences) encode(state, 'this.state', host.codec, { exportValue });
   return state;
 }

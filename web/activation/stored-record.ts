@@ -41,14 +41,14 @@ function substitute(root: unknown, replacements: Map<unknown, unknown>): unknown
   return result;
 }
 
-function storeError(error: Error, classes: ErrorClasses): StoredError {
+function storeError(error: Error, classes: ErrorClasses = {}): StoredError {
   const names = propertiesOf(error);
   const held = (how: number) => names.filter((name) => holdingOf(error, name) === how);
   const value = Object.fromEntries(names.map((name) => [name, peek(error, name)]));
   return { value, ...kindOf(error, classes), hidden: held(HIDDEN), inherited: held(INHERITED) };
 }
 
-function loadError(stored: StoredError, classes: ErrorClasses): Error {
+function loadError(stored: StoredError, classes: ErrorClasses = {}): Error {
   const error = errorOf(stored, stored.value as Error, classes);
   for (const [name, value] of Object.entries(stored.value)) {
     const holding = stored.hidden.includes(name)
@@ -76,7 +76,7 @@ export function stateOf(scope: Scope, { state, references, errors = [], version 
   for (const stored of references) {
     if (host.hosts(stored.type)) standIns.set(stored, host.reference(stored.type, stored.key, scope));
   }
-  for (const stored of errors) standIns.set(stored.value, loadError(stored, host.errors));
+  for (const stored of errors) standIns.set(stored.value, loadError(stored, host.codec.errors));
   const restored = standIns.size > 0 ? substitute(state, standIns) : state;
   try {
     return version < persistence.version ? persistence.upgrade?.(restored, version) : restored;
@@ -102,12 +102,12 @@ export function recordOf({ instance, label, host, behaviour }: Scope): StoredRec
     },
   };
   try {
-    const { bytes, foreign } = encode(instance?.state, 'this.state', host.errors, referenceExporter);
-    const state = decode(contentsOf(bytes), 0, host.errors, importer, foreign);
+    const { bytes, foreign } = encode(instance?.state, 'this.state', host.codec, referenceExporter);
+    const state = decode(contentsOf(bytes), 0, host.codec, importer, foreign);
     const { version } = behaviour.persistence as Persistence;
     const record = { revision: host.platform.randomId(), version, state, references };
     if (found.length === 0) return record;
-    const errors = found.map((error) => storeError(error, host.errors));
+    const errors = found.map((error) => storeError(error, host.codec.errors));
     const standIns = new Map(found.map((error, index) => [error, errors[index]?.value]));
     return { ...record, state: substitute(state, standIns), errors };
   } catch (error) {

@@ -49,7 +49,8 @@ export class Call implements Timed, Flowing, Turn, Exporter, Importer {
   held: Packet | undefined;
   sequence = 0;
   hasStarted = false;
-  isOutOfBand = false;
+  /** If its arguments travel out of band. */
+  payloadId: number | undefined;
   isSettled = false;
   isRetaining = false;
   hasFailed = false;
@@ -90,11 +91,7 @@ export class Call implements Timed, Flowing, Turn, Exporter, Importer {
     }
     if (!(value instanceof AbortSignal)) return referenceExporter.exportValue(value);
     if (!value.aborted) return [SIGNAL, this.link().signals.push(value) - 1];
-    return [
-      SIGNAL,
-      -1,
-      keep(encodeAbort(-1, value.reason, thread.messenger.errors, referenceExporter)).bytes,
-    ];
+    return [SIGNAL, -1, keep(encodeAbort(-1, value.reason, thread.messenger.codec, referenceExporter)).bytes];
   }
 
   checkSize(bytes: number): void {

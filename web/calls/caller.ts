@@ -109,7 +109,7 @@ export class Caller {
 
     // First, since it may send a notice, which would overwrite the encoder's bytes.
     let chain = from?.chain;
-    const encoded = encode(args, 'arguments', messenger.errors, call);
+    const encoded = encode(args, 'arguments', messenger.codec, call);
     let packet: Packet = encoded;
     if (from && options?.allowCallChainReentrancy) {
       const permit = from.chains.give();
@@ -148,7 +148,7 @@ export class Caller {
     if (!call.held) this.checkSize(call, encoded.length + encoded.foreignBytes);
     const payloadId = outOfBand.hold(encoded);
     call.link().whenReturned.push(() => outOfBand.drop(payloadId));
-    call.isOutOfBand = true;
+    call.payloadId = payloadId;
     return this.#envelop(call, { payloadId });
   }
 
@@ -171,7 +171,7 @@ export class Caller {
 
   /** A grain that has many calls out leaves the last of the region to the others. */
   #sendFromGrain(call: Call, from: CallingActivation, packet: Packet): void {
-    const isHeavy = from.sentBytes > this.thread.settings.memoryBytes / 64 && !call.isOutOfBand;
+    const isHeavy = from.sentBytes > this.thread.settings.memoryBytes / 64 && call.payloadId === undefined;
     if (isHeavy && this.#messenger.transport.isNearlyFull())
       throw refused(call.label, call.target.type, NO_ROOM);
     this.#send(call, packet);
@@ -182,6 +182,7 @@ export class Caller {
   /** False if the page should hold the call until its others have made room. */
   #send(call: Call, packet: Packet): boolean {
     const id = this.sent.add(call);
+    if (call.payloadId !== undefined) this.#messenger.outOfBand.offer(call.payloadId, id);
     const handle = this.#messenger.transport.send(call.target, id, call.method.index, call.flags, packet);
     if (handle > 0) {
       call.handle = handle;
@@ -204,7 +205,7 @@ export class Caller {
         isForwarded = true;
         messenger.transport.abort(
           call.handle,
-          encodeAbort(index, signal.reason, messenger.errors, referenceExporter),
+          encodeAbort(index, signal.reason, messenger.codec, referenceExporter),
         );
         messenger.wake();
       };

@@ -1,6 +1,6 @@
 import { GrainmillError } from '../base/error.js';
 import { aPositiveDuration, aString, checkOptions, checkValue, type Rule } from '../base/options.js';
-import { type ErrorClasses, encode, type Source } from '../codec/index.js';
+import { type CodecOptions, type ErrorClasses, encode, type Source } from '../codec/index.js';
 import { NOTICE } from '../core/index.js';
 import type { Platform } from '../platform/platform.js';
 import type { Diagnostic } from '../protocol/diagnostic.js';
@@ -19,6 +19,8 @@ import type { CallingThread } from './thread.js';
 import type { Ref, TaskOptions } from './types.js';
 
 const LONGEST_KEY = 8192;
+/** Without isolation every value is posted anyway, so a long string or buffer is posted as it is. */
+const LONGEST_POSTED_INLINE = 8192;
 
 const anArray: Rule = [Array.isArray, 'an array'];
 const taskRules = {
@@ -43,7 +45,7 @@ export abstract class Endpoint implements Receiver, CallingThread {
   readonly workerId: number;
   readonly settings: Settings;
   readonly types: TypeInfo[];
-  readonly errors: ErrorClasses;
+  readonly codec: CodecOptions;
   readonly transport: Transport;
   readonly messenger: Messenger;
   readonly observers: Observers;
@@ -60,9 +62,10 @@ export abstract class Endpoint implements Receiver, CallingThread {
     this.workerId = workerId;
     this.settings = settings;
     this.types = types;
-    this.errors = errors;
+    const codec = { errors, longestInline: settings.isolated ? undefined : LONGEST_POSTED_INLINE };
+    this.codec = codec;
     this.transport = transport;
-    this.messenger = new Messenger(workerId, settings, errors, transport, () => this.wake());
+    this.messenger = new Messenger(workerId, settings, codec, transport, () => this.wake());
     this.observers = new Observers(this);
     this.caller = new Caller(this, this.observers, backlogClass);
     for (const type of types) {
@@ -137,7 +140,7 @@ export abstract class Endpoint implements Receiver, CallingThread {
   }
 
   notify(to: number, kind: number, id: number, value: unknown, origin?: Origin, root = 'arguments'): void {
-    this.messenger.notify(to, kind, id, encode(value, root, this.errors, referenceExporter), origin);
+    this.messenger.notify(to, kind, id, encode(value, root, this.codec, referenceExporter), origin);
   }
 
   callBack(

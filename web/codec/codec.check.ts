@@ -24,7 +24,7 @@ export function deliver(
   const bytes = new Uint8Array(buffer);
   bytes.set(encoded.bytes.subarray(0, encoded.length), offset);
   const foreign = structuredClone(encoded.foreign, { transfer: encoded.transfers ?? [] });
-  const value = decode({ bytes, view: new DataView(buffer) }, offset, errors, importer, foreign);
+  const value = decode({ bytes, view: new DataView(buffer) }, offset, { errors }, importer, foreign);
   bytes.fill(0xaa, offset, offset + encoded.length);
   return value;
 }
@@ -34,7 +34,7 @@ const sharedMemory = (pages: number) =>
 const memory = sharedMemory(4);
 
 export function roundTrip<T>(value: T, errors: ErrorClasses = {}): T {
-  return deliver(encode(value, 'value', errors), errors) as T;
+  return deliver(encode(value, 'value', { errors }), errors) as T;
 }
 
 function check(holds: boolean, what: string): void {
@@ -350,7 +350,7 @@ export function checkErrors(): void {
     put(new URIError('odd'), '__proto__', 1),
   ];
   for (const error of cases) {
-    const encoded = encode(error, 'error', errors);
+    const encoded = encode(error, 'error', { errors });
     check(encoded.foreign === undefined, `${error} was not written as bytes`);
     assertSame(deliver(encoded, errors), error);
   }

@@ -1,7 +1,7 @@
 import { DOM_EXCEPTION, define, recast, restore } from './errors.js';
 import * as F from './format.js';
 import { Reader } from './reader.js';
-import type { ErrorClasses, Importer, Source } from './types.js';
+import type { CodecOptions, ErrorClasses, Importer, Source } from './types.js';
 import { finish, type Unfinished } from './unfinished.js';
 
 type ViewClass = new (buffer: unknown, offset: unknown, length: unknown) => object;
@@ -17,7 +17,7 @@ class Decoder {
   #count = 0;
   #unfinished: Unfinished | undefined;
 
-  constructor(reader: Reader, errors: ErrorClasses, importer?: Importer, foreign?: unknown[]) {
+  constructor(reader: Reader, { errors = {} }: CodecOptions, importer?: Importer, foreign?: unknown[]) {
     this.#in = reader;
     this.#errors = errors;
     this.#importer = importer;
@@ -204,7 +204,7 @@ function integerAt({ bytes, view }: Source, offset: number): number {
 export function decode(
   source: Source,
   offset: number,
-  errors: ErrorClasses,
+  options: CodecOptions,
   importer?: Importer,
   foreign?: unknown[],
 ): unknown {
@@ -218,5 +218,5 @@ export function decode(
     if (length === 0) return [];
     if (length === 1 && isInteger(bytes[offset + 2] as number)) return [integerAt(source, offset + 2)];
   }
-  return new Decoder(new Reader(source, offset), errors, importer, foreign).value();
+  return new Decoder(new Reader(source, offset), options, importer, foreign).value();
 }

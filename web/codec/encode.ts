@@ -13,7 +13,7 @@ import {
 } from './kinds.js';
 import { Numbering } from './numbering.js';
 import { nameOf, notCopyable, problemWith, type Step } from './refusal.js';
-import type { Encoded, ErrorClasses, Exporter } from './types.js';
+import type { CodecOptions, Encoded, ErrorClasses, Exporter } from './types.js';
 import { finish, type Unfinished } from './unfinished.js';
 import { Writer } from './writer.js';
 
@@ -37,11 +37,13 @@ class Encoder {
   #inError = false;
   #foreign: Foreign | undefined;
   #errors = NO_ERRORS;
+  #longestInline = F.MAX_INLINE;
   #exporter: Exporter | undefined;
 
-  encode(value: unknown, root: string, errors: ErrorClasses, exporter: Exporter | undefined): Encoded {
+  encode(value: unknown, root: string, options: CodecOptions, exporter: Exporter | undefined): Encoded {
     const out = this.#out;
-    this.#errors = errors;
+    this.#errors = options.errors ?? NO_ERRORS;
+    this.#longestInline = options.longestInline ?? F.MAX_INLINE;
     this.#mostDepth = F.MAX_DEPTH + (root === ARGUMENTS || root === MIGRATION ? 1 : 0);
     this.#exporter = exporter;
     if (root === ARGUMENTS && Array.isArray(value) && value.length < 16) this.#arguments(value);
@@ -91,7 +93,7 @@ class Encoder {
     const out = this.#out;
     if (typeof value === 'number') out.number(value);
     else if (typeof value === 'string') {
-      if (value.length > F.MAX_INLINE) this.#leaf(F.FOREIGN_STRING, value);
+      if (value.length > this.#longestInline) this.#leaf(F.FOREIGN_STRING, value);
       else out.string(value);
     } else if (typeof value === 'boolean') out.byte(value ? F.TRUE : F.FALSE);
     else if (value === undefined) out.byte(F.UNDEFINED);
@@ -215,7 +217,7 @@ class Encoder {
       return true;
     }
     const moved = this.#foreign?.moved.has(value);
-    const contents = type && !moved && contentsOf(value, type);
+    const contents = type && !moved && contentsOf(value, type, this.#longestInline);
     if (contents) this.#builtIn(contents[0], contents[1]);
     else if (type || moved) this.#foreignObject(value);
     else if (!this.#exported(value)) {
@@ -337,11 +339,11 @@ let spare: Encoder | undefined;
  * `root` names the value in error messages. A root named 'arguments' is taken to be a list of arguments,
  * whose named properties may be lost. Buffers decode fastest if the bytes are put at a multiple of 8.
  */
-export function encode(value: unknown, root: string, errors: ErrorClasses, exporter?: Exporter): Encoded {
+export function encode(value: unknown, root: string, options: CodecOptions, exporter?: Exporter): Encoded {
   const encoder = spare ?? new Encoder();
   spare = undefined;
   try {
-    return encoder.encode(value, root, errors, exporter);
+    return encoder.encode(value, root, options, exporter);
   } finally {
     encoder.reset();
     spare = encoder;

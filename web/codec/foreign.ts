@@ -1,5 +1,5 @@
 import { GrainmillError } from '../base/error.js';
-import { bufferOf, isDetached, tagOf } from './kinds.js';
+import { bufferOf, isDetached, isFixed, tagOf } from './kinds.js';
 import { notCopyable, problemWith, type Step } from './refusal.js';
 import type { Encoded, Exporter } from './types.js';
 
@@ -34,6 +34,10 @@ export function isCloneable(value: unknown): boolean {
     return false;
   }
 }
+
+/** Posting it cannot fail. */
+export const isPlain = (leaf: unknown): boolean =>
+  typeof leaf === 'string' || (leaf?.constructor === ArrayBuffer && isFixed(leaf as ArrayBuffer));
 
 /** A blob is only a handle, and shared memory is not copied. */
 function sizeOf(leaf: unknown): number {
@@ -83,6 +87,14 @@ export class Foreign {
     const isShared = (leaf: unknown) =>
       globalThis.crossOriginIsolated && tagOf(bufferOf(leaf)) === 'SharedArrayBuffer';
     const objects = leaves.map((leaf) => (typeof leaf === 'string' || isShared(leaf) ? undefined : leaf));
+    if (this.moved.size === 0 && leaves.every(isPlain)) {
+      // One copy, where structuredClone makes two.
+      encoded.foreign = leaves.map((leaf) =>
+        typeof leaf === 'string' ? leaf : new Uint8Array(leaf as ArrayBuffer).slice().buffer,
+      );
+      encoded.transfers = encoded.foreign.filter((leaf) => typeof leaf !== 'string') as ArrayBuffer[];
+      return;
+    }
     let clones: [unknown[], unknown[]];
     try {
       clones = structuredClone([objects, [...movable]], { transfer: [...this.moved] as Transferable[] });

@@ -8,12 +8,12 @@
 /** How many objects may lie one inside another. It stops getters that make new objects for ever. */
 export const MAX_DEPTH = 1000;
 
-/** Longer strings and buffers are foreign leaves. */
+/** By default, longer strings and buffers are foreign leaves. */
 export const MAX_INLINE = 1 << 20;
 
 /** A tag below this is a string of that many UTF-16 code units, each written as a count. */
 export const SHORT_STRING = 64;
-/** The length in bytes as a uint32, and the bytes. */
+/** The length in bytes as a uint32, a count of padding, the padding, and the bytes. */
 export const UTF8 = 64;
 /** A count of short strings, and the strings. UTF-8 cannot carry lone surrogates. */
 export const CHUNKED_STRING = 65;

@@ -1,6 +1,6 @@
 export { decode } from './decode.js';
 export { encode } from './encode.js';
-export { transfer } from './foreign.js';
+export { isPlain, transfer } from './foreign.js';
 export { MAX_DEPTH } from './format.js';
 export { isNative } from './kinds.js';
-export type { Encoded, ErrorClasses, Exporter, Importer, Source } from './types.js';
+export type { CodecOptions, Encoded, ErrorClasses, Exporter, Importer, Source } from './types.js';

@@ -31,7 +31,11 @@ export function builtInOf(value: object): (typeof BUILT_INS)[number] | undefined
  * The tag of a built-in other than an error, and the values to write after it, taken from its internal
  * slots since a subclass may override anything. Undefined if it only looks like one.
  */
-export function contentsOf(value: object, type: (typeof BUILT_INS)[number]): [number, unknown[]] | undefined {
+export function contentsOf(
+  value: object,
+  type: (typeof BUILT_INS)[number],
+  longest: number,
+): [number, unknown[]] | undefined {
   try {
     if (type === Map || type === Set) return [type === Map ? F.MAP : F.SET, itemsOf(value, type === Map)];
     if (type === RegExp) {
@@ -41,7 +45,7 @@ export function contentsOf(value: object, type: (typeof BUILT_INS)[number]): [nu
     }
     if (type === ArrayBuffer) {
       const length = Reflect.get(ArrayBuffer.prototype, 'byteLength', value);
-      if (length > F.MAX_INLINE || !isFixed(value as ArrayBuffer)) return undefined;
+      if (length > longest || !isFixed(value as ArrayBuffer)) return undefined;
       return [F.BUFFER, [new Uint8Array(value as ArrayBuffer)]];
     }
     return [type === BUILT_INS[0] ? F.DATE : F.BOXED, [(type.prototype as object).valueOf.call(value)]];

@@ -3,6 +3,8 @@ import type { Source } from './types.js';
 
 const utf8 = new TextDecoder('utf-8', { ignoreBOM: true });
 
+let scratch = new Uint8Array(1024);
+
 /** One array for each length, so that a short string is one call and no garbage. */
 const unitsByLength = Array.from({ length: F.SHORT_STRING }, (_, length) =>
   new Array<number>(length).fill(0),
@@ -54,9 +56,13 @@ export class Reader {
       return String.fromCharCode.apply(null, units);
     }
     if (tag === F.UTF8) {
-      this.at += 4;
-      // TextDecoder refuses shared memory.
-      return utf8.decode(this.#copy(this.view.getUint32(this.at - 4, true)));
+      const length = this.view.getUint32(this.at, true);
+      const start = this.at + 5 + (this.bytes[this.at + 4] as number);
+      this.at = start + length;
+      // TextDecoder refuses shared memory, and a new buffer costs ten times as much as the copy.
+      if (scratch.length < length) scratch = new Uint8Array(length + (length >> 2));
+      scratch.set(this.bytes.subarray(start, this.at));
+      return utf8.decode(scratch.subarray(0, length));
     }
     let text = '';
     for (let left = this.count(); left > 0; left--) text += this.string();

@@ -29,6 +29,13 @@ export interface Importer {
 
 export type ErrorClasses = Record<string, new (...args: never[]) => Error>;
 
+/** What one thread's encoding and decoding go by. */
+export interface CodecOptions {
+  errors?: ErrorClasses;
+  /** Longer strings and buffers are foreign leaves. Default MAX_INLINE. */
+  longestInline?: number;
+}
+
 /** Two views over one whole buffer, from offset 0. It may be shared. */
 export interface Source {
   bytes: Uint8Array;

@@ -3,6 +3,8 @@ import { Numbering } from './numbering.js';
 
 const INITIAL_BYTES = 4096;
 const KEPT_BYTES = 2 * F.MAX_INLINE;
+/** A longer string is aligned, as a buffer is. */
+const ALIGNED_LENGTH = 1024;
 const utf8 = new TextEncoder();
 
 /** Writes primitives and keys into a scratch buffer that grows. */
@@ -94,10 +96,12 @@ export class Writer {
   #longString(value: string): void {
     if (value.isWellFormed()) {
       this.byte(F.UTF8);
-      this.#reserve(4 + value.length * 3);
-      const { written } = utf8.encodeInto(value, this.bytes.subarray(this.at + 4));
+      this.#reserve(12 + value.length * 3);
+      const start = value.length < ALIGNED_LENGTH ? this.at + 5 : (this.at + 12) & ~7;
+      const { written } = utf8.encodeInto(value, this.bytes.subarray(start));
       this.#view.setUint32(this.at, written, true);
-      this.at += 4 + written;
+      this.bytes[this.at + 4] = start - this.at - 5;
+      this.at = start + written;
     } else {
       const step = F.SHORT_STRING - 1;
       this.byte(F.CHUNKED_STRING);

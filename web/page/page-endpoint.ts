@@ -138,7 +138,7 @@ export class PageEndpoint extends Endpoint implements Work {
     this.workers.add(worker);
     this.messenger.outOfBand.connect(id, port, { signal });
     const diagnostic = ([bytes, subject]: [Uint8Array, string | undefined]) =>
-      this.report(decode(contentsOf(bytes), 0, this.errors) as Diagnostic, subject);
+      this.report(decode(contentsOf(bytes), 0, this.codec) as Diagnostic, subject);
     listen(port, { diagnostic, waits: (waits) => this.#noteWaits(id, waits) }, { signal });
     for (const lost of this.messenger.outOfBand.lost) void control.forget(lost);
     if (this.stage) post(port, 'stop', this.stage);

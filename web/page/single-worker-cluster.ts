@@ -5,6 +5,7 @@ import { numberTypes } from '../protocol/manifest.js';
 import type { SchedulerSettings } from '../protocol/settings.js';
 import { getSchedulerId, type SchedulerProxy, type VirtualProcessorRoot } from '../resource-manager/index.js';
 import type { TraceRecord } from '../trace/types.js';
+import { attachTo, detach } from '../transport/attachments.js';
 import { PostedTransport } from '../transport/posted-transport.js';
 import { type Cluster, type ClusterConfig, checkManifest, RunningTotals } from './cluster.js';
 import { nameSuspects, PageEndpoint, type Suspect } from './page-endpoint.js';
@@ -24,7 +25,7 @@ export class SingleWorkerCluster implements Cluster, Watched {
   readonly endpoint: PageEndpoint;
   readonly #config: ClusterConfig;
   readonly #settings: SchedulerSettings;
-  readonly #transport = new PostedTransport((batch) => this.#post(batch));
+  readonly #transport = new PostedTransport((batch, transfers) => this.#post(batch, transfers));
   readonly #watchdog: Watchdog;
   readonly #backOff = new BackOff();
   readonly #closing = new AbortController();
@@ -34,7 +35,7 @@ export class SingleWorkerCluster implements Cluster, Watched {
   /** Undefined between a loss and the next boot, when batches wait here. */
   #worker: PoolWorker | undefined;
   #booting: PoolWorker | undefined;
-  #unposted: Batch[] = [];
+  #unposted: [Batch, Transferable[]][] = [];
   /** Resolves when the worker that was lost last may be replaced. Undefined while that is under way. */
   #vacancy: Promise<unknown> | undefined;
   /** The directory is lost with the worker, so the page keeps its own list. */
@@ -55,6 +56,7 @@ export class SingleWorkerCluster implements Cluster, Watched {
       transport: this.#transport,
     };
     this.endpoint = new PageEndpoint(endpointOptions, options.onDiagnostic);
+    attachTo(this.#transport.writer, this.endpoint.messenger.outOfBand);
     this.#config = config;
     this.#settings = settings.schedulers[0] as SchedulerSettings;
     this.#watchdog = new Watchdog(platform.timers, this, settings.schedulers);
@@ -86,6 +88,7 @@ export class SingleWorkerCluster implements Cluster, Watched {
       },
       replies: (batch: Batch) => {
         this.#beat++;
+        detach(batch, this.endpoint.messenger.outOfBand);
         this.#transport.accept(batch);
         this.endpoint.loop.resume();
       },
@@ -100,14 +103,14 @@ export class SingleWorkerCluster implements Cluster, Watched {
     await booted;
     this.#worker = worker;
     if (this.#isTracing) this.setTracing(true);
-    for (const batch of this.#unposted.splice(0)) this.#post(batch);
+    for (const [batch, transfers] of this.#unposted.splice(0)) this.#post(batch, transfers);
   }
 
-  #post(batch: Batch): void {
+  #post(batch: Batch, transfers: Transferable[]): void {
     if (this.#closing.signal.aborted) return;
     if (this.#worker)
-      post(this.#worker.port, 'calls', [batch, this.#config.platform.wallClock()], [batch.payloads.buffer]);
-    else this.#unposted.push(batch);
+      post(this.#worker.port, 'calls', [this.#config.platform.wallClock(), ...batch], transfers);
+    else this.#unposted.push([batch, transfers]);
     this.#root?.activate();
     this.#watchdog.watch();
     if (this.#vacancy) void this.#replace(this.#vacancy);

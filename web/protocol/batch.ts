@@ -5,100 +5,166 @@ import type { Packet } from '../core/index.js';
 
 /** What the page asks of the worker. The worker's frames carry a message's kind instead. */
 export const SEND = 0;
-export const CANCEL = 1;
-export const ABORT = 2;
-export const CONSUME = 3;
-export const NOTIFY = 4;
+/** To the same grain as the one before. */
+export const SEND_AGAIN = 1;
+export const CANCEL = 2;
+export const ABORT = 3;
+export const CONSUME = 4;
+export const NOTIFY = 5;
 /** The page has read another CREDIT_NOTICES notices. */
-export const CREDIT = 5;
+export const CREDIT = 6;
 export const CREDIT_NOTICES = 256;
 
-const FRAME_WORDS = 6;
+// A frame: what, flags, a number of 16 bits, and then as words the id, another number and the payload's length.
+const HEADER_BYTES = 16;
 /** A batch this large goes at once, so that neither side has to copy a huge one. */
-const MOST_FRAMES = 2048;
-const MOST_BYTES = 1 << 20;
+const MOST_BYTES = 1 << 16;
+/** Up to this size a batch is posted as a string, which browsers clone faster than any buffer. */
+export const MOST_AS_TEXT = 256;
 
-export interface Batch {
-  /** Per frame: what, id, flags, two more numbers, and the payload's length. */
-  frames: Int32Array;
-  payloads: Uint8Array;
-  /** One for each SEND. */
-  keys: string[];
+/** An out-of-band payload that travels in the batch. `callId` is 0 unless it is a call's arguments. */
+export type Attachment = [
+  payloadId: number,
+  bytes: Uint8Array | string,
+  foreign: unknown[] | undefined,
+  callId: number,
+];
+
+/** The frames, a key for each SEND, and the attachments. */
+export type Batch = [frames: Uint8Array | string, keys?: string[], attachments?: Attachment[]];
+
+/** A copy, in the form that is quickest to post. */
+export const pack = (bytes: Uint8Array, length: number): Uint8Array | string =>
+  length > MOST_AS_TEXT
+    ? bytes.slice(0, length)
+    : Reflect.apply(String.fromCharCode, null, bytes.subarray(0, length));
+
+export function unpack(packed: Uint8Array | string, into?: Uint8Array): Uint8Array {
+  if (typeof packed !== 'string') return packed;
+  const bytes = into ?? new Uint8Array(packed.length);
+  for (let at = 0; at < packed.length; at++) bytes[at] = packed.charCodeAt(at);
+  return bytes;
 }
 
 export class BatchWriter {
-  readonly #post: (batch: Batch) => void;
-  #frames: number[] = [];
-  #keys: string[] = [];
-  #payloads = new Uint8Array(1024);
+  frames = 0;
+  readonly #post: (batch: Batch, transfers: Transferable[]) => void;
+  #bytes = new Uint8Array(1024);
+  #view = new DataView(this.#bytes.buffer);
   #length = 0;
+  #keys: string[] | undefined;
+  #attachments: Attachment[] | undefined;
+  #transfers: Transferable[] = [];
 
-  constructor(post: (batch: Batch) => void) {
+  constructor(post: (batch: Batch, transfers: Transferable[]) => void) {
     this.#post = post;
   }
 
-  get isEmpty(): boolean {
-    return this.#frames.length === 0;
+  /** For a frame that follows. */
+  attach(attachment: Attachment, transfers: Transferable[]): void {
+    this.#attachments ??= [];
+    this.#attachments.push(attachment);
+    this.#transfers.push(...transfers);
   }
 
-  add(what: number, id: number, flags: number, a: number, b: number, packet: Packet, key?: string): void {
-    const end = this.#length + packet.length;
-    if (end > this.#payloads.length) {
-      const larger = new Uint8Array(end * 2);
-      larger.set(this.#payloads);
-      this.#payloads = larger;
+  /** `offset` is where the payload starts in `packet.bytes`. */
+  add(
+    what: number,
+    id: number,
+    flags: number,
+    short: number,
+    long: number,
+    packet: Packet,
+    offset = 0,
+    key?: string,
+  ): void {
+    const { bytes: from, length } = packet;
+    const at = this.#length;
+    const start = at + HEADER_BYTES;
+    this.#length = start + length;
+    if (this.#length > this.#bytes.length) this.#grow();
+    const bytes = this.#bytes;
+    const view = this.#view;
+    view.setInt32(at, what | ((flags & 0xff) << 8) | (short << 16), true);
+    view.setInt32(at + 4, id, true);
+    view.setInt32(at + 8, long, true);
+    view.setInt32(at + 12, length, true);
+    if (length > 64) bytes.set(from.subarray(offset, offset + length), start);
+    else for (let index = 0; index < length; index++) bytes[start + index] = from[offset + index] as number;
+    this.frames++;
+    if (key !== undefined) {
+      this.#keys ??= [];
+      this.#keys.push(key);
     }
-    this.#payloads.set(packet.bytes.subarray(0, packet.length), this.#length);
-    this.#length = end;
-    this.#frames.push(what, id, flags, a, b, packet.length);
-    if (key !== undefined) this.#keys.push(key);
-    if (end >= MOST_BYTES || this.#frames.length >= MOST_FRAMES * FRAME_WORDS) this.flush();
+    if (this.#length >= MOST_BYTES) this.flush();
+  }
+
+  #grow(): void {
+    const larger = new Uint8Array(this.#length * 2);
+    larger.set(this.#bytes);
+    this.#bytes = larger;
+    this.#view = new DataView(larger.buffer);
   }
 
   flush(): void {
-    if (this.isEmpty) return;
-    const frames = new Int32Array(this.#frames);
-    const batch = {
-      frames,
-      payloads: this.#payloads.slice(0, this.#length),
-      keys: this.#keys,
-    };
-    this.#frames = [];
-    this.#keys = [];
-    this.#length = 0;
-    this.#post(batch);
+    if (this.frames === 0 && !this.#attachments) return;
+    const batch: Batch = [pack(this.#bytes, this.#length)];
+    if (this.#keys || this.#attachments) batch.push(this.#keys, this.#attachments);
+    const transfers = this.#transfers;
+    if (transfers.length > 0) this.#transfers = [];
+    this.#keys = this.#attachments = undefined;
+    this.frames = this.#length = 0;
+    this.#post(batch, transfers);
   }
 }
 
+/** Goes through the frames of one batch at a time. */
 export class BatchReader implements Source {
-  readonly bytes: Uint8Array;
-  readonly view: DataView;
+  readonly #small = new Uint8Array(MOST_AS_TEXT);
+  readonly #smallView = new DataView(this.#small.buffer);
+  bytes: Uint8Array = this.#small;
+  view: DataView = this.#smallView;
   /** Where the current frame's payload starts. */
-  offset = 0;
-  readonly #frames: Int32Array;
-  #at = 0;
+  offset = HEADER_BYTES;
+  #end = 0;
 
-  constructor({ frames, payloads }: Batch) {
-    this.#frames = frames;
-    this.bytes = payloads;
-    this.view = new DataView(payloads.buffer);
+  open([frames]: Batch): this {
+    this.bytes = unpack(frames, this.#small);
+    this.view = this.bytes === this.#small ? this.#smallView : new DataView(this.bytes.buffer);
+    this.offset = HEADER_BYTES;
+    this.#end = frames.length;
+    return this;
   }
 
   get isDone(): boolean {
-    return this.#at === this.#frames.length;
+    return this.offset > this.#end;
   }
 
-  /** Of the current frame. */
-  word(index: 0 | 1 | 2 | 3 | 4): number {
-    return this.#frames[this.#at + index] as number;
+  get what(): number {
+    return this.bytes[this.offset - 16] as number;
+  }
+
+  get flags(): number {
+    return this.view.getInt8(this.offset - 15);
+  }
+
+  get short(): number {
+    return this.view.getUint16(this.offset - 14, true);
+  }
+
+  get id(): number {
+    return this.view.getInt32(this.offset - 12, true);
+  }
+
+  get long(): number {
+    return this.view.getInt32(this.offset - 8, true);
   }
 
   get length(): number {
-    return this.#frames[this.#at + FRAME_WORDS - 1] as number;
+    return this.view.getInt32(this.offset - 4, true);
   }
 
   advance(): void {
-    this.offset += this.length;
-    this.#at += FRAME_WORDS;
+    this.offset += this.length + HEADER_BYTES;
   }
 }

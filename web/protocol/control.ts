@@ -99,19 +99,20 @@ export interface Posts {
   /** The grains that have become active, or have stopped being so. */
   activations: Map<string, boolean>;
   /** The page's, with the wall clock at its sending. */
-  calls: [batch: Batch, sentAt: number];
+  calls: [sentAt: number, ...batch: Batch];
   replies: Batch;
 }
 
 // Posts use the worker's own port, which in Firefox and WebKit is three to seven times as fast as a channel.
 // The app may use it too, so they are marked. Comlink ignores them.
 const MARK = 'grainmill';
+const NOTHING: Transferable[] = [];
 
 export function post<T extends keyof Posts>(
   port: Port,
   topic: T,
   body: Posts[T],
-  transfer: Transferable[] = [],
+  transfer: Transferable[] = NOTHING,
 ): void {
   port.postMessage([MARK, topic, body], transfer);
 }

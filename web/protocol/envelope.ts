@@ -1,6 +1,6 @@
 // What a payload holds beside plain values.
 
-import { type Encoded, type ErrorClasses, type Exporter, encode } from '../codec/index.js';
+import { type CodecOptions, type Encoded, type Exporter, encode } from '../codec/index.js';
 
 /** A call's payload when its arguments are not all there is to say. It has `body` or `payloadId`. */
 export interface Envelope {
@@ -32,12 +32,12 @@ const LARGEST_REASON = 16384;
 export function encodeAbort(
   index: number,
   reason: unknown,
-  errors: ErrorClasses,
+  codec: CodecOptions,
   exporter: Exporter,
 ): Encoded {
   try {
-    const encoded = encode([index, reason], 'reason', errors, exporter);
+    const encoded = encode([index, reason], 'reason', codec, exporter);
     if (!encoded.foreign && encoded.length <= LARGEST_REASON) return encoded;
   } catch {}
-  return encode([index], 'reason', errors);
+  return encode([index], 'reason', codec);
 }

@@ -1,7 +1,7 @@
 import {
+  type CodecOptions,
   decode,
   type Encoded,
-  type ErrorClasses,
   encode,
   type Importer,
   type Source,
@@ -20,7 +20,7 @@ const LARGE = 16_384;
 /** Carries values for one thread: through its transport if they can be bytes there, else out of band. */
 export class Messenger {
   readonly workerId: number;
-  readonly errors: ErrorClasses;
+  readonly codec: CodecOptions;
   readonly transport: Transport;
   readonly outOfBand: OutOfBand;
   /** Has this thread's event loop look at its queues soon. */
@@ -30,12 +30,12 @@ export class Messenger {
   constructor(
     workerId: number,
     settings: Settings,
-    errors: ErrorClasses,
+    codec: CodecOptions,
     transport: Transport,
     wake: () => void,
   ) {
     this.workerId = workerId;
-    this.errors = errors;
+    this.codec = codec;
     this.transport = transport;
     this.outOfBand = new OutOfBand(workerId);
     this.wake = wake;
@@ -53,7 +53,7 @@ export class Messenger {
 
   /** Posts the value, and returns the packet that stands for it. */
   pushOutOfBand(to: number, encoded: Encoded): Packet {
-    return encode(this.outOfBand.push(to, encoded), 'id', this.errors);
+    return encode(this.outOfBand.push(to, encoded), 'id', this.codec);
   }
 
   notify(to: number, kind: number, id: number, encoded: Encoded, origin?: Origin): void {
@@ -66,14 +66,14 @@ export class Messenger {
   /** False if a message's value is still on its way. The event loop is then woken when it has come. */
   hasArrived(flags: number, source: Source, offset: number): boolean {
     return (
-      flags !== OUT_OF_BAND || this.outOfBand.expect(decode(source, offset, this.errors) as number, this.wake)
+      flags !== OUT_OF_BAND || this.outOfBand.expect(decode(source, offset, this.codec) as number, this.wake)
     );
   }
 
   /** A message's value, which must have arrived. */
   read(flags: number, source: Source, offset: number, importer?: Importer): unknown {
-    if (flags !== OUT_OF_BAND) return decode(source, offset, this.errors, importer);
-    const contents = this.outOfBand.open(decode(source, offset, this.errors) as number);
-    return decode(contents, 0, this.errors, importer, contents.foreign);
+    if (flags !== OUT_OF_BAND) return decode(source, offset, this.codec, importer);
+    const contents = this.outOfBand.open(decode(source, offset, this.codec) as number);
+    return decode(contents, 0, this.codec, importer, contents.foreign);
   }
 }

@@ -12,6 +12,8 @@ export interface Contents extends Source {
   foreign: unknown[] | undefined;
 }
 
+type Body = Exclude<Posts['payload'], string>;
+
 interface Outgoing {
   body: Posts['payload'];
   transfers: Transferable[];
@@ -38,6 +40,8 @@ export class OutOfBand {
   #made = 0;
   /** Of the values that wait to be fetched. */
   heldBytes = 0;
+  /** Carries a payload to the other thread with no message of its own, if it can. */
+  attach: ((payloadId: number, body: Body, transfers: Transferable[], callId: number) => boolean) | undefined;
 
   constructor(workerId: number) {
     this.#workerId = workerId;
@@ -47,7 +51,7 @@ export class OutOfBand {
     // A label goes ahead of each payload, because a `messageerror` does not say what it lost.
     let label: number | undefined;
     const arrive = (body: Posts['payload']) => {
-      if (label !== undefined) this.#arrive(label, body);
+      if (label !== undefined) this.arrive(label, body);
       label = undefined;
     };
     const handlers = {
@@ -73,7 +77,7 @@ export class OutOfBand {
     this.#ports.delete(lostWorkerId);
     this.#unsent.delete(lostWorkerId);
     for (const payloadId of this.#expected.keys())
-      if (holderOf(payloadId) === lostWorkerId) this.#arrive(payloadId, GONE);
+      if (holderOf(payloadId) === lostWorkerId) this.arrive(payloadId, GONE);
   }
 
   /** Keeps a value until it is fetched or dropped. */
@@ -114,8 +118,20 @@ export class OutOfBand {
     return payloadId;
   }
 
+  /** For a call's payload: sends it along, if that needs no message. It counts as held until it is dropped. */
+  offer(payloadId: number, callId: number): void {
+    const held = this.#held.get(payloadId) as Outgoing;
+    if (this.attach?.(payloadId, held.body as Body, held.transfers, callId))
+      Object.assign(held, { body: GONE, transfers: [] });
+  }
+
+  discard(payloadId: number): void {
+    this.#arrived.delete(payloadId);
+  }
+
   /** Asks its holder for the payload; then as `expect`. */
   fetch(payloadId: number, onArrival: () => void): boolean {
+    if (this.#arrived.has(payloadId)) return true;
     const holder = holderOf(payloadId);
     if (holder === this.#workerId) this.#send(holder, payloadId);
     else this.#reach(holder, (port) => post(port, 'fetch', payloadId));
@@ -153,9 +169,10 @@ export class OutOfBand {
     const { body, transfers } = this.#held.get(payloadId) ?? { body: GONE, transfers: [] };
     this.drop(payloadId);
     if (to === this.#workerId) {
-      this.#arrive(payloadId, body);
+      this.arrive(payloadId, body);
       return;
     }
+    if (typeof body !== 'string' && this.attach?.(payloadId, body, transfers, 0)) return;
     this.#reach(to, (port) => {
       post(port, 'label', payloadId);
       try {
@@ -166,7 +183,7 @@ export class OutOfBand {
     });
   }
 
-  #arrive(payloadId: number, body: Posts['payload']): void {
+  arrive(payloadId: number, body: Posts['payload']): void {
     const onArrival = this.#expected.get(payloadId);
     this.#expected.delete(payloadId);
     this.#arrived.set(payloadId, body);

@@ -11,35 +11,73 @@ import {
   CREDIT_NOTICES,
   NOTIFY,
   SEND,
+  SEND_AGAIN,
 } from '../protocol/batch.js';
 import { EMPTY, MOST_RECEIVED, MOST_RECEIVED_BYTES, type Receiver, type Transport } from './transport.js';
 
+/** While replies are being read, the calls that they lead to leave in batches of this many. */
+const GATHERED_FRAMES = 128;
+const NOW = Promise.resolve();
+
 /** The page's calls where it shares no memory: posted in batches to a `Relay` in the one worker. */
 export class PostedTransport implements Transport {
-  readonly #writer: BatchWriter;
-  readonly #received = new Fifo<BatchReader>();
+  readonly writer: BatchWriter;
+  readonly #received = new Fifo<Batch>();
+  readonly #reader = new BatchReader();
+  readonly #scanner = new BatchReader();
   /** By id, which is also the call's handle. */
   readonly #isOut = [false];
+  #latest: Address | undefined;
+  #isFlushDue = false;
   #isStalled = false;
   #notices = 0;
 
-  constructor(post: (batch: Batch) => void) {
-    this.#writer = new BatchWriter(post);
+  constructor(post: (batch: Batch, transfers: Transferable[]) => void) {
+    this.writer = new BatchWriter(post);
   }
 
-  #add(what: number, id: number, flags: number, a: number, b: number, packet: Packet, key?: string): void {
-    if (this.#writer.isEmpty) queueMicrotask(() => this.#writer.flush());
-    this.#writer.add(what, id, flags, a, b, packet, key);
+  #add(
+    what: number,
+    id: number,
+    flags: number,
+    short: number,
+    long: number,
+    packet: Packet,
+    key?: string,
+  ): void {
+    this.writer.add(what, id, flags, short, long, packet, 0, key);
+    this.#flushSoon();
   }
+
+  #flushSoon(): void {
+    // `queueMicrotask` is a call into the browser, and several times as slow.
+    if (!this.#isFlushDue) void NOW.then(this.#flush);
+    this.#isFlushDue = true;
+  }
+
+  readonly #flush = () => {
+    this.#isFlushDue = false;
+    if (!this.poll() || this.writer.frames >= GATHERED_FRAMES) this.writer.flush();
+  };
 
   send(address: Address, id: number, method: number, flags: number, packet: Packet): number {
+    const isAgain = address === this.#latest;
+    this.#latest = address;
     this.#isOut[id] = true;
-    this.#add(SEND, id, flags, address.type.index, method, packet, address.key);
+    this.#add(
+      isAgain ? SEND_AGAIN : SEND,
+      id,
+      flags,
+      method,
+      address.type.index,
+      packet,
+      isAgain ? undefined : address.key,
+    );
     return id;
   }
 
   cancel(handle: number, _address: Address, timeoutMs: number): void {
-    this.#add(CANCEL, handle, 0, Math.min(Math.ceil(timeoutMs), 2 ** 31 - 1), 0, EMPTY);
+    this.#add(CANCEL, handle, 0, 0, Math.min(Math.ceil(timeoutMs), 2 ** 31 - 1), EMPTY);
   }
 
   isAnswered(handle: number): boolean {
@@ -51,11 +89,11 @@ export class PostedTransport implements Transport {
   }
 
   consume(handle: number, items: number): void {
-    this.#add(CONSUME, handle, 0, items, 0, EMPTY);
+    this.#add(CONSUME, handle, 0, 0, items, EMPTY);
   }
 
   notify(to: number, kind: number, id: number, flags: number, packet: Packet): void {
-    this.#add(NOTIFY, id, flags, to, kind, packet);
+    this.#add(NOTIFY, id, flags, kind, to, packet);
   }
 
   /** The page cannot see the region, so it trusts it with no large value. */
@@ -68,45 +106,50 @@ export class PostedTransport implements Transport {
   }
 
   accept(batch: Batch): void {
-    for (const frame = new BatchReader(batch); !frame.isDone; frame.advance()) {
-      if (frame.word(0) < NOTICE) this.#isOut[frame.word(1)] = false;
+    for (const frame = this.#scanner.open(batch); !frame.isDone; frame.advance()) {
+      if (frame.what < NOTICE) this.#isOut[frame.id] = false;
     }
-    this.#received.push(new BatchReader(batch));
+    this.#received.push(batch);
   }
 
   /** After the worker was lost: answers with `kind` every call that it did not. */
   answerAll(kind: number): void {
-    this.#writer.flush();
+    this.writer.flush();
+    this.#latest = undefined;
     const answers = new BatchWriter((batch) => this.accept(batch));
     for (const [id, isOut] of this.#isOut.entries()) if (isOut) answers.add(kind, id, 0, 0, 0, EMPTY);
     answers.flush();
   }
 
   receive(receiver: Receiver): boolean {
-    const batch = this.#received.peek();
-    if (!batch) return false;
-    this.#isStalled = false;
-    const lastOffset = batch.offset + MOST_RECEIVED_BYTES;
-    for (let count = 0; count < MOST_RECEIVED && batch.offset < lastOffset && !batch.isDone; count++) {
-      this.#isStalled = !receiver.receive(
-        batch.word(0),
-        batch.word(1),
-        batch.word(2),
-        batch,
-        batch.offset,
-        batch.length,
-      );
-      if (this.#isStalled) return false;
-      if (batch.word(0) >= NOTICE && ++this.#notices % CREDIT_NOTICES === 0)
-        this.#add(CREDIT, 0, 0, 0, 0, EMPTY);
-      batch.advance();
+    const frame = this.#reader;
+    if (frame.isDone) {
+      const batch = this.#received.shift();
+      if (!batch) return false;
+      frame.open(batch);
     }
-    if (batch.isDone) this.#received.shift();
-    return true;
+    this.#isStalled = false;
+    const lastOffset = frame.offset + MOST_RECEIVED_BYTES;
+    for (let count = 0; count < MOST_RECEIVED && frame.offset < lastOffset && !frame.isDone; count++) {
+      this.#isStalled = !receiver.receive(
+        frame.what,
+        frame.id,
+        frame.flags,
+        frame,
+        frame.offset,
+        frame.length,
+      );
+      if (this.#isStalled) break;
+      if (frame.what >= NOTICE && ++this.#notices % CREDIT_NOTICES === 0)
+        this.#add(CREDIT, 0, 0, 0, 0, EMPTY);
+      frame.advance();
+    }
+    if (this.writer.frames > 0) this.#flushSoon();
+    return !this.#isStalled;
   }
 
   poll(): boolean {
-    return this.#received.length > 0 && !this.#isStalled;
+    return (!this.#reader.isDone || this.#received.length > 0) && !this.#isStalled;
   }
 
   maySpin(): boolean {

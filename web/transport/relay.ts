@@ -10,8 +10,11 @@ import {
   CREDIT_NOTICES,
   NOTIFY,
   SEND,
+  SEND_AGAIN,
 } from '../protocol/batch.js';
 import { REFUSED } from '../protocol/header.js';
+import { attachTo, detach } from './attachments.js';
+import type { OutOfBand } from './out-of-band.js';
 import { EMPTY, type Receiver, type Transport } from './transport.js';
 
 /** The other end of a `PostedTransport`: inside the one worker, it acts on the region as the page would. */
@@ -20,50 +23,106 @@ export class Relay implements Receiver {
   unread = 0;
   readonly #transport: Transport;
   readonly #routes: readonly Route[];
+  readonly #outOfBand: OutOfBand;
   readonly #writer: BatchWriter;
+  readonly #reader = new BatchReader();
   /** By id. Not a Map: a large one slows down when the same keys come and go. */
-  readonly #calls: ({ handle: number; address: Address } | undefined)[] = [undefined];
+  readonly #handles = [0];
+  readonly #addresses: (Address | undefined)[] = [undefined];
+  /** By call, the arguments that came attached, which are of no use once it has been answered. */
+  readonly #attached = new Map<number, number>();
+  readonly #packet = { bytes: new Uint8Array(64), length: 0 };
+  #latest: Address | undefined;
 
-  constructor(transport: Transport, routes: readonly Route[], post: (batch: Batch) => void) {
+  constructor(
+    transport: Transport,
+    routes: readonly Route[],
+    outOfBand: OutOfBand,
+    post: (batch: Batch, transfers: Transferable[]) => void,
+  ) {
     this.#transport = transport;
     this.#routes = routes;
+    this.#outOfBand = outOfBand;
     this.#writer = new BatchWriter(post);
+    attachTo(this.#writer, outOfBand);
+  }
+
+  /** A subarray costs more than copying a few bytes. */
+  #packetOf({ bytes, offset, length }: BatchReader) {
+    const packet = this.#packet;
+    if (length > packet.bytes.length) return { bytes: bytes.subarray(offset), length };
+    for (let index = 0; index < length; index++) packet.bytes[index] = bytes[offset + index] as number;
+    packet.length = length;
+    return packet;
   }
 
   accept(batch: Batch): void {
     const transport = this.#transport;
+    detach(batch, this.#outOfBand);
+    for (const [payloadId, , , callId] of batch[2] ?? [])
+      if (callId !== 0) this.#attached.set(callId, payloadId);
     let keys = 0;
-    for (const frame = new BatchReader(batch); !frame.isDone; frame.advance()) {
-      const what = frame.word(0);
-      const id = frame.word(1);
-      const packet = { bytes: frame.bytes.subarray(frame.offset), length: frame.length };
-      const call = what === SEND ? undefined : this.#calls[id];
+    for (const frame = this.#reader.open(batch); !frame.isDone; frame.advance()) {
+      const { what, id } = frame;
       if (what === SEND) {
-        const type = this.#routes[frame.word(3)] as Route;
-        const address = { type, key: batch.keys[keys++] as string, sender: 0, entry: 0, generation: 0 };
-        const handle = transport.send(address, id, frame.word(4), frame.word(2), packet);
-        if (handle > 0) this.#calls[id] = { handle, address };
-        else this.#writer.add(REFUSED, id, handle, 0, 0, EMPTY);
-      } else if (what === NOTIFY) {
-        transport.notify(frame.word(3), frame.word(4), id, frame.word(2), packet);
-      } else if (what === CREDIT) {
-        this.unread = Math.max(this.unread - CREDIT_NOTICES, 0);
-      } else if (call) {
-        if (what === CANCEL) transport.cancel(call.handle, call.address, frame.word(3));
-        else if (what === ABORT) transport.abort(call.handle, packet);
-        else transport.consume(call.handle, frame.word(3));
+        const type = this.#routes[frame.long] as Route;
+        this.#latest = {
+          type,
+          key: batch[1]?.[keys++] as string,
+          sender: 0,
+          entry: 0,
+          generation: 0,
+          epoch: -1,
+        };
       }
+      const address = this.#addresses[id];
+      const handle = this.#handles[id] as number;
+      if (what <= SEND_AGAIN) this.#send(frame);
+      else if (what === NOTIFY)
+        transport.notify(frame.long, frame.short, id, frame.flags, this.#packetOf(frame));
+      else if (what === CREDIT) this.unread = Math.max(this.unread - CREDIT_NOTICES, 0);
+      else if (!address) continue;
+      else if (what === CANCEL) transport.cancel(handle, address, frame.long);
+      else if (what === ABORT) transport.abort(handle, this.#packetOf(frame));
+      else transport.consume(handle, frame.long);
     }
   }
 
-  receive(kind: number, id: number, flags: number, source: Source, offset: number, length: number): boolean {
-    if (kind < NOTICE) this.#calls[id] = undefined;
-    else this.unread++;
-    this.#writer.add(kind, id, flags, 0, 0, {
-      bytes: source.bytes.subarray(offset, offset + length),
-      length,
-    });
+  #send(frame: BatchReader): void {
+    const { id } = frame;
+    const handle = this.#transport.send(
+      this.#latest as Address,
+      id,
+      frame.short,
+      frame.flags,
+      this.#packetOf(frame),
+    );
+    this.#handles[id] = handle;
+    this.#addresses[id] = this.#latest;
+    if (handle <= 0) this.receive(REFUSED, id, handle, EMPTY as unknown as Source, 0, 0);
+  }
+
+  receive(
+    kind: number,
+    id: number,
+    flags: number,
+    { bytes }: Source,
+    offset: number,
+    length: number,
+  ): boolean {
+    if (kind >= NOTICE) {
+      this.unread++;
+    } else {
+      this.#addresses[id] = undefined;
+      if (this.#attached.size > 0) this.#detach(id);
+    }
+    this.#writer.add(kind, id, flags, 0, 0, { bytes, length }, offset);
     return true;
+  }
+
+  #detach(id: number): void {
+    this.#outOfBand.discard(this.#attached.get(id) ?? -1);
+    this.#attached.delete(id);
   }
 
   /** Posts everything that has come for the page. */

@@ -14,8 +14,8 @@ import type { PageRelay } from './page-relay.js';
 import type { WorkerServices } from './services.js';
 import type { WaitReporter } from './waits.js';
 
-/** A processor that has had no work for one to two of these is inactive, and its thread can be lent. */
-const INACTIVE_MS = 8;
+/** A processor that has had no work for one to two of these is inactive, and its thread can be lent. It outlasts a frame. */
+const INACTIVE_MS = 18;
 const RECALL_RETRY_MS = 100;
 /** With a quantum of 0, a shorter wait is still not worth a move. */
 const SHORTEST_WAIT_MS = 0.5;
@@ -24,6 +24,8 @@ const SHORTEST_WAIT_MS = 0.5;
 export class Dispatcher implements Work, Runner {
   readonly catalog: Catalog;
   now = 0;
+  /** Whether it has sent a reply or a notice since the latest turn began. */
+  hasAnswered = true;
   /** For blaming an uncaught error, which is a guess. */
   latest: Activation | undefined;
   readonly #worker: WorkerServices & Receiver;
@@ -80,6 +82,7 @@ export class Dispatcher implements Work, Runner {
     this.#core.setMethod(method.index);
     this.#turnOf = this.latest = activation;
     this.#progress = RESUMED;
+    this.hasAnswered = false;
   }
 
   resumedNothing(): void {
@@ -101,8 +104,9 @@ export class Dispatcher implements Work, Runner {
 
   // For the event loop.
 
+  /** A turn that has neither answered nor called waits for the browser, whose events a spin would hold up. */
   expectsMore(): boolean {
-    return true;
+    return this.hasAnswered || this.#worker.caller.sent.size > 0;
   }
 
   isOver(): boolean {
@@ -121,7 +125,10 @@ export class Dispatcher implements Work, Runner {
     worker.platform.pacing.ringDue(now);
 
     const hasRun = (this.#running !== undefined && this.#continueRun(this.#running)) || this.#startRun();
-    if (!hasRun && !this.#isIdle) core.markIdle();
+    if (!hasRun && !this.#isIdle) {
+      core.markIdle();
+      if (this.hasAnswered) this.#relay?.flush();
+    }
     this.#isIdle = !hasRun;
     if (!hasRun) {
       this.#busyAtRunStart = Infinity;
@@ -313,7 +320,7 @@ export class Dispatcher implements Work, Runner {
     const group = this.catalog.addStateless(type, key);
     if (!group && core.start(entry, call)) {
       const message = `The shared region has no room to activate ${type.name}/${key}. Raise memoryBytes.`;
-      worker.reply(call, THROWN, encode(new GrainmillError('OVERLOADED', message), 'error', worker.errors));
+      worker.reply(call, THROWN, encode(new GrainmillError('OVERLOADED', message), 'error', worker.codec));
     }
     return group;
   }

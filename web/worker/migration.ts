@@ -69,7 +69,7 @@ export class RegionMigration implements Migration {
 
   read(importer: Importer, use: (state: unknown) => void): Promise<void> | undefined {
     const { worker } = this.#group;
-    const { core, errors, messenger, recorder, platform } = worker;
+    const { core, codec, messenger, recorder, platform } = worker;
     const message = this.#message;
     const at = core.payloadOf(message);
     const arrive = (state: unknown) => {
@@ -81,7 +81,7 @@ export class RegionMigration implements Migration {
         recorder.migration(this.#group, platform.pacing.now(), from);
     };
     if (core.flagsOf(message) !== OUT_OF_BAND) {
-      arrive(decode(core, at + BODY, errors, importer));
+      arrive(decode(core, at + BODY, codec, importer));
       return undefined;
     }
     const payloadId = core.view.getFloat64(at + BODY);
@@ -92,7 +92,7 @@ export class RegionMigration implements Migration {
       const contents = messenger.outOfBand.open(payloadId);
       // A payload is fetched only once, and another activation may need it.
       core.view.setFloat64(at + BODY, messenger.outOfBand.holdAgain(contents));
-      arrive(decode(contents, 0, errors, importer, contents.foreign));
+      arrive(decode(contents, 0, codec, importer, contents.foreign));
     });
   }
 

@@ -42,7 +42,9 @@ export class PageRelay {
     this.#worker = worker;
     this.#view = view;
     this.#trace = new TraceReader(view);
-    this.#relay = new Relay(transport, worker.types, (batch) => post(worker.platform.page, 'replies', batch));
+    this.#relay = new Relay(transport, worker.types, worker.messenger.outOfBand, (batch, transfers) =>
+      post(worker.platform.page, 'replies', batch, transfers),
+    );
   }
 
   /** False if it is so old that cancellations may be queued behind it. */

@@ -44,7 +44,7 @@ export class RegionCall implements IncomingCall, Importer {
     this.#source = source;
     this.#block = block;
     if (core.flagsOf(block) & ENVELOPED)
-      this.#envelope = decode(core, core.payloadOf(block), worker.errors) as Envelope;
+      this.#envelope = decode(core, core.payloadOf(block), worker.codec) as Envelope;
     this.method = type.methods[core.methodOf(block)] ?? unlisted(this.#envelope?.name ?? '', type.access);
   }
 
@@ -97,14 +97,14 @@ export class RegionCall implements IncomingCall, Importer {
 
   /** Throws if they did not arrive. */
   #readArguments(importer: Importer): unknown[] {
-    const { core, errors } = this.#source.worker;
+    const { core, codec } = this.#source.worker;
     const envelope = this.#envelope;
-    if (!envelope) return decode(core, core.payloadOf(this.#block), errors, importer) as unknown[];
+    if (!envelope) return decode(core, core.payloadOf(this.#block), codec, importer) as unknown[];
     const contents = envelope.body
       ? contentsOf(envelope.body)
       : (this.#payload as Contents | { error: unknown });
     if ('error' in contents) throw contents.error;
-    return decode(contents, 0, errors, importer, contents.foreign) as unknown[];
+    return decode(contents, 0, codec, importer, contents.foreign) as unknown[];
   }
 
   previewArguments(scope: Scope): unknown[] {
@@ -144,7 +144,7 @@ export class RegionCall implements IncomingCall, Importer {
 
     const controller = new AbortController();
     if (token[2]) {
-      controller.abort((decode(contentsOf(token[2]), 0, worker.errors, this) as unknown[])[1]);
+      controller.abort((decode(contentsOf(token[2]), 0, worker.codec, this) as unknown[])[1]);
       return controller.signal;
     }
     this.#link().controllers[token[1]] = controller;
@@ -168,12 +168,12 @@ export class RegionCall implements IncomingCall, Importer {
   #readAborts(): void {
     const links = this.#links;
     if (this.#isAnswered || !links) return;
-    const { core, errors } = this.#source.worker;
+    const { core, codec } = this.#source.worker;
     const seen = links.latestAbort;
     let message = core.latestAbort(this.#block);
     links.latestAbort = message;
     for (; message !== 0 && message !== seen && !this.#isAnswered; message = core.earlierAbort(message)) {
-      const [index, reason] = decode(core, core.payloadOf(message), errors, this) as [number, unknown];
+      const [index, reason] = decode(core, core.payloadOf(message), codec, this) as [number, unknown];
       links.controllers[index]?.abort(reason);
     }
   }
@@ -215,12 +215,12 @@ export class RegionCall implements IncomingCall, Importer {
     let encoded: Encoded;
     let outcome = kind;
     try {
-      encoded = encode(value, kind === RESULT ? 'result' : 'error', worker.errors, referenceExporter);
+      encoded = encode(value, kind === RESULT ? 'result' : 'error', worker.codec, referenceExporter);
     } catch (error) {
       const label = `${type.name}/${key}.${this.method.name}`;
       const copyable = error instanceof Error ? naming(label, error) : new Error(`${label}: a getter threw.`);
       outcome = THROWN;
-      encoded = encode(copyable, 'error', worker.errors, referenceExporter);
+      encoded = encode(copyable, 'error', worker.codec, referenceExporter);
     }
     this.#isAnswered = true;
     if (this.#links) worker.watched.delete(this.#block);

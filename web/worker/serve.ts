@@ -13,7 +13,7 @@ function obey(worker: WorkerEndpoint, boot: Boot): void {
   platform.holdLock(boot.lock, () => post(page, 'locked', null));
   platform.onClose(() => worker.close());
   listen(page, {
-    calls: (calls) => worker.acceptCalls(...calls),
+    calls: ([sentAt, ...batch]) => worker.acceptCalls(batch, sentAt),
     ping: () => post(page, 'pong', null),
     stop: (stage) => worker.stop(stage),
     tracing([isOn, clock]) {

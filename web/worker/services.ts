@@ -1,4 +1,5 @@
 import type { ActivationHost, Behaviour } from '../activation/host.js';
+import type { Caller } from '../calls/caller.js';
 import type { Encoded } from '../codec/index.js';
 import type { OwnerView } from '../core/index.js';
 import type { WorkerPlatform } from '../platform/platform.js';
@@ -14,6 +15,7 @@ export interface WorkerServices extends ActivationHost {
   readonly core: OwnerView;
   readonly settings: Settings;
   readonly types: TypeInfo[];
+  readonly caller: Caller;
   readonly messenger: Messenger;
   readonly recorder: TraceRecorder;
   /** By block, the started calls that care when their caller changes it. */

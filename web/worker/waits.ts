@@ -1,5 +1,4 @@
 import type { Activation } from '../activation/activation.js';
-import type { Caller } from '../calls/caller.js';
 import { Timer } from '../platform/timer-queue.js';
 import { post, type Wait } from '../protocol/control.js';
 import type { WorkerServices } from './services.js';
@@ -8,7 +7,7 @@ const CHECK_MS = 250;
 const OLD_MS = 500;
 const MOST_WAITS = 1000;
 
-type Waiting = Pick<WorkerServices, 'platform' | 'core'> & { readonly caller: Caller };
+type Waiting = Pick<WorkerServices, 'platform' | 'core' | 'caller'>;
 
 /** Tells the page who has long been waiting for whom here. It joins all workers' waits to find cycles. */
 export class WaitReporter {

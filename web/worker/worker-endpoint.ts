@@ -177,6 +177,7 @@ export class WorkerEndpoint extends Endpoint implements WorkerServices {
     root?: string,
   ): void {
     super.notify(to, kind, id, value, origin, root);
+    this.dispatcher.hasAnswered = true;
     if (kind !== ITEM) this.relay?.flushSoon();
   }
 
@@ -184,6 +185,7 @@ export class WorkerEndpoint extends Endpoint implements WorkerServices {
   reply(call: number, kind: number, encoded: Encoded, origin?: Origin): void {
     const { core, transport } = this;
     const to = core.callerOf(call);
+    this.dispatcher.hasAnswered = true;
     const isOutOfBand = this.messenger.goesOutOfBand(encoded);
     if (transport.outboxes.holds(to, origin)) {
       const fits = !isOutOfBand && encoded.length <= SMALLEST_PAYLOAD;
@@ -203,7 +205,7 @@ export class WorkerEndpoint extends Endpoint implements WorkerServices {
     const plain = { kind: diagnostic.kind, message: diagnostic.message + note, grains: diagnostic.grains };
     let encoded: Encoded | undefined;
     try {
-      encoded = encode({ ...diagnostic, ...plain }, 'diagnostic', this.errors);
+      encoded = encode({ ...diagnostic, ...plain }, 'diagnostic', this.codec);
     } catch {}
     if (!encoded || encoded.foreign)
       encoded = encode({ ...plain, message: plain.message.slice(0, 10_000) }, '', {});

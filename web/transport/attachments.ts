@@ -1,0 +1,25 @@
+// Without isolation, an out-of-band payload travels in the batch that mentions it, and costs no message.
+
+import { isPlain } from '../codec/index.js';
+import { type Batch, type BatchWriter, MOST_AS_TEXT, pack, unpack } from '../protocol/batch.js';
+import type { OutOfBand } from './out-of-band.js';
+
+export function attachTo(writer: BatchWriter, outOfBand: OutOfBand): void {
+  outOfBand.attach = (payloadId, { bytes, foreign }, transfers, callId) => {
+    // Any other might fail to be posted, and take the batch with it.
+    if (foreign && !foreign.every(isPlain)) return false;
+    const isSmall = bytes.length <= MOST_AS_TEXT;
+    const attachment = isSmall ? pack(bytes, bytes.length) : bytes;
+    writer.attach(
+      [payloadId, attachment, foreign, callId],
+      isSmall ? transfers.filter((each) => each !== bytes.buffer) : transfers,
+    );
+    return true;
+  };
+}
+
+export function detach([, , attachments]: Batch, outOfBand: OutOfBand): void {
+  if (!attachments) return;
+  for (const [payloadId, bytes, foreign] of attachments)
+    outOfBand.arrive(payloadId, { bytes: unpack(bytes), foreign });
+}
