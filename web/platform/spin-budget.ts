@@ -5,7 +5,7 @@ const LONGEST_SPIN_MS = 2;
 /** What a wait that ends during a spin saves. It pays for outlasting the other thread's next pause. */
 const SAVED_MS = 0.03;
 /** Work that comes this soon was worth spinning for. */
-const SOON_MS = 0.6;
+const SOON_MS = 0.4;
 
 /**
  * How long an idle thread spins before it parks.
@@ -18,12 +18,12 @@ export class SpinBudget {
 
   /** Work came during a spin. */
   paidOff(waitedMs: number): void {
-    this.ms = Math.min(Math.max(this.ms + SAVED_MS - waitedMs, SPIN_MS, Math.min(waitedMs * 1.5, SOON_MS)), LONGEST_SPIN_MS);
+    this.ms = Math.min(Math.max(this.ms + SAVED_MS - waitedMs, SPIN_MS), LONGEST_SPIN_MS);
   }
 
   /** Work came after the thread had parked. `waitedMs` includes the spin. */
   woken(waitedMs: number): void {
-    if (waitedMs < SOON_MS) this.ms = Math.max(this.ms, SPIN_MS, waitedMs * 1.25);
+    if (waitedMs < SOON_MS) this.ms = Math.max(this.ms, SPIN_MS);
     else this.ms = this.ms > SHORTEST_SPIN_MS ? Math.min(this.ms / 2, SPIN_MS) : 0;
   }
 }
