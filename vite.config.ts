@@ -4,12 +4,15 @@ import { defineConfig } from 'vitest/config';
 import { grainmill } from './web/vite.js';
 
 const path = (file: string) => normalizePath(fileURLToPath(new URL(file, import.meta.url)));
-const entries = ['index', 'worker', 'vite', 'testing'];
+const entries = ['index', 'worker', 'vite', 'testing', 'react'];
+/** Only the plugin names these, under a dev server. */
+const hotEntries = ['hot-index', 'hot-worker'];
 
 /** Points the package's names at its sources. */
 export const sourceAliases = [
   { find: /^grainmill$/, replacement: path('web/index.ts') },
   { find: /^grainmill\/worker$/, replacement: path('web/worker.ts') },
+  { find: /^grainmill\/react$/, replacement: path('web/react.ts') },
   { find: /^grainmill\/testing$/, replacement: path('web/testing.ts') },
 ];
 
@@ -36,14 +39,20 @@ const embedServiceWorker: Plugin = {
       : null,
 };
 
-const onlyForTests = ['web/testing', 'web/storage/memory', 'web/platform/date-clock'];
+const notForProduction = [
+  'web/page/hot-',
+  'web/worker/hot-',
+  'web/testing',
+  'web/storage/memory',
+  'web/platform/date-clock',
+];
 
 const keepEntriesApart: Plugin = {
   name: 'keep-entries-apart',
   generateBundle(_options, bundle) {
     const barred = {
-      'index.js': ['web/activation/', 'web/worker', 'web/storage/', ...onlyForTests],
-      'worker.js': ['web/page/', 'build/core-base64.js', ...onlyForTests],
+      'index.js': ['web/activation/', 'web/worker', 'web/storage/', 'web/tabs/', ...notForProduction],
+      'worker.js': ['web/page/', 'web/storage/', 'web/tabs/', 'build/core-base64.js', ...notForProduction],
     };
     for (const [entry, prefixes] of Object.entries(barred)) {
       const loaded = new Set([entry]);
@@ -59,7 +68,7 @@ const keepEntriesApart: Plugin = {
 };
 
 const packageBundling = {
-  external: ['vite', /^node:/],
+  external: ['vite', 'react', /^node:/],
   output: { chunkFileNames: 'chunk-[hash].js' },
   // Otherwise comments name each module's path, and the package depends on where it was built.
   experimental: { attachDebugInfo: 'none' },
@@ -71,7 +80,7 @@ const packageCode = (): UserConfig => ({
     target: 'es2022',
     minify: false,
     license: { fileName: 'THIRD-PARTY-LICENSES.md' },
-    lib: { entry: entries.map((entry) => path(`web/${entry}.ts`)), formats: ['es'] },
+    lib: { entry: [...entries, ...hotEntries].map((entry) => path(`web/${entry}.ts`)), formats: ['es'] },
     rolldownOptions: packageBundling,
   },
 });

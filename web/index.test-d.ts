@@ -72,6 +72,11 @@ test('start takes a worker and the documented options', () => {
     | 'memoryBytes'
     | 'callTimeoutMs'
     | 'errors'
+    | 'classes'
+    | 'config'
+    | 'filters'
+    | 'callerStacks'
+    | 'takeoverMs'
     | 'onDiagnostic'
   >();
   expectTypeOf<keyof SchedulerOptions>().toEqualTypeOf<
@@ -144,7 +149,9 @@ test('a method keeps its parameters, and gives a promise or a stream', () => {
 test('a task is typed by its name', () => {
   expectTypeOf(runtime.run('square', [2], { scheduler: 'batch', signal })).toEqualTypeOf<Promise<number>>();
   expectTypeOf(runtime.run('lines', ['text'])).toEqualTypeOf<AsyncIterableIterator<string>>();
-  expectTypeOf<keyof TaskOptions>().toEqualTypeOf<'timeoutMs' | 'itemTimeoutMs' | 'signal' | 'scheduler'>();
+  expectTypeOf<keyof TaskOptions>().toEqualTypeOf<
+    'timeoutMs' | 'itemTimeoutMs' | 'context' | 'signal' | 'scheduler'
+  >();
   // @ts-expect-error: not hosted
   void runtime.run('cube', [2]);
   // @ts-expect-error: wrong argument
@@ -155,7 +162,7 @@ test('the functions on references take only references', () => {
   expectTypeOf(grainId(shop)).toEqualTypeOf<{ readonly type: string; readonly key: string }>();
   expectTypeOf(withOptions(shop, { timeoutMs: 1, signal })).toEqualTypeOf<GrainRef<Shop>>();
   expectTypeOf<keyof CallOptions>().toEqualTypeOf<
-    'timeoutMs' | 'itemTimeoutMs' | 'signal' | 'allowCallChainReentrancy'
+    'timeoutMs' | 'itemTimeoutMs' | 'context' | 'signal' | 'allowCallChainReentrancy'
   >();
   expectTypeOf(oneWay(shop).add).toEqualTypeOf<(n: number, note?: string) => void>();
   // @ts-expect-error: an id is not a reference
@@ -194,6 +201,7 @@ test('errors and diagnostics have closed sets of codes and kinds', () => {
     | 'WORKER_LOST'
     | 'STOPPED'
     | 'STATE_CONFLICT'
+    | 'STATE_CLEARED'
     | 'STORAGE_FAILED'
   >();
   expectTypeOf<Diagnostic>().toEqualTypeOf<{

@@ -1,8 +1,22 @@
 export { GrainmillError } from './base/error.js';
+export { awaitable } from './calls/awaitable.js';
 export { observer } from './calls/observers.js';
 export { grainId, oneWay, withOptions } from './calls/reference.js';
-export type { CallOptions, GrainRef, Observer, TaskOptions } from './calls/types.js';
+export type {
+  CallOptions,
+  Config,
+  Filter,
+  FilteredCall,
+  GrainRef,
+  Observer,
+  Register,
+  RequestContext,
+  TaskOptions,
+} from './calls/types.js';
+export type { Classes } from './codec/index.js';
 export { transfer } from './codec/index.js';
+export { live } from './page/live.js';
+export type { Live, LiveState } from './page/live-store.js';
 export { start } from './page/start.js';
 export type { Runtime, SchedulerOptions, Snapshot, StartOptions } from './page/types.js';
 export type { Diagnostic } from './protocol/diagnostic.js';
@@ -15,5 +29,6 @@ export type {
   VirtualProcessorRoot,
 } from './resource-manager/index.js';
 export { getSchedulerId, ResourceManager } from './resource-manager/index.js';
+export type { ExportedGrain } from './storage/types.js';
 export { toChromeTrace } from './trace/chrome-trace.js';
 export type { TraceEvent } from './trace/types.js';

@@ -14,6 +14,7 @@ const rows = [
   ['calls'],
   ['storage'],
   ['activation'],
+  ['tabs'],
   ['worker', 'page'],
   ['testing'],
 ];

@@ -2,6 +2,7 @@ import { posix } from 'node:path';
 import type { Connect, Plugin, ResolvedConfig, Rolldown } from 'vite';
 import { aBoolean, checkOptions } from './base/options.js';
 import coiServiceWorker from './coi-serviceworker.js';
+import { hotReplacement } from './vite-hot.js';
 
 const ISOLATION_HEADERS = {
   'Cross-Origin-Opener-Policy': 'same-origin',
@@ -57,7 +58,10 @@ function serviceWorkerUrl(base: string, pagePath: string): string {
   return posix.relative(posix.dirname(pagePath), `/${SERVICE_WORKER_FILE}`);
 }
 
-/** Isolates the page in dev and preview. `serviceWorker` does it on hosts that cannot set headers. */
+/**
+ * Isolates the page in dev and preview, and replaces the workers when their code is edited. `serviceWorker`
+ * isolates it on hosts that cannot set headers.
+ */
 export function grainmill(options: { serviceWorker?: boolean } = {}): Plugin {
   checkOptions('grainmill(options)', options, { serviceWorker: aBoolean });
   let config: ResolvedConfig;
@@ -65,6 +69,9 @@ export function grainmill(options: { serviceWorker?: boolean } = {}): Plugin {
 
   return {
     name: 'grainmill',
+    ...hotReplacement(
+      () => config.command === 'serve' && config.server.hmr !== false && config.mode !== 'test',
+    ),
     config: (user) => ({
       // The default format allows neither top-level await nor dynamic imports.
       worker: { format: user.worker?.format ?? 'es' },

@@ -104,7 +104,21 @@ test('the context is typed by the classes and functions that it is given', () =>
     }
   }
   host({ grains: { User } });
-  expectTypeOf<Omit<GrainContext, 'grain' | 'self' | 'run' | 'setTimer' | 'clearTimer'>>().toEqualTypeOf<{
+  expectTypeOf<
+    Omit<
+      GrainContext,
+      | 'grain'
+      | 'self'
+      | 'run'
+      | 'setTimer'
+      | 'clearTimer'
+      | 'setReminder'
+      | 'clearReminder'
+      | 'storedKeys'
+      | 'config'
+      | 'requestContext'
+    >
+  >().toEqualTypeOf<{
     readonly type: string;
     readonly key: string;
     readonly workerId: number;

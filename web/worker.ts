@@ -1,8 +1,11 @@
 export { Grain, type GrainContext } from './activation/grain.js';
 export type { App, GrainOptions } from './activation/types.js';
 export { GrainmillError } from './base/error.js';
+export { awaitable } from './calls/awaitable.js';
 export { observer } from './calls/observers.js';
 export { grainId, oneWay, withOptions } from './calls/reference.js';
-export type { CallOptions, GrainRef, Observer, TaskOptions } from './calls/types.js';
+export type { CallOptions, Filter, FilteredCall, GrainRef, Observer, TaskOptions } from './calls/types.js';
+export type { Classes } from './codec/index.js';
 export { transfer } from './codec/index.js';
+export type { StorageCommit, StorageKey, StorageProvider, StorageRecord } from './storage/provider.js';
 export { host } from './worker/host.js';

@@ -1,8 +1,8 @@
 import type { GrainmillError } from '../base/error.js';
 import { Fifo } from '../base/fifo.js';
-import { CallChains, type Chain } from '../calls/call-chain.js';
 import type { Cause, Ending, Turn } from '../calls/calling-activation.js';
 import { Timer } from '../platform/timer-queue.js';
+import type { StorageChange } from '../protocol/control.js';
 import {
   type Access,
   FREE,
@@ -19,10 +19,10 @@ import { Hold } from './hold.js';
 import {
   callOnActivate,
   closeAndDeactivate,
-  hasOnDeactivate,
   loadAndActivate,
   ON_ACTIVATE,
   ON_DEACTIVATE,
+  overrides,
   reportMemoryLost,
   runHook,
 } from './hooks.js';
@@ -44,10 +44,12 @@ import {
   transition,
 } from './lifecycle.js';
 import type { IncomingCall } from './mailbox.js';
+import { OutputGate } from './output-gate.js';
 import type { Request, Scope } from './request.js';
 import type { Classifier, RequestQueue } from './request-queue.js';
+import { Sender } from './sender.js';
 import { Stream } from './stream.js';
-import { type Suspended, SuspendedList } from './suspended.js';
+import { type Awaiting, type Suspended, SuspendedList } from './suspended.js';
 import { GrainTimers } from './timers.js';
 
 /** Before a fresh call is classified, this many streams are asked whether their readers have closed them. */
@@ -57,19 +59,16 @@ const MOST_REFRESHED = 8;
  * A grain's instance on one worker. It decides nothing: it asks the lifecycle whether to leave and the
  * request queue what starts, and does that. What most grains never use is made on demand.
  */
-export class Activation implements Scope, Cause, Classifier {
-  readonly host: ActivationHost;
-  readonly group: WorkItemGroup;
-  readonly type: TypeInfo;
+export class Activation extends Sender implements Scope, Cause, Classifier {
   readonly behaviour: Behaviour;
-  readonly key: string;
+  readonly gate: OutputGate | undefined;
   instance: Instance | undefined;
   during = ON_ACTIVATE;
   cause: Cause = this;
   awaits = 0;
   turns = 0;
   hasServed = false;
-  sentBytes = 0;
+  changes = 0;
   /** Its state could not be copied, so it stays on this worker. */
   isImmovable = false;
   readonly #queue: RequestQueue;
@@ -80,11 +79,10 @@ export class Activation implements Scope, Cause, Classifier {
   /** Alternates, so that neither turns nor new requests can starve the other. */
   #steps = 0;
   #dueTurns: Fifo<Turn> | undefined;
-  #suspended: SuspendedList | undefined;
   #streams: Set<Stream> | undefined;
   #timers: GrainTimers | undefined;
   #grainState: GrainState | undefined;
-  #chains: CallChains | undefined;
+  #watchers: Set<() => void> | undefined;
   #observers: AttachedObservers | undefined;
   #idle: IdleClock | undefined;
   #hold: Hold | undefined;
@@ -100,16 +98,10 @@ export class Activation implements Scope, Cause, Classifier {
     behaviour: Behaviour,
     key: string,
   ) {
-    this.host = host;
-    this.group = group;
+    super(host, group, type, key);
     this.#queue = queue;
-    this.type = type;
     this.behaviour = behaviour;
-    this.key = key;
-  }
-
-  get label(): string {
-    return `${this.type.name}/${this.key}`;
+    this.gate = behaviour.autoSave || type.isOrigin ? new OutputGate(this) : undefined;
   }
 
   get phase(): Phase {
@@ -132,7 +124,7 @@ export class Activation implements Scope, Cause, Classifier {
 
   /** Whether its class has an `onDeactivate`, which has not ended. */
   get owesHook(): boolean {
-    return hasOnDeactivate(this);
+    return overrides(this, 'onDeactivate');
   }
 
   get background(): Cause {
@@ -155,8 +147,8 @@ export class Activation implements Scope, Cause, Classifier {
   step(): boolean {
     if (this.#state === ACTIVE) return this.#runNext('all');
     const { phase } = this.#state;
-    if (phase === 'created') this.#activate();
-    else if (phase === 'failed') this.#refuseCalls();
+    if (phase === 'created') return this.#begin();
+    if (phase === 'failed') this.#refuseCalls();
     else if (phase === 'migrating') this.#migrate();
     else if (phase === 'draining') return this.#leaveIfDrained() || this.#runNext(this.#intake());
     else return this.#runNext('none');
@@ -175,6 +167,7 @@ export class Activation implements Scope, Cause, Classifier {
     if (!turn) return this.#state.phase === 'draining' && this.#leaveIfDrained();
     this.#beginTurn(turn.during, turn.cause ?? this);
     if (turn.cause) turn.cause.turns++;
+    else this.#noteCallback();
     turn.run();
     return true;
   }
@@ -228,7 +221,8 @@ export class Activation implements Scope, Cause, Classifier {
     // A caller that closes a stream and then calls again expects the generator's `finally` first.
     if (this.#streams && this.#streams.size <= MOST_REFRESHED)
       for (const stream of this.#streams) stream.refresh();
-    const { access, name } = call.method;
+    const { name } = call.method;
+    const access = call.isReadOnly && call.method.access !== FREE ? READ_ONLY : call.method.access;
     if (access === FREE || this.isPermitted(call.chain)) return FREE;
     const { mayInterleave } = this.behaviour;
     if (!mayInterleave) return access;
@@ -239,6 +233,7 @@ export class Activation implements Scope, Cause, Classifier {
   beginRequest(request: Request): void {
     this.#beginTurn(request.method, request);
     this.#queue.count(request, 1);
+    this.gate?.begin(request);
     this.group.countRequests(1);
     if (request.kind !== 'call') return;
     this.hasServed = true;
@@ -251,18 +246,45 @@ export class Activation implements Scope, Cause, Classifier {
     if (this.cause === request) this.endTurn();
     this.#queue.count(request, -1);
     if (request.kind === 'call') this.#runningCalls--;
+    this.gate?.end(request);
+    if (!request.isReadOnly) this.#noteChange();
     if (request.isUse) this.#noteUse();
     this.group.reconsider();
     if (this.#state !== ACTIVE || this.#queue.hasWaiting) this.group.schedule();
   }
 
-  suspend({ method, access }: Pick<Request, 'method' | 'access'>, fail: (error: unknown) => void): Suspended {
-    this.#suspended ??= new SuspendedList(this, (error) => this.#abandon(error));
-    return this.#suspended.add(method, access, fail);
+  suspend(request: Awaiting, fail: (error: unknown) => void): Suspended {
+    this.suspended ??= new SuspendedList(this, (error) => this.#abandon(error));
+    return this.suspended.add(request, fail);
+  }
+
+  /** It belongs to no request, and may change anything. */
+  #noteCallback(): void {
+    if (this.gate) this.gate.isDirty = true;
+    this.#noteChange();
+  }
+
+  #noteChange(): void {
+    this.changes = (this.changes + 1) | 0;
+    if (this.#watchers?.size) this.wakeWatchers();
+  }
+
+  wakeWatchers(): void {
+    const watchers = this.#watchers;
+    this.#watchers = undefined;
+    for (const onChange of watchers ?? []) onChange();
+  }
+
+  watchChanges(onChange: () => void): () => void {
+    this.#watchers ??= new Set();
+    this.#watchers.add(onChange);
+    return () => {
+      if (this.#watchers?.delete(onChange) && !this.isDisposed) this.#noteUse();
+    };
   }
 
   noteTimeout(timeoutMs: number): void {
-    this.#suspended?.noteTimeout(timeoutMs);
+    this.suspended?.noteTimeout(timeoutMs);
   }
 
   noteEscaped(error: unknown): void {
@@ -300,19 +322,6 @@ export class Activation implements Scope, Cause, Classifier {
     });
   }
 
-  get chains(): CallChains {
-    this.#chains ??= new CallChains(this.host.permits, () => this.group.notePermit());
-    return this.#chains;
-  }
-
-  get chain(): Chain | undefined {
-    return this.#chains?.onward;
-  }
-
-  isPermitted(chain: Chain | undefined): boolean {
-    return chain !== undefined && this.#chains?.admits(chain) === true;
-  }
-
   // Its life.
 
   #on(event: LifecycleEvent): void {
@@ -332,6 +341,7 @@ export class Activation implements Scope, Cause, Classifier {
       isBusy: this.#retained + queue.taken > 0 || Boolean(this.#dueTurns?.length),
       isPinned: Boolean(this.#streams?.size || this.#observers?.own.size),
       holdsObservers: Boolean(this.#observers?.held.size),
+      isWatched: Boolean(this.#watchers?.size),
       hasCalls: queue.hasCalls(),
       hasServed: this.hasServed,
       keepsState: this.behaviour.isMovable,
@@ -382,6 +392,13 @@ export class Activation implements Scope, Cause, Classifier {
     return !this.isImmovable && !this.isServing && mayMoveForBalance(this.#state, this.#load());
   }
 
+  #begin(): boolean {
+    const { claim } = this.group;
+    const forwarded = claim && !claim.isHeld ? claim.forward() : this.#activate();
+    if (forwarded === 'done') this.#dispose();
+    return forwarded !== false;
+  }
+
   #activate(): void {
     this.#on('started');
     this.#enter(() => {
@@ -430,10 +447,30 @@ export class Activation implements Scope, Cause, Classifier {
 
   /** Something has run past `requestLimitMs`. An `onActivate` has no caller, so the oldest call stands for it. */
   #abandon(error: GrainmillError): void {
-    if (this.phase === 'activating') this.#fail(error, 1);
-    else this.#dispose();
-    this.#suspended?.failAll(error);
+    if (this.phase !== 'activating') {
+      this.discard(error);
+      return;
+    }
+    this.#fail(error, 1);
+    this.suspended?.failAll(error);
+  }
+
+  discard(error: unknown): void {
+    if (this.isDisposed) return;
+    this.#grainState?.fail(error);
+    this.#dispose();
+    this.suspended?.failAll(error);
     for (const stream of this.#streams ?? []) stream.abandon(error);
+  }
+
+  reload(): void {
+    this.hasServed = true;
+    this.leave('requested');
+  }
+
+  /** `error` makes what its running requests fail with. */
+  noteStorageChange(change: StorageChange, error: () => unknown): void {
+    if (this.behaviour.persistence && this.#grainState?.isReplacedBy(change)) this.discard(error());
   }
 
   #leaveIfDrained(): boolean {
@@ -445,8 +482,8 @@ export class Activation implements Scope, Cause, Classifier {
     const reason = this.#state.reason as DeactivationReason;
     const hook = () => closeAndDeactivate(this, reason, this.#streams, () => this.#grainState?.whenIdle());
     runHook(this, hook, (failure) => {
-      if (failure) this.host.reportError(`${this.label}.onDeactivate failed`, [this.label], failure.error);
       if (this.phase !== 'deactivating') return;
+      if (failure) this.host.reportError(`${this.label}.onDeactivate failed`, [this.label], failure.error);
       this.#on('deactivated');
       if (this.isDisposed) this.#dispose();
       else this.group.schedule();
@@ -483,6 +520,8 @@ export class Activation implements Scope, Cause, Classifier {
     this.#idle?.stop();
     this.#timers?.clearAll();
     this.#observers?.disposeAll();
+    this.#noteChange();
+    this.group.claim?.noteEnded();
     this.group.schedule();
     for (let turn = this.#dueTurns?.shift(); turn; turn = this.#dueTurns?.shift()) turn.run();
   }

@@ -1,11 +1,20 @@
 import { watchAbort } from '../base/abort-listeners.js';
 import { GrainmillError } from '../base/error.js';
-import { aBoolean, aDuration, aString, checkOptions, checkValue } from '../base/options.js';
-import { aSignal } from '../calls/reference.js';
+import {
+  aBoolean,
+  aDuration,
+  aPositiveDuration,
+  aString,
+  checkOptions,
+  checkValue,
+} from '../base/options.js';
+import { aSignal, grainId } from '../calls/reference.js';
 import type { Ref, TaskOptions } from '../calls/types.js';
 import { Timer } from '../platform/timer-queue.js';
+import type { ReminderOptions } from '../storage/types.js';
 import type { TimerOptions } from './grain.js';
 import type { GrainState } from './grain-state.js';
+import { methodNamed } from './invoke.js';
 import type { Scope } from './request.js';
 import type { GrainTimers } from './timers.js';
 
@@ -14,6 +23,7 @@ interface Controlled extends Scope {
   readonly isDisposed: boolean;
   readonly timers: GrainTimers;
   readonly grainState: GrainState;
+  readContext(): object;
   requestDeactivation(): void;
 }
 
@@ -38,19 +48,23 @@ function suspend(activation: Controlled): (resume: () => void) => void {
   };
 }
 
-function withState<T>(activation: Controlled, use: (state: GrainState) => Promise<T>): Promise<T> {
-  const inTurn = suspend(live(activation));
-  const operation = async () => {
+function withState(activation: Controlled, use: (state: GrainState) => Promise<void>): Promise<void> {
+  return inTurn(activation, async () => {
     if (activation.behaviour.persistence) return await use(activation.grainState);
     throw new GrainmillError(
       'INVALID_OPERATION',
       `${activation.type.name} has no stored state. Add persistent: true to its options.`,
     );
-  };
+  });
+}
+
+/** Settles as the operation does, in a turn of its own. */
+function inTurn<T>(activation: Controlled, operation: () => Promise<T>): Promise<T> {
+  const resume = suspend(live(activation));
   return new Promise((resolve, reject) => {
     operation().then(
-      (value) => inTurn(() => resolve(value)),
-      (error) => inTurn(() => reject(error)),
+      (value) => resume(() => resolve(value)),
+      (error) => resume(() => reject(error)),
     );
   });
 }
@@ -83,6 +97,14 @@ export class Context {
     return this[ACTIVATION].host.workerId;
   }
 
+  get config(): unknown {
+    return this[ACTIVATION].host.config;
+  }
+
+  get requestContext(): object {
+    return live(this[ACTIVATION]).readContext();
+  }
+
   grain(type: unknown, key: unknown): Ref {
     const activation = live(this[ACTIVATION]);
     const { host } = activation;
@@ -106,17 +128,17 @@ export class Context {
       checkValue("ctx.delay's time", ms, aDuration);
       if (signal !== undefined) checkValue("ctx.delay's signal", signal, aSignal);
       signal?.throwIfAborted();
-      const inTurn = suspend(this[ACTIVATION]);
+      const later = suspend(this[ACTIVATION]);
       const resume = () => (signal?.aborted ? reject(signal.reason) : resolve());
       if (ms === 0) {
         group.yield();
-        inTurn(resume);
+        later(resume);
         return;
       }
       const end = () => {
         timer.clear();
         unwatch?.();
-        inTurn(resume);
+        later(resume);
       };
       const timer = new Timer(host.platform.timers, end);
       const unwatch = signal && watchAbort(signal, end);
@@ -145,6 +167,42 @@ export class Context {
 
   clearState(): Promise<void> {
     return withState(this[ACTIVATION], (state) => state.clear());
+  }
+
+  async *storedKeys(type: unknown, options: { prefix?: string } = {}): AsyncGenerator<string> {
+    const activation = live(this[ACTIVATION]);
+    const { host } = activation;
+    checkOptions('options', options, { prefix: aString });
+    const { prefix = '' } = options;
+    const typeName = grainId(this.grain(type, '')).type;
+    for (let first: string | undefined = prefix; first !== undefined; ) {
+      const from: string = first;
+      const [keys, next] = await inTurn(activation, async () =>
+        (await host.openStore()).keys(typeName, prefix, from),
+      );
+      yield* keys;
+      first = next;
+    }
+  }
+
+  setReminder(method: string, options: ReminderOptions): Promise<void> {
+    const activation = this[ACTIVATION];
+    return inTurn(activation, async () => {
+      checkValue("ctx.setReminder's method", method, aString);
+      checkOptions('options', options, { dueMs: aDuration, periodMs: aPositiveDuration });
+      checkValue('options.dueMs', options.dueMs, aDuration);
+      const known = methodNamed(activation, method);
+      checkValue("ctx.setReminder's method", method, [() => !known.isStream, 'no generator']);
+      await activation.grainState.setReminder(method, { ...options });
+    });
+  }
+
+  clearReminder(method: string): Promise<void> {
+    const activation = this[ACTIVATION];
+    return inTurn(activation, async () => {
+      checkValue("ctx.clearReminder's method", method, aString);
+      await activation.grainState.setReminder(method, undefined);
+    });
   }
 
   requestDeactivation(): void {

@@ -5,11 +5,14 @@ import type { Ending } from '../calls/calling-activation.js';
 import { isObserver } from '../calls/observers.js';
 import { referenceExporter } from '../calls/reference.js';
 import { type Exporter, encode, type Importer } from '../codec/index.js';
+import type { StorageChange } from '../protocol/control.js';
 import { OBSERVER, type ObserverToken, type Token } from '../protocol/envelope.js';
-import type { StoredKey, StoredRecord } from '../storage/provider.js';
+import type { StorageKey } from '../storage/provider.js';
+import type { GrainStore, Guards, ReminderOptions } from '../storage/types.js';
+import type { Persistence } from './host.js';
 import { initialStateOf } from './initial-state.js';
 import type { Scope } from './request.js';
-import { recordOf, stateOf } from './stored-record.js';
+import { isSameSnapshot, type Snapshot, snapshotOf, storedOf, upgradedStateOf } from './stored-record.js';
 import type { SavedTimer } from './timers.js';
 
 /**
@@ -26,6 +29,17 @@ interface MigrationState {
   state: unknown;
   timers: SavedTimer[];
   revision: string | undefined;
+  guards: Guards | undefined;
+  loadedAt: number;
+}
+
+/** A copy of the state, and its write. */
+interface Save {
+  snapshot: Snapshot;
+  readonly lineage: Lineage;
+  written: Promise<void> | undefined;
+  /** Its write has not begun and is the last in line, so a later copy can take its place. */
+  isOpen: boolean;
 }
 
 const lineageFrom = (revision: string | undefined): Lineage => ({ revision, writes: 0 });
@@ -38,9 +52,20 @@ export class GrainState {
   #clearing: { state: unknown; lineage: Lineage } | undefined;
   #last: Promise<unknown> | undefined;
   #isStale = false;
+  #guards: Guards | undefined;
+  /** On the wall clock. -Infinity if what it has in memory must not be used after a move. */
+  #loadedAt = Infinity;
+  /** The latest of `save`, while the state has not been replaced. */
+  #saved: Save | undefined;
+  /** Once set, nothing more is read or written. */
+  #failure: { error: unknown } | undefined;
 
   constructor(scope: Scope) {
     this.#scope = scope;
+  }
+
+  get revision(): string | undefined {
+    return this.#lineage.revision;
   }
 
   /** Undefined if no storage operation is under way. */
@@ -53,8 +78,31 @@ export class GrainState {
     return this.#isStale && error instanceof GrainmillError && error.code === 'STATE_CONFLICT';
   }
 
-  #inOrder(operation: () => Promise<void>): Promise<void> {
-    const result = Promise.resolve(this.#last).then(operation);
+  /** An activation that has not loaded yet may be about to get what the change has replaced. */
+  isReplacedBy([kind, revision]: StorageChange): boolean {
+    return revision !== (kind === 'cleared' ? this.#guards?.epoch : this.#lineage.revision);
+  }
+
+  /** What it has in memory will not be stored. */
+  fail(error: unknown): void {
+    this.#failure ??= { error };
+    this.#loadedAt = -Infinity;
+  }
+
+  #inOrder(operation: (store: GrainStore) => Promise<void>): Promise<void> {
+    if (this.#saved) this.#saved.isOpen = false;
+    const run = async () => {
+      const store = await this.#scope.host.openStore();
+      if (this.#failure) throw this.#failure.error;
+      try {
+        await operation(store);
+      } catch (error) {
+        // Only a guard gives these.
+        if (/^(STATE_CLEARED|WORKER_LOST)$/.test((error as GrainmillError).code)) this.#scope.discard(error);
+        throw error;
+      }
+    };
+    const result = this.#last ? this.#last.then(run) : run();
     const end = () => {
       if (this.#last === last) this.#last = undefined;
     };
@@ -63,7 +111,7 @@ export class GrainState {
     return result;
   }
 
-  get #key(): StoredKey {
+  get #key(): StorageKey {
     return [this.#scope.type.name, this.#scope.key];
   }
 
@@ -72,52 +120,97 @@ export class GrainState {
     if (instance) instance.state = state();
     this.#lineage = lineage;
     this.#isStale = false;
+    this.#saved = undefined;
+  }
+
+  async #load(store: GrainStore) {
+    const { host, type } = this.#scope;
+    const loadedAt = host.platform.wallClock();
+    const { record, guards } = await store.load(this.#key, type.isOrigin);
+    const outdating = this.#guards && store.outdating(this.#key, this.#guards, guards);
+    this.#guards = guards;
+    this.#loadedAt = loadedAt;
+    return { record, outdating };
   }
 
   /** `isNew` for an instance that still has its initial state. */
   read(isNew = false): Promise<void> {
-    return this.#inOrder(async () => {
-      const record = await this.#scope.host.storage.read(this.#key);
+    return this.#inOrder(async (store) => {
+      const { record, outdating } = await this.#load(store);
+      if (outdating) throw outdating;
       // The writes behind this read will commit, and the state is what they were copied from.
       const isOvertaken = this.#lineage.writes > 0 && this.#lineage.revision === record?.revision;
       if (isOvertaken || (isNew && !record)) return;
-      const state = () => (record ? stateOf(this.#scope, record) : initialStateOf(this.#scope));
+      const state = () => (record ? upgradedStateOf(this.#scope, record) : initialStateOf(this.#scope));
       this.#replace(state, lineageFrom(record?.revision));
     });
   }
 
-  async #store(lineage: Lineage, record: StoredRecord | undefined): Promise<void> {
+  /** An undefined `snapshot` deletes. */
+  async #store(store: GrainStore, lineage: Lineage, snapshot: Snapshot | undefined): Promise<void> {
+    const { host, behaviour } = this.#scope;
+    const { version } = behaviour.persistence as Persistence;
+    const record = snapshot && { revision: host.platform.randomId(), version, ...storedOf(host, snapshot) };
     try {
-      await this.#scope.host.storage.write(this.#key, lineage.revision, record);
+      await store.write(this.#key, lineage.revision, record, this.#guards ?? { epoch: undefined });
     } catch (error) {
       this.#isStale ||= lineage === this.#lineage && (error as GrainmillError).code === 'STATE_CONFLICT';
       throw error;
     }
+    if (record) lineage.revision = record.revision;
+  }
+
+  /** Throws NOT_COPYABLE. */
+  #copy(): Save {
+    const { host, instance, label } = this.#scope;
+    const clearing = this.#clearing;
+    const lineage = clearing && clearing.state !== instance?.state ? clearing.lineage : this.#lineage;
+    return { snapshot: snapshotOf(host, instance?.state, label), lineage, written: undefined, isOpen: true };
+  }
+
+  #write(save: Save, onFailure?: (error: unknown) => void): Promise<void> {
+    save.lineage.writes++;
+    return this.#inOrder(async (store) => {
+      save.isOpen = false;
+      try {
+        await this.#store(store, save.lineage, save.snapshot);
+      } catch (error) {
+        onFailure?.(error);
+        throw error;
+      } finally {
+        save.lineage.writes--;
+      }
+    });
   }
 
   /** Copies the state now. Throws NOT_COPYABLE. */
   write(): Promise<void> {
-    const record = recordOf(this.#scope);
-    const clearing = this.#clearing;
-    const lineage =
-      clearing && clearing.state !== this.#scope.instance?.state ? clearing.lineage : this.#lineage;
-    lineage.writes++;
-    return this.#inOrder(async () => {
-      try {
-        await this.#store(lineage, record);
-        lineage.revision = record.revision;
-      } finally {
-        lineage.writes--;
-      }
-    });
+    const written = this.#write(this.#copy());
+    this.#saved = undefined;
+    return written;
+  }
+
+  /** As `write`, for `autoSave`: copies that wait become one, and after a failure nothing more is written. */
+  save(): Promise<void> | undefined {
+    if (this.#failure) throw this.#failure.error;
+    const save = this.#copy();
+    const saved = this.#saved?.lineage === save.lineage ? this.#saved : undefined;
+    if (saved && isSameSnapshot(saved.snapshot, save.snapshot)) return this.#last && saved.written;
+    if (saved?.isOpen) {
+      saved.snapshot = save.snapshot;
+      return saved.written;
+    }
+    save.written = this.#write(save, (error) => this.fail(error));
+    this.#saved = save;
+    return save.written;
   }
 
   clear(): Promise<void> {
     const clearing = { state: this.#scope.instance?.state, lineage: lineageFrom(undefined) };
     this.#clearing = clearing;
-    return this.#inOrder(async () => {
+    return this.#inOrder(async (store) => {
       try {
-        await this.#store(this.#lineage, undefined);
+        await this.#store(store, this.#lineage, undefined);
       } finally {
         if (this.#clearing === clearing) this.#clearing = undefined;
       }
@@ -126,6 +219,22 @@ export class GrainState {
         () => (isAssigned ? this.#scope.instance?.state : initialStateOf(this.#scope)),
         clearing.lineage,
       );
+      // Or else the end of this request would store the initial state.
+      if (!isAssigned && this.#scope.behaviour.autoSave) this.#saved = { ...this.#copy(), isOpen: false };
+    });
+  }
+
+  setReminder(method: string, options: ReminderOptions | undefined): Promise<void> {
+    return this.#inOrder((store) => store.setReminder(this.#key, method, options, this.#guards));
+  }
+
+  /** After a move. Undefined if the storage cannot have been cleared, or imported into, on the way. */
+  checkStillStored(): Promise<boolean> | undefined {
+    if (!this.#guards || this.#loadedAt > this.#scope.host.storageChangedAt) return undefined;
+    if (this.#loadedAt === -Infinity) return Promise.resolve(false);
+    return Promise.resolve(this.#scope.host.openStore()).then(async (store) => {
+      const { record, outdating } = await this.#load(store);
+      return !outdating && record?.revision === this.#lineage.revision;
     });
   }
 
@@ -146,7 +255,13 @@ export class GrainState {
         return token;
       },
     };
-    const moving: MigrationState = { state: scope.instance?.state, timers, revision: this.#lineage.revision };
+    const moving: MigrationState = {
+      state: scope.instance?.state,
+      timers,
+      revision: this.#lineage.revision,
+      guards: this.#guards,
+      loadedAt: this.#loadedAt,
+    };
     if (!scope.group.migration.handOver(encode(moving, 'this', host.codec, exporter))) return false;
     for (const token of standIns) host.observers.leave(token, scope);
     return true;
@@ -165,10 +280,12 @@ export class GrainState {
       },
     };
     return scope.group.migration.read(importer, (moved) => {
-      const { state, timers, revision } = moved as MigrationState;
+      const { state, timers, revision, guards, loadedAt } = moved as MigrationState;
       const { instance } = scope;
       if (instance && (state !== undefined || 'state' in instance)) instance.state = state;
       this.#lineage = lineageFrom(revision);
+      this.#guards = guards;
+      this.#loadedAt = loadedAt;
       restoreTimers(timers);
     });
   }

@@ -1,5 +1,6 @@
 import { GrainmillError } from '../base/error.js';
-import type { GrainRef, OwnMethods, Reply, TaskOptions } from '../calls/types.js';
+import type { Config, GrainRef, OwnMethods, Reply, RequestContext, TaskOptions } from '../calls/types.js';
+import type { ReminderOptions } from '../storage/types.js';
 
 export interface TimerOptions {
   dueMs: number;
@@ -27,6 +28,10 @@ export interface GrainContext<Self = Grain> {
   readonly type: string;
   readonly key: string;
   readonly workerId: number;
+  /** What `start` was given. */
+  readonly config: Config;
+  /** The current request's. While several run, read it before the method's first `await`. */
+  readonly requestContext: RequestContext;
   grain<G extends Grain>(type: new () => G, key: string): GrainRef<G>;
   /** This grain's own reference. */
   readonly self: Described<Self> & (<G extends Grain>() => GrainRef<G> & OwnMethods<Self>);
@@ -51,6 +56,20 @@ export interface GrainContext<Self = Grain> {
   readState(): Promise<void>;
   /** Deletes what is stored, and sets `this.state` as in a new grain. */
   clearState(): Promise<void>;
+  /** As `runtime.storage.keys`. */
+  storedKeys(type: new () => Grain, options?: { prefix?: string }): AsyncIterable<string>;
+  /** A timer that outlives the activation and the page. Resolves once stored. Replaces the method's earlier one. */
+  setReminder<M extends keyof Self & string>(
+    this: Ticking<M>,
+    method: M,
+    options: ReminderOptions,
+  ): Promise<void>;
+  setReminder<M extends keyof Self & string>(
+    this: AnyName<keyof Self & string, M>,
+    method: M,
+    options: ReminderOptions,
+  ): Promise<void>;
+  clearReminder(method: keyof Self & string): Promise<void>;
   /** Deactivates when the running requests end. Queued calls go, in order, to the next activation. */
   requestDeactivation(): void;
 }

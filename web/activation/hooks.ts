@@ -6,6 +6,7 @@ import { FREE, ORDINARY } from '../protocol/manifest.js';
 import { type DeactivationReason, Grain, type Instance } from './grain.js';
 import type { GrainState } from './grain-state.js';
 import { isThenable } from './invoke.js';
+import type { OutputGate } from './output-gate.js';
 import { type Request, type Scope, unlisted } from './request.js';
 import type { Stream } from './stream.js';
 import type { GrainTimers } from './timers.js';
@@ -22,7 +23,11 @@ const CLOSING_AT_STOP_MS = 100;
 interface Hooked extends Scope {
   readonly timers: GrainTimers;
   readonly grainState: GrainState;
-  suspend(request: Pick<Request, 'method' | 'access'>, fail: (error: unknown) => void): { end(): boolean };
+  readonly gate: OutputGate | undefined;
+  suspend(
+    request: Pick<Request, 'method' | 'access' | 'context'>,
+    fail: (error: unknown) => void,
+  ): { end(): boolean };
 }
 
 /** Runs a hook, and `then` when it has ended: at once if it did not wait, which most do not. */
@@ -60,11 +65,12 @@ export function callOnActivate(
   activation: Hooked,
   reason: 'created' | 'moved',
 ): Promise<unknown> | undefined {
+  if (activation.gate) activation.gate.isDirty ||= overrides(activation, 'onActivate');
   const result = activation.instance?.onActivate?.(reason);
   if (!isThenable(result)) return undefined;
   return new Promise((resolve, reject) => {
     const fail = (error: unknown) => watched.end() && reject(error);
-    const watched = activation.suspend({ method: ON_ACTIVATE, access: ORDINARY }, fail);
+    const watched = activation.suspend({ method: ON_ACTIVATE, access: ORDINARY, context: undefined }, fail);
     Promise.resolve(result).then(() => watched.end() && resolve(undefined), fail);
   });
 }
@@ -72,21 +78,30 @@ export function callOnActivate(
 /** For a new instance: gives it the state that it brought or has stored, then calls `onActivate`. */
 export function loadAndActivate(activation: Hooked): Promise<unknown> | undefined {
   const { behaviour, group } = activation;
-  const afresh = () => {
-    if (!behaviour.persistence) return callOnActivate(activation, 'created');
-    return activation.grainState.read(true).then(() => callOnActivate(activation, 'created'));
+  const created = () => {
+    const bringing = behaviour.carrier?.bring(activation);
+    return bringing
+      ? bringing.then(() => callOnActivate(activation, 'created'))
+      : callOnActivate(activation, 'created');
+  };
+  const afresh = () => (behaviour.persistence ? activation.grainState.read(true).then(created) : created());
+  const moved = () => {
+    const checking = activation.grainState.checkStillStored();
+    if (!checking) return callOnActivate(activation, 'moved');
+    return checking.then((isStillStored) => {
+      if (isStillStored || activation.isDisposed) return callOnActivate(activation, 'moved');
+      group.migration.drop();
+      return activation.discard(undefined);
+    });
   };
   if (!behaviour.isMovable || !group.migration.hasArrived) return afresh();
   const arriving = activation.grainState.moveIn((timers) => activation.timers.restore(timers));
-  if (!arriving) return callOnActivate(activation, 'moved');
-  return arriving.then(
-    () => callOnActivate(activation, 'moved'),
-    (error) => {
-      group.migration.drop();
-      reportMemoryLost(activation, 'on its way to another worker', error);
-      return afresh();
-    },
-  );
+  if (!arriving) return moved();
+  return arriving.then(moved, (error) => {
+    group.migration.drop();
+    reportMemoryLost(activation, 'on its way to another worker', error);
+    return afresh();
+  });
 }
 
 export function reportMemoryLost({ host, label }: Scope, how: string, error: unknown): void {
@@ -113,13 +128,13 @@ async function closeStreams(
   for (const stream of later) await finish(stream);
 }
 
-export const hasOnDeactivate = ({ behaviour, instance }: Scope): boolean =>
+export const overrides = ({ behaviour, instance }: Scope, hook: 'onActivate' | 'onDeactivate'): boolean =>
   Boolean(behaviour.grainClass && instance) &&
-  instance?.onDeactivate !== (Grain.prototype as unknown as Instance).onDeactivate;
+  instance?.[hook] !== (Grain.prototype as unknown as Instance)[hook];
 
 /** Closes the streams, calls `onDeactivate`, and waits for the writes. */
 export function closeAndDeactivate(
-  scope: Scope,
+  scope: Hooked,
   reason: DeactivationReason,
   streams: Set<Stream> | undefined,
   whenWritten: () => Promise<unknown> | undefined,
@@ -131,8 +146,15 @@ export function closeAndDeactivate(
     } catch (error) {
       result = Promise.reject(error);
     }
-    if (!isThenable(result) && !whenWritten()) return undefined;
-    const written = Promise.resolve(result).finally(whenWritten);
+    const finish = () => {
+      if (scope.gate) scope.gate.isDirty ||= overrides(scope, 'onDeactivate');
+      const saving = scope.gate?.close();
+      const written = saving ? saving.then(whenWritten) : whenWritten();
+      const carry = () => scope.behaviour.carrier?.take(scope);
+      return written ? written.then(carry) : carry();
+    };
+    const written = isThenable(result) ? Promise.resolve(result).finally(finish) : finish();
+    if (!written) return undefined;
     return within(scope.host.platform.timers, DEACTIVATION_LIMIT_MS, written, () => {
       throw new GrainmillError(
         'TIMEOUT',

@@ -3,18 +3,46 @@
 import type { Permits } from '../calls/call-chain.js';
 import type { CallingActivation } from '../calls/calling-activation.js';
 import type { Observers } from '../calls/observers.js';
-import type { Ref, TaskOptions } from '../calls/types.js';
+import type { Filter, Ref, TaskOptions } from '../calls/types.js';
 import type { CodecOptions, Encoded, Importer } from '../codec/index.js';
 import type { Platform } from '../platform/platform.js';
 import type { StopStage } from '../protocol/control.js';
 import type { Diagnostic } from '../protocol/diagnostic.js';
 import type { MethodInfo } from '../protocol/manifest.js';
-import type { StorageProvider } from '../storage/provider.js';
+import type { GrainStore } from '../storage/types.js';
 import type { Grain, Instance } from './grain.js';
 
 export interface Persistence {
   version: number;
   upgrade?(stored: unknown, fromVersion: number): unknown;
+}
+
+interface Carried extends CallingActivation {
+  readonly instance: Instance | undefined;
+  readonly behaviour: Behaviour;
+  readonly host: ActivationHost;
+  readonly grainState: { readonly revision: string | undefined };
+}
+
+export interface Carrier {
+  /** Before `onActivate`. */
+  bring(activation: Carried): Promise<void> | undefined;
+  /** After `onDeactivate`. */
+  take(activation: Carried): void;
+}
+
+/** An origin grain's right to be active on this worker. */
+export interface Claim {
+  /** Without it, the grain's calls are forwarded to the tab that has it. */
+  readonly isHeld: boolean;
+  /** Forwards some calls. 'done' if the group is no longer needed here. */
+  forward(): boolean | 'done';
+  /** Undefined if the right is certain. Otherwise rejects if it has been lost. */
+  confirm(): Promise<void> | undefined;
+  /** What the end of a deactivation must wait for, if anything. */
+  whenHeard(): Promise<unknown> | undefined;
+  /** The group's activation has ended. */
+  noteEnded(): void;
 }
 
 /** The part of a grain type that stays in the worker. */
@@ -24,6 +52,9 @@ export interface Behaviour {
   tasks?: Instance;
   mayInterleave?(method: string, args: readonly unknown[]): boolean;
   persistence?: Persistence;
+  autoSave?: boolean;
+  /** Only under a dev server: takes an activation's state to the next version of the code. */
+  carrier?: Carrier;
   isMovable: boolean;
   idleTimeoutMs: number;
   requestLimitMs: number;
@@ -31,17 +62,22 @@ export interface Behaviour {
 
 /** What all activations of a worker share. */
 export interface ActivationHost {
-  readonly platform: Pick<Platform, 'timers' | 'pacing' | 'randomId' | 'reportError'>;
+  readonly platform: Pick<Platform, 'timers' | 'pacing' | 'randomId' | 'reportError' | 'wallClock'>;
   readonly workerId: number;
   readonly codec: CodecOptions;
-  readonly storage: StorageProvider;
+  readonly config: unknown;
+  readonly incomingFilters: Filter[] | undefined;
+  /** When this worker last heard of a clear or an import, on the wall clock. */
+  readonly storageChangedAt: number;
   readonly observers: Observers;
   /** Undefined until the runtime stops. */
   readonly stage: StopStage | undefined;
+  /** Rejects with STORAGE_FAILED. */
+  openStore(): GrainStore | Promise<GrainStore>;
   hosts(typeName: string): boolean;
   /** The name that a class or task was hosted under. For anything else, words that name nothing. */
   nameOf(value: unknown, kind: 'grains' | 'tasks'): string;
-  reference(typeName: string, key: unknown, from: CallingActivation): Ref;
+  reference(typeName: string, key: unknown, from: CallingActivation | undefined): Ref;
   importReference(token: unknown, from: CallingActivation): Ref;
   runTask(name: string, args: unknown, options: TaskOptions | undefined, from: CallingActivation): unknown;
   readonly permits: Permits;
@@ -85,4 +121,5 @@ export interface WorkItemGroup {
   /** Whether calls wait that this activation has kept from starting. */
   readonly keepsCallsWaiting: boolean;
   readonly migration: Migration;
+  readonly claim: Claim | undefined;
 }

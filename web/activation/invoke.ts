@@ -1,8 +1,9 @@
 // The one way from a request to its method, and from the outcome to whoever asked.
 
 import { GrainmillError } from '../base/error.js';
-import { choices, type MethodInfo } from '../protocol/manifest.js';
-import type { Request, Scope } from './request.js';
+import { runFilters } from '../calls/filters.js';
+import { choices, type MethodInfo, SYSTEM } from '../protocol/manifest.js';
+import { type Request, type Scope, unlisted } from './request.js';
 
 /** What keeps count of an activation's requests. */
 interface Invoker extends Scope {
@@ -55,7 +56,7 @@ function finish(invoker: Invoker, request: Request, hasFailed: boolean, value: u
 }
 
 /** The method's function, if callers may call it: one of the class, or in a field of the instance. */
-export function functionOf(
+function functionOf(
   { instance = {}, type }: Scope,
   { name, index }: MethodInfo,
 ): (...args: unknown[]) => unknown {
@@ -67,7 +68,37 @@ export function functionOf(
   throw new GrainmillError('NOT_FOUND', `${type.name} has no method named ${name}. ${known}`);
 }
 
-/** Calls, tasks, ticks and the opening of a stream all reach the grain's code here. */
-export function callMethod(scope: Scope, method: MethodInfo, args: unknown[]): unknown {
-  return functionOf(scope, method).apply(scope.instance, args);
+/** For a timer or a reminder. Throws NOT_FOUND. */
+export function methodNamed(scope: Scope, name: string): MethodInfo {
+  const { type, instance } = scope;
+  const method = type.methods.find((known) => known.name === name) ?? unlisted(name, type.access);
+  // In a constructor the fields are not there yet, so only a name of the class can be checked then.
+  if (instance) functionOf(scope, method);
+  return method;
+}
+
+/** Calls, tasks, ticks and the opening of a stream all reach the grain's code here, through the incoming filters. */
+export function callMethod(scope: Scope, request: Request, args: unknown[]): unknown {
+  const { host, type, key } = scope;
+  const { method } = request;
+  const apply = (given: unknown[]) =>
+    scope.asRequest(request, () => functionOf(scope, method).apply(scope.instance, given));
+  if (!host.incomingFilters || method.name === SYSTEM) return apply(args);
+  request.context ??= {};
+  const call = { type: type.name, key, method: method.name, args, context: request.context };
+  let hasRun = false;
+  return runFilters(host.incomingFilters, call, () => {
+    if (hasRun || scope.isDisposed) {
+      const why = hasRun
+        ? 'called next twice. Only an outgoing filter can retry'
+        : 'outlasted its activation';
+      throw new GrainmillError(
+        'INVALID_OPERATION',
+        `An incoming filter of ${scope.label}.${method.name} ${why}.`,
+      );
+    }
+    hasRun = true;
+    request.context = call.context;
+    return apply(call.args);
+  });
 }

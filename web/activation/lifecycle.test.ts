@@ -65,6 +65,7 @@ const FACTS = [
   'isBusy',
   'isPinned',
   'holdsObservers',
+  'isWatched',
   'hasCalls',
   'hasServed',
   'keepsState',
@@ -79,7 +80,7 @@ const none = (load, facts) => facts.every((fact) => !load[fact]);
 
 /** What keeps an activation from leaving for each reason. */
 const obstacles = {
-  idle: () => [...RUNNING, 'isBusy', 'isPinned', 'holdsObservers', 'hasCalls'],
+  idle: () => [...RUNNING, 'isBusy', 'isPinned', 'holdsObservers', 'isWatched', 'hasCalls'],
   moved: () => [...RUNNING, 'isBusy', 'isPinned'],
   requested: ({ hasServed }) => (hasServed ? RUNNING : [...RUNNING, 'hasCalls']),
   stopped: () => ['writers', 'readers', 'hasCalls'],

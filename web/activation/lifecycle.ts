@@ -91,6 +91,8 @@ export interface Load {
   /** Open streams and observers of its own, which last for as long as others want. */
   isPinned: boolean;
   holdsObservers: boolean;
+  /** A live value follows it. */
+  isWatched: boolean;
   hasCalls: boolean;
   hasServed: boolean;
   /** False for a stateless activation, which has nothing to take elsewhere. */
@@ -105,7 +107,7 @@ const isQuiet = (load: Load) => running(load) === 0 && !load.isBusy && !load.isP
 function mayLeave({ phase, reason }: State, load: Load): boolean {
   if (phase !== 'draining') return false;
   if (reason === 'moved') return isQuiet(load);
-  if (reason === 'idle') return isQuiet(load) && !load.holdsObservers && !load.hasCalls;
+  if (reason === 'idle') return isQuiet(load) && !load.holdsObservers && !load.isWatched && !load.hasCalls;
   if (reason === 'stopped') return load.writers + load.readers === 0 && !load.hasCalls;
   // One that asks in `onActivate` would otherwise never serve anything.
   return running(load) === 0 && (load.hasServed || !load.hasCalls);

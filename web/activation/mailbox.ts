@@ -19,7 +19,7 @@ export interface IncomingCall extends Request {
   fetch(onArrival: () => void): void;
   /** The arguments as `mayInterleave` sees them. The call may start elsewhere, so nothing is linked yet. */
   previewArguments(scope: Scope): unknown[];
-  /** Answers a call that will not run. */
+  /** Answers a call that will not run. Without an error, it is one that its caller has cancelled. */
   refuse(error: unknown): void;
 
   // For a stream.

@@ -280,9 +280,9 @@ export class RequestQueue {
     }
   }
 
-  /** For a call from `takeShared` that must wait for the activation to be ready. */
-  keep(call: IncomingCall): void {
-    this.#enterLane(call, true, this.#lanes?.get(call.sender));
+  /** For a call that has been taken, and must wait for the activation to be ready. */
+  keep(call: IncomingCall, isDecided = true): void {
+    this.#enterLane(call, isDecided, this.#lanes?.get(call.sender));
   }
 
   /** Whether a call is kept that waits only for its turn. */

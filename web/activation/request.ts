@@ -1,4 +1,5 @@
 import type { CallingActivation, Cause } from '../calls/calling-activation.js';
+import type { Context } from '../calls/filters.js';
 import { type Access, BY_NAME, type MethodInfo, ORDINARY } from '../protocol/manifest.js';
 import type { Instance } from './grain.js';
 import type { ActivationHost, Behaviour, WorkItemGroup } from './host.js';
@@ -13,6 +14,17 @@ export interface Scope extends CallingActivation {
   readonly background: Cause;
   /** Queues a tick or a pull. */
   submit(request: Request): void;
+  readonly isDisposed: boolean;
+  /** Only for a grain with `autoSave` or the scope 'origin'. */
+  readonly gate: { pass(): Promise<unknown> | undefined } | undefined;
+  /** Counts what may have changed the grain. */
+  readonly changes: number;
+  /** Calls `onChange` once, at the next change or when the activation ends. Returns what undoes that. */
+  watchChanges(onChange: () => void): () => void;
+  /** Ends the activation at once, with no `onDeactivate`. What is running fails, and what waits goes to the next. */
+  discard(error: unknown): void;
+  /** Runs code of this request that the runtime knows to be its own, up to the first `await`. */
+  asRequest<T>(request: Request, run: () => T): T;
   /** An error has left one of the grain's methods. */
   noteEscaped(error: unknown): void;
 }
@@ -26,6 +38,9 @@ export interface Request extends Cause {
   place: number;
   /** Whether it puts off idle collection. */
   readonly isUse: boolean;
+  readonly isReadOnly: boolean;
+  /** It flows onward to the calls that the request makes. */
+  context: Context | undefined;
   /** The request lasts until what this returns has settled. */
   perform(scope: Scope): unknown;
   /** It has not ended in its first turn. */
@@ -40,4 +55,5 @@ export const unlisted = (name: string, access: Access = ORDINARY): MethodInfo =>
   index: BY_NAME,
   access,
   isStream: false,
+  isReadOnly: false,
 });

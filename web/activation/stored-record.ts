@@ -1,18 +1,25 @@
 // Between `this.state` and the record of stored format 1, in which an object stands for each grain
-// reference and each error.
+// reference, error and instance of a registered class.
 
 import { GrainmillError } from '../base/error.js';
 import { isObject } from '../base/options.js';
 import { naming } from '../calls/call-errors.js';
+import type { CallingActivation } from '../calls/calling-activation.js';
 import { referenceExporter } from '../calls/reference.js';
+import { classNamed, isCustom } from '../codec/classes.js';
 import { errorOf, holdingOf, kindOf, peek, propertiesOf, restore } from '../codec/errors.js';
 import { ENUMERABLE, HIDDEN, INHERITED } from '../codec/format.js';
-import { decode, type ErrorClasses, encode } from '../codec/index.js';
+import { decode, type ErrorClasses, encode, type Importer } from '../codec/index.js';
 import type { ReferenceToken } from '../protocol/envelope.js';
-import type { StoredError, StoredRecord } from '../storage/provider.js';
+import type { StateRecord, StoredError, StoredInstance, StoredState } from '../storage/types.js';
 import { contentsOf } from '../transport/out-of-band.js';
-import type { Persistence } from './host.js';
+import type { ActivationHost, Persistence } from './host.js';
 import type { Scope } from './request.js';
+
+export interface Snapshot {
+  bytes: Uint8Array;
+  foreign: unknown[] | undefined;
+}
 
 /** Replaces, in place and at any depth, the objects that `replacements` maps to something else. */
 function substitute(root: unknown, replacements: Map<unknown, unknown>): unknown {
@@ -61,8 +68,34 @@ function loadError(stored: StoredError, classes: ErrorClasses = {}): Error {
   return error;
 }
 
-export function stateOf(scope: Scope, { state, references, errors = [], version }: StoredRecord): unknown {
+/** Works in place. A reference whose type is no longer hosted stays as { type, key }, for `upgrade` to deal with. */
+export function stateOf(
+  host: ActivationHost,
+  stored: StoredState,
+  label: string,
+  from?: CallingActivation,
+): unknown {
+  const { state, references, errors = [], instances = [] } = stored;
+  const standIns = new Map<unknown, unknown>();
+  for (const each of references)
+    if (host.hosts(each.type)) standIns.set(each, host.reference(each.type, each.key, from));
+  for (const each of errors) standIns.set(each.value, loadError(each, host.codec.errors));
+  try {
+    for (const { value, class: name, isEncoded } of instances) {
+      const entry = classNamed(name, host.codec.classes, isEncoded);
+      if (isCustom(entry))
+        standIns.set(value, entry.decode(substitute((value as { data: unknown }).data, standIns)));
+      else Object.setPrototypeOf(value, entry.prototype);
+    }
+  } catch (error) {
+    throw naming(label, error);
+  }
+  return standIns.size > 0 ? substitute(state, standIns) : state;
+}
+
+export function upgradedStateOf(scope: Scope, record: StateRecord): unknown {
   const { label, host } = scope;
+  const { version } = record;
   const persistence = scope.behaviour.persistence as Persistence;
   if (version > persistence.version) {
     throw new GrainmillError(
@@ -71,13 +104,7 @@ export function stateOf(scope: Scope, { state, references, errors = [], version 
         'Reload the page to get the newer code.',
     );
   }
-  const standIns = new Map<unknown, unknown>();
-  // One whose type is no longer hosted stays as { type, key }, for `upgrade` to deal with.
-  for (const stored of references) {
-    if (host.hosts(stored.type)) standIns.set(stored, host.reference(stored.type, stored.key, scope));
-  }
-  for (const stored of errors) standIns.set(stored.value, loadError(stored, host.codec.errors));
-  const restored = standIns.size > 0 ? substitute(state, standIns) : state;
+  const restored = stateOf(host, record, label, scope);
   try {
     return version < persistence.version ? persistence.upgrade?.(restored, version) : restored;
   } catch (cause) {
@@ -90,27 +117,43 @@ export function stateOf(scope: Scope, { state, references, errors = [], version 
   }
 }
 
-/** Copies the state. Throws NOT_COPYABLE. */
-export function recordOf({ instance, label, host, behaviour }: Scope): StoredRecord {
-  const references: StoredRecord['references'] = [];
+/** Copies the state, which costs less than `storedOf`. Throws NOT_COPYABLE. */
+export function snapshotOf({ codec }: ActivationHost, state: unknown, label: string): Snapshot {
+  try {
+    const { bytes, length, foreign } = encode(
+      state,
+      'this.state',
+      { ...codec, longestInline: undefined },
+      referenceExporter,
+    );
+    return { bytes: bytes.slice(0, length), foreign };
+  } catch (error) {
+    throw naming(label, error);
+  }
+}
+
+export const isSameSnapshot = (a: Snapshot, b: Snapshot): boolean =>
+  !a.foreign &&
+  !b.foreign &&
+  a.bytes.length === b.bytes.length &&
+  a.bytes.every((byte, at) => byte === b.bytes[at]);
+
+export function storedOf({ codec }: ActivationHost, { bytes, foreign }: Snapshot): StoredState {
+  const references: StoredState['references'] = [];
+  const instances: StoredInstance[] = [];
   const found: Error[] = [];
-  const importer = {
-    noteError: (error: Error) => found.push(error),
-    importValue(token: unknown) {
+  const importer: Importer = {
+    noteError: (error) => found.push(error),
+    noteInstance: (value, name) => instances.push({ value, class: name, isEncoded: 'data' in value }),
+    importValue(token) {
       const [, type, key] = token as ReferenceToken;
       return references[references.push({ type, key }) - 1];
     },
   };
-  try {
-    const { bytes, foreign } = encode(instance?.state, 'this.state', host.codec, referenceExporter);
-    const state = decode(contentsOf(bytes), 0, host.codec, importer, foreign);
-    const { version } = behaviour.persistence as Persistence;
-    const record = { revision: host.platform.randomId(), version, state, references };
-    if (found.length === 0) return record;
-    const errors = found.map((error) => storeError(error, host.codec.errors));
-    const standIns = new Map(found.map((error, index) => [error, errors[index]?.value]));
-    return { ...record, state: substitute(state, standIns), errors };
-  } catch (error) {
-    throw naming(label, error);
-  }
+  const stored: StoredState = { state: decode(contentsOf(bytes), 0, codec, importer, foreign), references };
+  if (instances.length > 0) stored.instances = instances;
+  if (found.length === 0) return stored;
+  const errors = found.map((error) => storeError(error, codec.errors));
+  const standIns = new Map(found.map((error, index) => [error, errors[index]?.value]));
+  return { ...stored, state: substitute(stored.state, standIns), errors };
 }

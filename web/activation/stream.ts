@@ -1,8 +1,10 @@
 import { naming } from '../calls/call-errors.js';
+import { type Context, iteratorOf } from '../calls/filters.js';
 import { STREAM_AHEAD } from '../calls/stream-reader.js';
 import { within } from '../platform/countdown.js';
 import { Timer, type TimerQueue } from '../platform/timer-queue.js';
 import { type Access, FREE, type MethodInfo } from '../protocol/manifest.js';
+import { isThenable } from './invoke.js';
 import type { IncomingCall } from './mailbox.js';
 import type { Request, Scope } from './request.js';
 
@@ -51,18 +53,40 @@ export class Stream implements Request {
     return this.#endStep !== undefined;
   }
 
+  get isReadOnly(): boolean {
+    return this.#call.isReadOnly;
+  }
+
+  get context(): Context | undefined {
+    return this.#call.context;
+  }
+
+  set context(context: Context | undefined) {
+    this.#call.context = context;
+  }
+
   get #label(): string {
     return `${this.#scope.label}.${this.method.name}`;
   }
 
-  perform(scope: Scope): Promise<void> | undefined {
+  perform(scope: Scope): PromiseLike<void> | undefined {
     if (this.#state === 'ended') return undefined;
-    if (!this.#generator) {
-      this.#generator = this.#call.perform(scope) as AsyncGenerator;
-      this.#open.add(this);
-      this.#call.noteSuspended?.();
-      this.#call.watch(() => this.refresh());
-    }
+    if (this.#generator) return this.#step();
+    // Incoming filters make it a promise.
+    const opened = this.#call.perform(scope);
+    return isThenable(opened) ? opened.then((stream) => this.#begin(stream)) : this.#begin(opened);
+  }
+
+  #begin(stream: unknown): Promise<void> | undefined {
+    if (this.#state === 'ended') return undefined;
+    this.#generator = iteratorOf(stream, this.#label) as AsyncGenerator;
+    this.#open.add(this);
+    this.#call.noteSuspended?.();
+    this.#call.watch(() => this.refresh());
+    return this.#step();
+  }
+
+  #step(): Promise<void> {
     this.#state = 'stepping';
     return new Promise((resolve) => {
       this.#endStep = resolve;
@@ -87,17 +111,19 @@ export class Stream implements Request {
 
   #pull(generator: AsyncGenerator): void {
     if (this.access !== FREE && !this.#holding.isSet) this.#watchHolding();
-    generator.next().then(
-      ({ done, value }) => {
-        if (this.#closure) return;
-        if (done) this.#end(false, value);
-        else this.#send(value);
-      },
-      (error) => {
-        this.#scope.noteEscaped(error);
-        if (!this.#closure) this.#end(true, error);
-      },
-    );
+    this.#scope
+      .asRequest(this, () => Promise.resolve(generator.next()))
+      .then(
+        ({ done, value }) => {
+          if (this.#closure) return;
+          if (done) this.#end(false, value);
+          else this.#send(value);
+        },
+        (error) => {
+          this.#scope.noteEscaped(error);
+          if (!this.#closure) this.#end(true, error);
+        },
+      );
   }
 
   #send(item: unknown): void {
@@ -132,7 +158,7 @@ export class Stream implements Request {
     const finish = async () => {
       this.#call.abortSignals();
       try {
-        await this.#generator?.return(undefined);
+        await this.#scope.asRequest(this, () => this.#generator?.return?.(undefined));
       } catch (error) {
         this.#scope.noteEscaped(error);
         host.reportError(`${this.#label} threw while its stream closed`, [label], error);

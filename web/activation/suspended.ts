@@ -1,18 +1,18 @@
 import { GrainmillError } from '../base/error.js';
 import { Countdown } from '../platform/countdown.js';
 import { Timer } from '../platform/timer-queue.js';
-import { type Access, FREE, type MethodInfo } from '../protocol/manifest.js';
-import type { Scope } from './request.js';
+import { FREE, type MethodInfo } from '../protocol/manifest.js';
+import type { Request, Scope } from './request.js';
 
 /** A request is not called stuck before it has lasted this long, however impatient the others were. */
 const STUCK_MS = 1000;
 
+export type Awaiting = Pick<Request, 'method' | 'access' | 'context'>;
 type Supervised = Pick<Scope, 'host' | 'group' | 'behaviour' | 'label'>;
 
 /** A request, or `onActivate`, that has not ended in its first turn. */
 export class Suspended {
-  readonly method: MethodInfo;
-  readonly access: Access;
+  readonly request: Awaiting;
   readonly beganAt: number;
   /** Ends it with this error. */
   readonly fail: (error: unknown) => void;
@@ -22,16 +22,9 @@ export class Suspended {
   later: Suspended | undefined;
   #list: SuspendedList | undefined;
 
-  constructor(
-    list: SuspendedList,
-    method: MethodInfo,
-    access: Access,
-    beganAt: number,
-    fail: (error: unknown) => void,
-  ) {
+  constructor(list: SuspendedList, request: Awaiting, beganAt: number, fail: (error: unknown) => void) {
     this.#list = list;
-    this.method = method;
-    this.access = access;
+    this.request = request;
     this.beganAt = beganAt;
     this.fail = fail;
   }
@@ -62,15 +55,15 @@ export class SuspendedList {
     this.#abandon = abandon;
   }
 
-  add(method: MethodInfo, access: Access, fail: (error: unknown) => void): Suspended {
+  add(request: Awaiting, fail: (error: unknown) => void): Suspended {
     const { group, host, behaviour } = this.#scope;
-    const suspended = new Suspended(this, method, access, group.turnBeganAt, fail);
+    const suspended = new Suspended(this, request, group.turnBeganAt, fail);
     suspended.earlier = this.latest;
     if (this.latest) this.latest.later = suspended;
     this.latest = suspended;
     if (behaviour.requestLimitMs < Infinity)
       suspended.limit = new Countdown(host.platform.timers, behaviour.requestLimitMs, () =>
-        this.#overran(method),
+        this.#overran(request.method),
       );
     return suspended;
   }
@@ -92,11 +85,11 @@ export class SuspendedList {
   noteTimeout(timeoutMs: number): void {
     const { host, label } = this.#scope;
     let oldest: Suspended | undefined;
-    for (let each = this.latest; each; each = each.earlier) if (each.access !== FREE) oldest = each;
+    for (let each = this.latest; each; each = each.earlier) if (each.request.access !== FREE) oldest = each;
     if (!oldest || oldest.report || host.isInCycle(label)) return;
     const ageMs = host.platform.pacing.now() - oldest.beganAt;
     if (ageMs < timeoutMs / 2) return;
-    const who = `${label}.${oldest.method.name}`;
+    const who = `${label}.${oldest.request.method.name}`;
     const message =
       `${who} has not ended, and calls have timed out behind it. If it waits for one of them, let that one ` +
       'interleave. Otherwise give the grain a requestLimitMs.';

@@ -1,8 +1,8 @@
 import { Timer } from '../platform/timer-queue.js';
 import { FREE, type MethodInfo } from '../protocol/manifest.js';
 import type { TimerOptions } from './grain.js';
-import { callMethod, functionOf } from './invoke.js';
-import { type Scope, unlisted } from './request.js';
+import { callMethod, methodNamed } from './invoke.js';
+import type { Request, Scope } from './request.js';
 
 export type SavedTimer = [method: string, options: TimerOptions];
 
@@ -21,10 +21,8 @@ export class GrainTimers {
   }
 
   set(name: string, options: TimerOptions): void {
-    const { type, instance, host } = this.#scope;
-    const method = type.methods.find((known) => known.name === name) ?? unlisted(name, type.access);
-    // In a constructor the fields are not there yet, so only a name of the class can be checked then.
-    if (instance) functionOf(this.#scope, method);
+    const { host } = this.#scope;
+    const method = methodNamed(this.#scope, name);
     this.clear(name);
     const timer = new Timer(host.platform.timers, () => this.#ring(entry));
     const entry: GrainTimer = { ...options, method, timer };
@@ -69,8 +67,10 @@ export class GrainTimers {
       return;
     }
     let hasRun = false;
-    this.#scope.submit({
+    const tick: Request = {
       kind: 'tick',
+      context: undefined,
+      isReadOnly: method.isReadOnly,
       method,
       access,
       place: 0,
@@ -81,10 +81,11 @@ export class GrainTimers {
       },
       perform: (scope) => {
         hasRun = this.#isCurrent(entry);
-        return hasRun ? callMethod(scope, method, []) : undefined;
+        return hasRun ? callMethod(scope, tick, []) : undefined;
       },
       settle: (_scope, hasFailed, value) => this.#ended(entry, hasFailed, value),
-    });
+    };
+    this.#scope.submit(tick);
   }
 
   #ended(entry: GrainTimer, hasFailed: boolean, error: unknown): void {

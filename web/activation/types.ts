@@ -1,7 +1,8 @@
 // The public types of grains.
 
-import type { AnyFunction, Reserved } from '../calls/types.js';
-import type { ErrorClasses } from '../codec/index.js';
+import type { AnyFunction, Config, Filter, Reserved } from '../calls/types.js';
+import type { Classes, ErrorClasses } from '../codec/index.js';
+import type { StorageProvider } from '../storage/provider.js';
 import type { Grain } from './grain.js';
 
 export interface App {
@@ -15,6 +16,12 @@ export interface Hosting<G, T> {
   tasks?: T;
   /** Error classes that keep `instanceof` across threads. Give `start` the same ones. */
   errors?: ErrorClasses;
+  /** Classes whose instances arrive as instances. Give `start` the same ones. */
+  classes?: Classes;
+  /** In each list, the first is the outermost. */
+  filters?: { incoming?: Filter[]; outgoing?: Filter[] };
+  /** Where persistent grains and reminders are kept. Called in each worker. Default: IndexedDB, which it may wrap. */
+  storage?: (runtime: { name: string; config: Config; defaultStorage: StorageProvider }) => StorageProvider;
 }
 
 type Methods<G> = {
@@ -44,6 +51,10 @@ export interface GrainOptions<G = Record<string, AnyFunction>> {
         version: number;
         upgrade(stored: unknown, fromVersion: number): G extends { state: infer S } ? S : unknown;
       };
+  /** State is saved after each request that is not read-only, and replies wait for that. Implies `persistent`. */
+  autoSave?: boolean;
+  /** 'origin': one activation among all tabs that share the runtime's `name`. Not with `stateless`. Default 'runtime'. */
+  scope?: 'runtime' | 'origin';
   /** Default: 15 minutes if persistent or stateless, else never. */
   idleTimeoutMs?: number;
   /**

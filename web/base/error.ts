@@ -12,6 +12,7 @@ export class GrainmillError extends Error {
     | 'WORKER_LOST'
     | 'STOPPED'
     | 'STATE_CONFLICT'
+    | 'STATE_CLEARED'
     | 'STORAGE_FAILED';
 
   constructor(code: GrainmillError['code'], message: string, options?: ErrorOptions) {

@@ -3,6 +3,9 @@ import { LOST } from '../core/index.js';
 import type { Cycle } from '../protocol/control.js';
 import type { Call } from './call.js';
 
+/** What a call that was taken back fails with. Only the runtime sees it. */
+export const NOT_STARTED = Symbol();
+
 /** `kind` is LOST or UNSERVED. */
 export function lost({ label }: Call, kind: number): GrainmillError {
   const cause =

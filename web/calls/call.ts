@@ -1,21 +1,25 @@
 import type { Exporter, Importer } from '../codec/index.js';
 import type { Packet } from '../core/index.js';
-import { encodeAbort, FUNCTION, SIGNAL, type Token } from '../protocol/envelope.js';
+import { type Envelope, encodeAbort, FUNCTION, SIGNAL, type Token } from '../protocol/envelope.js';
 import type { MethodInfo } from '../protocol/manifest.js';
 import type { Flowing } from '../transport/backlog.js';
 import { keep } from '../transport/transport.js';
-import type { Chain } from './call-chain.js';
+import { isAwaitable } from './awaitable.js';
 import type { Cause, Turn } from './calling-activation.js';
 import type { Timed, TimerBucket } from './deadlines.js';
 import { isObserver, type Observers } from './observers.js';
-import { referenceExporter, type Target } from './reference.js';
+import { referenceExporter, type SendOptions, type Target } from './reference.js';
 import type { CallingThread } from './thread.js';
 
 /** What only some calls have. */
 export class Links {
   callbacks: ((...args: unknown[]) => unknown)[] = [];
   signals: AbortSignal[] = [];
-  chain: Chain | undefined;
+  /** What its envelope holds beside its arguments. */
+  envelope: Envelope | undefined;
+  onOpen: SendOptions['onOpen'];
+  /** Where it was made, and the signal whose reason is the app's own. */
+  #origin: [Error, AbortSignal | undefined] | undefined;
   /** Each passes on its signal's abort, if that has happened and was not passed on yet. */
   forwards: (() => void)[] = [];
   /** Run when the caller has its answer. */
@@ -23,6 +27,33 @@ export class Links {
   /** Run when the grain is done with the call, which after a timeout is later. */
   whenReturned: (() => void)[] = [];
   stream: { push(item: unknown): void; discard(): void } | undefined;
+
+  /** Whether its sender's code may run again for it, even if it is one-way. */
+  get resumesSender(): boolean {
+    const { callbacks, signals, whenSettled, whenReturned, stream } = this;
+    return (
+      callbacks.length + signals.length + whenSettled.length + whenReturned.length > 0 || stream !== undefined
+    );
+  }
+
+  noteOrigin(signal: AbortSignal | undefined): void {
+    this.#origin = [new Error(), signal];
+  }
+
+  open(failure?: { error: unknown }): void {
+    this.onOpen?.(failure);
+    this.onOpen = undefined;
+  }
+
+  settle(hasFailed: boolean, error: unknown): void {
+    for (const action of this.whenSettled.splice(0)) action();
+    const [origin, signal] = this.#origin ?? [];
+    if (origin && hasFailed && error instanceof Error && error !== signal?.reason) {
+      const value = `${error.stack}\nCalled from:\n${origin.stack?.replace(/^Error\n/, '')}`;
+      Reflect.defineProperty(error, 'stack', { value, writable: true, configurable: true });
+    }
+    this.open(hasFailed ? { error } : undefined);
+  }
 }
 
 /** The caller, as its calls see it. */
@@ -78,6 +109,10 @@ export class Call implements Timed, Flowing, Turn, Exporter, Importer {
     return this.method.isStream ? undefined : this.cause;
   }
 
+  get isPortable(): boolean {
+    return this.target.type.isOrigin;
+  }
+
   link(): Links {
     this.links ??= new Links();
     return this.links;
@@ -87,7 +122,7 @@ export class Call implements Timed, Flowing, Turn, Exporter, Importer {
     const { thread, observers } = this.#owner;
     if (typeof value === 'function') {
       if (isObserver(value)) return observers.export(value, this.target.from);
-      return [FUNCTION, this.link().callbacks.push(value as () => unknown) - 1];
+      return [FUNCTION, this.link().callbacks.push(value as () => unknown) - 1, isAwaitable(value)];
     }
     if (!(value instanceof AbortSignal)) return referenceExporter.exportValue(value);
     if (!value.aborted) return [SIGNAL, this.link().signals.push(value) - 1];

@@ -3,22 +3,31 @@ import { Slots } from '../base/slots.js';
 import { decode, type Encoded, encode, type Source } from '../codec/index.js';
 import { DROPPED, NO_ROOM, type Packet, RESULT, THROWN } from '../core/index.js';
 import type { Cycle } from '../protocol/control.js';
-import { type Envelope, encodeAbort } from '../protocol/envelope.js';
-import { ENVELOPED, ITEM, REFUSED, STARTED } from '../protocol/header.js';
+import { type CallbackTag, type Envelope, encodeAbort } from '../protocol/envelope.js';
+import { ENVELOPED, ITEM, RECEIPT, REFUSED, STARTED } from '../protocol/header.js';
 import { BY_NAME, type MethodInfo } from '../protocol/manifest.js';
 import type { Backlog } from '../transport/backlog.js';
 import type { Messenger } from '../transport/messenger.js';
 import { contentsOf } from '../transport/out-of-band.js';
 import { costOf, holdsTooMuch, MOST_HELD_BYTES, refused } from '../transport/refused.js';
 import { keep } from '../transport/transport.js';
+import { answering } from './answering.js';
 import { Call } from './call.js';
-import { lost, naming, stopped, timedOut } from './call-errors.js';
+import { lost, NOT_STARTED, naming, stopped, timedOut } from './call-errors.js';
 import { asTurn, type CallingActivation } from './calling-activation.js';
 import { Deadlines } from './deadlines.js';
 import type { Observers } from './observers.js';
+import { callThrough } from './outgoing.js';
 import { referenceExporter, type SendOptions, type Target } from './reference.js';
 import { StreamReader } from './stream-reader.js';
 import type { CallingThread } from './thread.js';
+import { wrap } from './wrap.js';
+
+const promiseOf = (call: Call) =>
+  new Promise((resolve, reject) => {
+    call.resolve = resolve;
+    call.reject = reject;
+  });
 
 /** The calls that one thread has made. */
 export class Caller {
@@ -34,6 +43,8 @@ export class Caller {
   isStopping = false;
   /** Calls that have no answer yet, held ones too. */
   unsettled = 0;
+  /** Runs of live values that only wait for a change. */
+  parked = 0;
 
   constructor(thread: CallingThread, observers: Observers, backlogClass: typeof Backlog | undefined) {
     this.thread = thread;
@@ -45,16 +56,24 @@ export class Caller {
       new backlogClass(thread.settings.memoryBytes, (call, packet) => this.#sendHeld(call as Call, packet));
   }
 
+  /** The calls whose replies may come at any moment. */
+  get awaited(): number {
+    return this.sent.size - this.parked;
+  }
+
   /** Returns a promise, a stream, or for a one-way call nothing. */
   call(target: Target, method: MethodInfo, args: unknown[], options: SendOptions | undefined): unknown {
+    const filters = this.thread.outgoingFilters;
+    return filters
+      ? callThrough(filters, this, target, method, args, options)
+      : this.send(target, method, args, options);
+  }
+
+  /** As `call`, past the filters. */
+  send(target: Target, method: MethodInfo, args: unknown[], options: SendOptions | undefined): unknown {
     const call = new Call(this, target, method);
-    const answer =
-      method.isStream || options?.oneWay
-        ? this.#prepareUnusual(call, options)
-        : new Promise((resolve, reject) => {
-            call.resolve = resolve;
-            call.reject = reject;
-          });
+    const answer = method.isStream || options ? this.#prepare(call, options) : promiseOf(call);
+    if (this.thread.settings.callerStacks) call.link().noteOrigin(options?.signal);
     this.unsettled++;
     try {
       this.#begin(call, args, options);
@@ -64,23 +83,30 @@ export class Caller {
     return answer;
   }
 
-  #prepareUnusual(call: Call, options: SendOptions | undefined): StreamReader | undefined {
-    if (!options?.oneWay) return this.#openStream(call, options?.itemTimeoutMs ?? Infinity);
-    call.reject = (error) => {
-      if (options.signal?.aborted && error === options.signal.reason) return;
-      this.thread.reportError(`The one-way call to ${call.label} failed`, [call.target.label], error);
-    };
+  #prepare(call: Call, options: SendOptions | undefined): unknown {
+    if (options?.prepare) return options.prepare(call, this);
+    if (!options?.oneWay)
+      return call.method.isStream
+        ? this.#openStream(call, options?.itemTimeoutMs ?? Infinity)
+        : promiseOf(call);
     if (call.method.isStream) {
       // Nobody reads the items, but the producer must be let run to its end.
       let items = 0;
-      call.link().stream = { push: () => this.#consume(call, ++items), discard() {} };
+      call.link().stream = { push: () => this.consume(call, ++items), discard() {} };
     }
+    if (options.isAwaited) return promiseOf(call);
+    call.reject = (error) => this.reportOneWay(call.target, call.method, options, error);
     return undefined;
+  }
+
+  reportOneWay({ label }: Target, { name }: MethodInfo, { signal }: SendOptions, error: unknown): void {
+    if (!signal?.aborted || error !== signal.reason)
+      this.thread.reportError(`The one-way call to ${label}.${name} failed`, [label], error);
   }
 
   #openStream(call: Call, itemTimeoutMs: number): StreamReader {
     const reader = new StreamReader({
-      consumed: (items) => this.#consume(call, items),
+      consumed: (items) => this.consume(call, items),
       setWaiting: (isWaiting) => {
         call.bucket?.remove(call);
         if (isWaiting && itemTimeoutMs < Infinity && !call.isSettled)
@@ -95,7 +121,8 @@ export class Caller {
     return reader;
   }
 
-  #consume(call: Call, items: number): void {
+  /** Tells a stream's producer how many items have been taken. */
+  consume(call: Call, items: number): void {
     if (call.handle === 0) return;
     this.#messenger.transport.consume(call.handle, items);
     this.#messenger.wake();
@@ -104,24 +131,22 @@ export class Caller {
   #begin(call: Call, args: unknown[], options: SendOptions | undefined): void {
     const messenger = this.#messenger;
     const { from } = call.target;
+    if (options?.onOpen) {
+      call.link().onOpen = options.onOpen;
+      call.flags |= RECEIPT;
+    }
     if (this.isStopping) throw stopped();
     options?.signal?.throwIfAborted();
 
-    // First, since it may send a notice, which would overwrite the encoder's bytes.
-    let chain = from?.chain;
+    // First, since it encodes too.
+    if (options || from?.chain || from?.context) wrap(call, options, messenger.codec);
     const encoded = encode(args, 'arguments', messenger.codec, call);
     let packet: Packet = encoded;
-    if (from && options?.allowCallChainReentrancy) {
-      const permit = from.chains.give();
-      call.link().whenSettled.push(() => from.chains.revoke(permit));
-      chain = [...(chain ?? []), permit];
-    }
-    if (chain) call.link().chain = chain;
     if (messenger.goesOutOfBand(encoded)) packet = this.#sendOutOfBand(call, encoded);
-    else if (chain || call.method.index === BY_NAME)
+    else if (call.links?.envelope || call.method.index === BY_NAME)
       packet = this.#envelop(call, { body: keep(encoded).bytes });
 
-    if (from && (!options?.oneWay || call.links)) {
+    if (from && (!options?.oneWay || call.links?.resumesSender)) {
       call.isRetaining = true;
       from.retain(call.awaitedBy);
     }
@@ -139,7 +164,7 @@ export class Caller {
 
   #envelop(call: Call, contents: Envelope): Packet {
     call.flags |= ENVELOPED;
-    return encode({ ...contents, chain: call.links?.chain, name: call.method.name }, 'envelope', {});
+    return encode({ ...contents, ...call.links?.envelope, name: call.method.name }, 'envelope', {});
   }
 
   /** Keeps the arguments until they are fetched, and returns what takes their place. */
@@ -215,14 +240,15 @@ export class Caller {
     });
   }
 
-  #settle(call: Call, hasFailed: boolean, outcome: unknown): void {
+  /** Answers the caller, once. */
+  settle(call: Call, hasFailed: boolean, outcome: unknown): void {
     if (call.isSettled) return;
     call.isSettled = true;
     call.hasFailed = hasFailed;
     call.outcome = outcome;
     call.bucket?.remove(call);
     this.unsettled--;
-    if (call.links) for (const action of call.links.whenSettled.splice(0)) action();
+    if (call.links) call.links.settle(hasFailed, outcome);
     if (call.isRetaining) call.target.from?.enqueue(call);
     else call.run();
   }
@@ -235,7 +261,7 @@ export class Caller {
   /** For a call that is not out. */
   #fail(call: Call, error: unknown): void {
     this.#forget(call);
-    this.#settle(call, true, error);
+    this.settle(call, true, error);
   }
 
   /** Answers the caller now. The call is dropped if it has not started; a stream is closed. */
@@ -249,8 +275,15 @@ export class Caller {
       // One signal may be both option and argument. The grain must see it before its stream closes.
       for (const forward of call.links?.forwards ?? []) forward();
       this.#messenger.transport.cancel(call.handle, call.target, timeoutMs);
-      this.#settle(call, true, error);
+      this.settle(call, true, error);
     }
+    this.#messenger.wake();
+  }
+
+  /** Cancels it, and leaves the answer to its grain: NOT_STARTED, if it had not. */
+  takeBack(call: Call): void {
+    if (call.handle === 0) this.abandon(call, NOT_STARTED);
+    else this.#messenger.transport.cancel(call.handle, call.target, 0);
     this.#messenger.wake();
   }
 
@@ -267,12 +300,14 @@ export class Caller {
     this.#forget(call);
     if (kind === RESULT || kind === THROWN) {
       try {
-        this.#settle(call, kind === THROWN, this.#messenger.read(flags, source, offset, call));
+        this.settle(call, kind === THROWN, this.#messenger.read(flags, source, offset, call));
       } catch (error) {
-        this.#settle(call, true, error);
+        this.settle(call, true, error);
       }
-    } else if (kind !== DROPPED) {
-      this.#settle(
+    } else if (kind === DROPPED) {
+      this.settle(call, true, NOT_STARTED);
+    } else {
+      this.settle(
         call,
         true,
         kind === REFUSED ? refused(call.label, call.target.type, flags) : lost(call, kind),
@@ -288,6 +323,7 @@ export class Caller {
     if (!call) return;
     if (kind === STARTED) {
       this.#backlog?.started(call);
+      call.links?.open();
       return;
     }
     try {
@@ -298,7 +334,13 @@ export class Caller {
         asTurn(call.target.from, () => stream?.push(value), call.cause);
       } else {
         const args = value as unknown[];
-        this.thread.callBack(call.target.from, callbacks[args.pop() as number] as () => unknown, args);
+        const tag = args.pop() as CallbackTag;
+        const callback = callbacks[typeof tag === 'number' ? tag : tag[0]] as (...args: unknown[]) => unknown;
+        this.thread.callBack(
+          call.target.from,
+          typeof tag === 'number' ? callback : answering(this.thread, call, callback, tag),
+          args,
+        );
       }
     } catch (error) {
       this.abandon(call, error);
@@ -307,9 +349,10 @@ export class Caller {
 
   /** Fails whatever is left with STOPPED. */
   abandonAll(): void {
-    const error = stopped();
-    for (const call of this.#backlog?.takeAll() ?? []) this.#fail(call as Call, error);
-    for (const call of this.sent.values()) this.abandon(call, error);
+    const shared = stopped();
+    const error = this.thread.settings.callerStacks ? stopped : () => shared;
+    for (const call of this.#backlog?.takeAll() ?? []) this.#fail(call as Call, error());
+    for (const call of this.sent.values()) this.abandon(call, error());
   }
 
   /** After `abandonAll`, when no block will come back. */

@@ -1,12 +1,27 @@
 import { GrainmillError } from '../base/error.js';
-import { aPositiveDuration, aString, checkOptions, checkValue, type Rule } from '../base/options.js';
-import { type CodecOptions, type ErrorClasses, encode, type Source } from '../codec/index.js';
+import {
+  anObject,
+  aPositiveDuration,
+  aString,
+  checkOptions,
+  checkValue,
+  type Rule,
+} from '../base/options.js';
+import {
+  type Classes,
+  type CodecOptions,
+  type Encoded,
+  type ErrorClasses,
+  encode,
+  type Importer,
+  type Source,
+} from '../codec/index.js';
 import { NOTICE } from '../core/index.js';
 import type { Platform } from '../platform/platform.js';
 import type { Diagnostic } from '../protocol/diagnostic.js';
 import type { ReferenceToken } from '../protocol/envelope.js';
 import { CALL_CHANGED, OBSERVED, STARTED, TIMED_OUT } from '../protocol/header.js';
-import { choices, TASKS, type TypeInfo } from '../protocol/manifest.js';
+import { BY_NAME, choices, SYSTEM, TASKS, type TypeInfo } from '../protocol/manifest.js';
 import type { Settings } from '../protocol/settings.js';
 import type { Backlog } from '../transport/backlog.js';
 import { Messenger } from '../transport/messenger.js';
@@ -14,9 +29,9 @@ import type { Origin, Receiver, Transport } from '../transport/transport.js';
 import { Caller } from './caller.js';
 import { asTurn, type CallingActivation } from './calling-activation.js';
 import { Observers } from './observers.js';
-import { aSignal, referenceExporter, type Target } from './reference.js';
+import { aSignal, portableExporter, referenceExporter, type Target } from './reference.js';
 import type { CallingThread } from './thread.js';
-import type { Ref, TaskOptions } from './types.js';
+import type { Filter, Ref, TaskOptions } from './types.js';
 
 const LONGEST_KEY = 8192;
 /** Without isolation every value is posted anyway, so a long string or buffer is posted as it is. */
@@ -26,6 +41,7 @@ const anArray: Rule = [Array.isArray, 'an array'];
 const taskRules = {
   timeoutMs: aPositiveDuration,
   itemTimeoutMs: aPositiveDuration,
+  context: anObject,
   signal: aSignal,
   scheduler: aString,
 };
@@ -36,6 +52,8 @@ export interface EndpointOptions {
   settings: Settings;
   types: TypeInfo[];
   errors: ErrorClasses;
+  classes: Classes | undefined;
+  outgoingFilters: Filter[] | undefined;
   transport: Transport;
 }
 
@@ -46,6 +64,7 @@ export abstract class Endpoint implements Receiver, CallingThread {
   readonly settings: Settings;
   readonly types: TypeInfo[];
   readonly codec: CodecOptions;
+  readonly outgoingFilters: Filter[] | undefined;
   readonly transport: Transport;
   readonly messenger: Messenger;
   readonly observers: Observers;
@@ -55,15 +74,16 @@ export abstract class Endpoint implements Receiver, CallingThread {
 
   /** Only the page holds calls back. It brings the class, so that a worker's bundle has none. */
   constructor(
-    { platform, workerId, settings, types, errors, transport }: EndpointOptions,
+    { platform, workerId, settings, types, errors, classes, outgoingFilters, transport }: EndpointOptions,
     backlogClass?: typeof Backlog,
   ) {
     this.platform = platform;
     this.workerId = workerId;
     this.settings = settings;
     this.types = types;
-    const codec = { errors, longestInline: settings.isolated ? undefined : LONGEST_POSTED_INLINE };
+    const codec = { errors, classes, longestInline: settings.isolated ? undefined : LONGEST_POSTED_INLINE };
     this.codec = codec;
+    this.outgoingFilters = outgoingFilters?.length ? [...outgoingFilters] : undefined;
     this.transport = transport;
     this.messenger = new Messenger(workerId, settings, codec, transport, () => this.wake());
     this.observers = new Observers(this);
@@ -80,7 +100,7 @@ export abstract class Endpoint implements Receiver, CallingThread {
   abstract report(diagnostic: Diagnostic, subject?: string): void;
   protected abstract targetFor(type: TypeInfo, key: string, from: CallingActivation | undefined): Target;
   /** A notice for whoever serves calls, which the page does not. */
-  protected receiveAsServer(_kind: number, _id: number, _value: unknown): void {}
+  protected receiveAsServer(_kind: number, _id: number, _read: (importer?: Importer) => unknown): void {}
 
   reportError(what: string, grains: string[], error: unknown): void {
     const cause =
@@ -139,8 +159,37 @@ export abstract class Endpoint implements Receiver, CallingThread {
     }
   }
 
+  /** Those of any scheduler, if there is none of this name. */
+  tasksOf(scheduler: string): Target {
+    const type = (this.#taskTypes.get(scheduler) ?? this.types.at(-1)) as TypeInfo;
+    return this.targetFor(type, type.schedulerName, undefined);
+  }
+
+  /** Has any worker use the storage. It passes no filter, and has no time limit. */
+  system(name: string, ...args: unknown[]): Promise<unknown> {
+    const target = this.tasksOf('default');
+    const method = {
+      name: SYSTEM,
+      index: BY_NAME,
+      access: target.type.access,
+      isStream: false,
+      isReadOnly: false,
+    };
+    return this.caller.send(target, method, [name, ...args], { timeoutMs: Infinity }) as Promise<unknown>;
+  }
+
   notify(to: number, kind: number, id: number, value: unknown, origin?: Origin, root = 'arguments'): void {
-    this.messenger.notify(to, kind, id, encode(value, root, this.codec, referenceExporter), origin);
+    this.sendNotice(
+      to,
+      kind,
+      id,
+      encode(value, root, this.codec, origin?.type.isOrigin ? portableExporter : referenceExporter),
+      origin,
+    );
+  }
+
+  sendNotice(to: number, kind: number, id: number, encoded: Encoded, origin?: Origin): void {
+    this.messenger.notify(to, kind, id, encoded, origin);
   }
 
   callBack(
@@ -160,8 +209,8 @@ export abstract class Endpoint implements Receiver, CallingThread {
   receive(kind: number, id: number, flags: number, source: Source, offset: number): boolean {
     if (!this.messenger.hasArrived(flags, source, offset)) return false;
     if (kind < NOTICE) this.caller.receiveReply(kind, id, flags, source, offset);
-    else if (kind === CALL_CHANGED) this.receiveAsServer(kind, id, undefined);
-    else if (kind >= TIMED_OUT) this.receiveAsServer(kind, id, this.messenger.read(flags, source, offset));
+    else if (kind === CALL_CHANGED || kind >= TIMED_OUT)
+      this.receiveAsServer(kind, id, (importer) => this.messenger.read(flags, source, offset, importer));
     else if (kind <= STARTED) this.caller.receiveNotice(kind, id, flags, source, offset);
     else this.#receiveForObserver(kind, id, flags, source, offset);
     return true;

@@ -119,6 +119,10 @@ export class Observers {
     }
   }
 
+  ownedAs(id: number): AnyObserver | undefined {
+    return this.#owned.get(id)?.observer;
+  }
+
   activationOf(id: number): CallingActivation | undefined {
     return this.#owned.get(id)?.activation;
   }

@@ -1,5 +1,5 @@
 import { GrainmillError } from '../base/error.js';
-import { aBoolean, aPositiveDuration, checkOptions, isObject, type Rule } from '../base/options.js';
+import { aBoolean, anObject, aPositiveDuration, checkOptions, isObject, type Rule } from '../base/options.js';
 import { allowProxies, unproxied } from '../base/proxied.js';
 import type { Exporter } from '../codec/index.js';
 import type { Address } from '../core/index.js';
@@ -7,15 +7,24 @@ import { REFERENCE, type ReferenceToken } from '../protocol/envelope.js';
 import { BY_NAME, type MethodInfo, type TypeInfo } from '../protocol/manifest.js';
 import type { Lanes } from '../transport/backlog.js';
 import type { CallingActivation } from './calling-activation.js';
+import type { Context } from './filters.js';
 import type { CallOptions, Ref } from './types.js';
 
 export interface SendOptions extends CallOptions {
   oneWay?: boolean;
+  /** A one-way call gives a promise all the same, for its filters. */
+  isAwaited?: boolean;
+  /** Stands instead of the current request's context, and of `context`. */
+  wholeContext?: Context;
+  /** For a stream: it has opened, or has ended before that. */
+  onOpen?(failure?: { error: unknown }): void;
+  /** Takes over a call that has just been made, and gives what stands instead of its promise or stream. */
+  prepare?(call: object, caller: object): unknown;
 }
 
 export const aSignal: Rule = [(value) => value instanceof AbortSignal, 'an AbortSignal'];
 
-interface Sender {
+export interface Sender {
   call(target: Target, method: MethodInfo, args: unknown[], options: SendOptions | undefined): unknown;
 }
 
@@ -117,7 +126,7 @@ Object.setPrototypeOf(
       const access = targetOf(reference)?.type.access;
       return access === undefined
         ? undefined
-        : bind(reference, { name, index: BY_NAME, access, isStream: false });
+        : bind(reference, { name, index: BY_NAME, access, isStream: false, isReadOnly: false });
     },
   }),
 );
@@ -152,7 +161,13 @@ function checkReference(use: string, value: unknown): Target {
 
 function derive(use: string, reference: Ref, options: SendOptions): Ref {
   const target = checkReference(use, reference);
-  return createReference(target, { ...optionsOf(reference as unknown as Reference), ...options });
+  const earlier = optionsOf(reference as unknown as Reference);
+  const context = (earlier?.context || options.context) && { ...earlier?.context, ...options.context };
+  return createReference(target, { ...earlier, ...options, context });
+}
+
+export function partsOf(use: string, reference: Ref): [Target, SendOptions | undefined] {
+  return [checkReference(use, reference), optionsOf(reference as unknown as Reference)];
 }
 
 /** A reference to the same grain whose calls are not made, and never settle, unless `isOpen` says so. */
@@ -180,6 +195,7 @@ export function withOptions<R extends Ref>(ref: R, options: CallOptions): R {
     timeoutMs: aPositiveDuration,
     itemTimeoutMs: aPositiveDuration,
     signal: aSignal,
+    context: anObject,
     allowCallChainReentrancy: aBoolean,
   });
   return derive('withOptions', ref, options) as R;
@@ -203,3 +219,6 @@ export const referenceExporter = {
     return target && [REFERENCE, target.type.name, target.key];
   },
 } satisfies Exporter;
+
+/** The same for what an origin grain gives out. */
+export const portableExporter = { ...referenceExporter, isPortable: true } satisfies Exporter;

@@ -3,16 +3,17 @@ import type { Settings } from '../protocol/settings.js';
 import type { Messenger } from '../transport/messenger.js';
 import type { Origin } from '../transport/transport.js';
 import type { CallingActivation } from './calling-activation.js';
-import type { Ref } from './types.js';
+import type { Filter, Ref } from './types.js';
 
 /** The thread that calls are made from, as its calls and observers see it. */
 export interface CallingThread {
   readonly platform: Platform;
   readonly settings: Settings;
   readonly messenger: Messenger;
+  readonly outgoingFilters: Filter[] | undefined;
   importReference(token: unknown, from: CallingActivation | undefined): Ref;
   /** Sends a notice. Throws NOT_COPYABLE. */
-  notify(to: number, kind: number, id: number, value: unknown, origin?: Origin): void;
+  notify(to: number, kind: number, id: number, value: unknown, origin?: Origin, root?: string): void;
   /** Calls a callback or an observer for another thread. */
   callBack(
     from: CallingActivation | undefined,

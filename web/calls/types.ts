@@ -49,6 +49,24 @@ export type GrainRef<G> = Ref & { readonly [M in keyof G as MethodName<G, M>]: R
 /** The same for `this`, whose members stay unknown to a mapped type that renames them. */
 export type OwnMethods<G> = { readonly [M in keyof G]: Remote<G[M]> };
 
+/** An app declares `config` and `context` here, by module augmentation. Otherwise both are untyped. */
+// biome-ignore lint/suspicious/noEmptyInterface: apps fill it
+export interface Register {}
+export type Config = Register extends { config: infer C } ? C : Untyped;
+export type RequestContext = Register extends { context: infer C } ? Partial<C> : Record<string, Untyped>;
+
+/** It may change `args` and `context`, replace the result, throw, or, when outgoing, call `next` again. */
+export type Filter = (call: FilteredCall, next: () => Promise<unknown>) => unknown;
+
+export interface FilteredCall {
+  /** A task has the type '(task)', and its scheduler as key. */
+  readonly type: string;
+  readonly key: string;
+  readonly method: string;
+  args: unknown[];
+  context: RequestContext;
+}
+
 export interface CallOptions {
   /** Default: the runtime's `callTimeoutMs`. It does not apply to streams. */
   timeoutMs?: number;
@@ -59,11 +77,13 @@ export interface CallOptions {
    * is running, also pass the signal as an argument.
    */
   signal?: AbortSignal;
+  /** Merged over the current request's context. */
+  context?: RequestContext;
   /** In a grain: until this call settles, admit calls from the grains that are serving it. */
   allowCallChainReentrancy?: boolean;
 }
 
-export interface TaskOptions extends Pick<CallOptions, 'timeoutMs' | 'itemTimeoutMs' | 'signal'> {
+export interface TaskOptions extends Pick<CallOptions, 'timeoutMs' | 'itemTimeoutMs' | 'signal' | 'context'> {
   /** Default 'default'. */
   scheduler?: string;
 }

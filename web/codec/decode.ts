@@ -1,7 +1,8 @@
+import { type Custom, classNamed } from './classes.js';
 import { DOM_EXCEPTION, define, recast, restore } from './errors.js';
 import * as F from './format.js';
 import { Reader } from './reader.js';
-import type { CodecOptions, ErrorClasses, Importer, Source } from './types.js';
+import type { Classes, CodecOptions, ErrorClasses, Importer, Source } from './types.js';
 import { finish, type Unfinished } from './unfinished.js';
 
 type ViewClass = new (buffer: unknown, offset: unknown, length: unknown) => object;
@@ -9,6 +10,7 @@ type ViewClass = new (buffer: unknown, offset: unknown, length: unknown) => obje
 class Decoder {
   readonly #in: Reader;
   readonly #errors: ErrorClasses;
+  readonly #classes: Classes | undefined;
   readonly #importer: Importer | undefined;
   readonly #foreign: unknown[] | undefined;
   /** By number. The first has a field of its own, so that a flat value needs no list. */
@@ -17,9 +19,15 @@ class Decoder {
   #count = 0;
   #unfinished: Unfinished | undefined;
 
-  constructor(reader: Reader, { errors = {} }: CodecOptions, importer?: Importer, foreign?: unknown[]) {
+  constructor(
+    reader: Reader,
+    { errors = {}, classes }: CodecOptions,
+    importer?: Importer,
+    foreign?: unknown[],
+  ) {
     this.#in = reader;
     this.#errors = errors;
+    this.#classes = classes;
     this.#importer = importer;
     this.#foreign = foreign;
   }
@@ -116,10 +124,11 @@ class Decoder {
     let container: object;
     if (tag === F.MAP) container = new Map();
     else if (tag === F.SET) container = new Set();
+    else if (tag === F.INSTANCE) container = this.#instance(this.#in.key() as string);
     else if (tag === F.ERROR) container = this.#error();
     else container = tag === F.KEYED_ARRAY ? new Array(this.#in.count()) : {};
     const isCollection = tag === F.MAP || tag === F.SET;
-    this.#unfinished?.push(isCollection ? this.#items(container) : this.#fields(container, tag === F.ERROR));
+    this.#unfinished?.push(isCollection ? this.#items(container) : this.#fields(container, tag));
     return this.#number(container);
   }
 
@@ -129,10 +138,12 @@ class Decoder {
     return isStacked(input.bytes[input.at] as number) ? this.#begin(input.byte()) : this.value();
   }
 
-  *#fields(object: object, isError: boolean): Unfinished[number] {
+  *#fields(object: object, tag: number): Unfinished[number] {
     const input = this.#in;
     for (let key = input.key(); key !== undefined; key = input.key()) {
-      if (isError) restore(object as Error, key, input.byte(), this.#part());
+      if (tag === F.ERROR) restore(object as Error, key, input.byte(), this.#part());
+      // Past any setter of its class.
+      else if (tag === F.INSTANCE) define(object, key, this.#part(), true);
       else put(object, key, this.#part());
       yield;
     }
@@ -166,11 +177,25 @@ class Decoder {
       }
       case F.FOREIGN:
         return this.#foreign?.[input.count()];
+      case F.ENCODED_INSTANCE:
+        return this.#instance(input.key() as string, { data: this.value() });
       case F.EXPORTED:
         return (this.#importer as Importer).importValue(this.value());
       default:
         return input.string();
     }
+  }
+
+  #instance(name: string, encoded?: { data: unknown }): object {
+    if (this.#importer?.noteInstance) {
+      const standIn = encoded ?? {};
+      this.#importer.noteInstance(standIn, name);
+      return standIn;
+    }
+    const entry = classNamed(name, this.#classes, encoded !== undefined);
+    return encoded
+      ? (entry as Custom).decode(encoded.data)
+      : Object.create((entry as typeof Object).prototype);
   }
 
   #error(): Error {
@@ -185,7 +210,7 @@ class Decoder {
 }
 
 function isStacked(tag: number): boolean {
-  return tag >= F.KEYED_ARRAY && tag <= F.DEEP_OBJECT;
+  return (tag >= F.KEYED_ARRAY && tag <= F.DEEP_OBJECT) || tag === F.INSTANCE;
 }
 
 function put(object: object, key: string, value: unknown): void {

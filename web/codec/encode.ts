@@ -1,3 +1,4 @@
+import { classNameOf, isCustom } from './classes.js';
 import { classOf, DOM_EXCEPTION, holdingOf, peek, propertiesOf } from './errors.js';
 import { Foreign, isCloneable, takeMark } from './foreign.js';
 import * as F from './format.js';
@@ -13,7 +14,7 @@ import {
 } from './kinds.js';
 import { Numbering } from './numbering.js';
 import { nameOf, notCopyable, problemWith, type Step } from './refusal.js';
-import type { CodecOptions, Encoded, ErrorClasses, Exporter } from './types.js';
+import type { Classes, CodecOptions, Encoded, ErrorClasses, Exporter } from './types.js';
 import { finish, type Unfinished } from './unfinished.js';
 import { Writer } from './writer.js';
 
@@ -37,11 +38,15 @@ class Encoder {
   #inError = false;
   #foreign: Foreign | undefined;
   #errors = NO_ERRORS;
+  #classes: Classes | undefined;
+  /** The numbers of the instances whose `encode` is being written. They cannot be made before that is read. */
+  readonly #encoding: number[] = [];
   #longestInline = F.MAX_INLINE;
   #exporter: Exporter | undefined;
 
   encode(value: unknown, root: string, options: CodecOptions, exporter: Exporter | undefined): Encoded {
     const out = this.#out;
+    this.#classes = options.classes;
     this.#errors = options.errors ?? NO_ERRORS;
     this.#longestInline = options.longestInline ?? F.MAX_INLINE;
     this.#mostDepth = F.MAX_DEPTH + (root === ARGUMENTS || root === MIGRATION ? 1 : 0);
@@ -83,7 +88,8 @@ class Encoder {
   reset(): void {
     this.#out.reset();
     this.#objects.clear();
-    if (this.#depth > 0) this.#depth = this.#unfinished.length = this.#path.length = 0;
+    if (this.#depth > 0)
+      this.#depth = this.#unfinished.length = this.#path.length = this.#encoding.length = 0;
     this.#inError = false;
     this.#foreign = this.#exporter = undefined;
   }
@@ -117,6 +123,11 @@ class Encoder {
     const value = part as object;
     const number = this.#objects.meet(value);
     if (number >= 0) {
+      if (this.#encoding.length > 0 && this.#encoding.includes(number))
+        throw notCopyable(
+          [...this.#here(), step],
+          "is part of what its own class's encode gave. Break the cycle.",
+        );
       this.#out.byte(F.SEEN);
       this.#out.count(number);
       return;
@@ -205,8 +216,9 @@ class Encoder {
     }
   }
 
-  /** False, having written nothing, for an instance of a user's class. */
+  /** False, having written nothing, for an instance of a class that is not registered. */
   #special(value: object): boolean {
+    if (this.#classes && this.#instance(value, this.#classes)) return true;
     if (ArrayBuffer.isView(value)) {
       this.#view(value);
       return true;
@@ -223,6 +235,23 @@ class Encoder {
     else if (!this.#exported(value)) {
       if (!isNative(value)) return false;
       this.#foreignObject(value);
+    }
+    return true;
+  }
+
+  #instance(value: object, classes: Classes): boolean {
+    const name = classNameOf(value, classes);
+    if (name === undefined) return false;
+    const entry = classes[name] as Classes[string];
+    this.#out.byte(isCustom(entry) ? F.ENCODED_INSTANCE : F.INSTANCE);
+    this.#out.key(name);
+    if (isCustom(entry)) {
+      const data = entry.encode(value);
+      this.#encoding.push(this.#objects.meet(value));
+      if (!this.#primitive(data)) this.#object(data, name);
+      this.#encoding.pop();
+    } else {
+      this.#unfinished.push(this.#fields(value));
     }
     return true;
   }

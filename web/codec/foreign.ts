@@ -35,6 +35,11 @@ export function isCloneable(value: unknown): boolean {
   }
 }
 
+const staysInTab = (leaf: unknown) =>
+  /^(SharedArrayBuffer|WebAssembly\..*|MessagePort|\w+Stream|OffscreenCanvas|VideoFrame|AudioData)$/.test(
+    tagOf(bufferOf(leaf)),
+  );
+
 /** Posting it cannot fail. */
 export const isPlain = (leaf: unknown): boolean =>
   typeof leaf === 'string' || (leaf?.constructor === ArrayBuffer && isFixed(leaf as ArrayBuffer));
@@ -81,6 +86,11 @@ export class Foreign {
       else encoded.foreignBytes += sizeOf(leaf);
     }
     for (const each of movable) encoded.foreignBytes += sizeOf(each);
+    const stuck = exporter?.isPortable ? leaves.findIndex(staysInTab) : -1;
+    if (stuck >= 0) {
+      const problem = `is a ${tagOf(bufferOf(leaves[stuck]))}, which cannot go to another tab, as an origin grain's values must. Send its data.`;
+      throw notCopyable(this.#paths[stuck] as Step[], problem);
+    }
     exporter?.checkSize?.(encoded.length + encoded.foreignBytes);
     // Strings cannot change, so they need no copy yet. Shared memory needs none at all, and WebKit's
     // structuredClone would make it a private copy.

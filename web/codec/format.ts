@@ -1,5 +1,5 @@
 // A value is a tag byte and what the tag's comment lists. Counts are unsigned LEB128. The bytes are
-// never stored and both ends run the same build, so the format may change freely.
+// never stored, but they go between tabs: a change of the format is a new VERSION in web/tabs/link.ts.
 //
 // Objects are numbered in the order they begin, and property keys in the order they first appear.
 // "Fields" are key and value pairs up to END_OF_FIELDS. A key is NEW_KEY and a string, or FIRST_KEY plus
@@ -66,6 +66,10 @@ export const FOREIGN = 88;
 export const EXPORTED = 89;
 /** Text in place of an uncopyable part of an error. */
 export const DESCRIBED = 90;
+/** The name of a class with its own `encode`, and what that gave. */
+export const ENCODED_INSTANCE = 91;
+/** The name of a bare class, and fields. It too is written and read without recursion. */
+export const INSTANCE = 92;
 
 /** A tag from this one up is the integer `tag - SMALL_INT`. */
 export const SMALL_INT = 128;

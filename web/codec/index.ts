@@ -1,6 +1,7 @@
+export { checkClasses } from './classes.js';
 export { decode } from './decode.js';
 export { encode } from './encode.js';
 export { isPlain, transfer } from './foreign.js';
 export { MAX_DEPTH } from './format.js';
 export { isNative } from './kinds.js';
-export type { CodecOptions, Encoded, ErrorClasses, Exporter, Importer, Source } from './types.js';
+export type { Classes, CodecOptions, Encoded, ErrorClasses, Exporter, Importer, Source } from './types.js';

@@ -19,19 +19,37 @@ export interface Exporter {
   exportValue(value: object): unknown;
   /** Told the value's size before foreign leaves are cloned, so that it can throw while nothing is detached. */
   checkSize?(bytes: number): void;
+  /** The value may have to go to another tab. */
+  readonly isPortable?: boolean;
 }
 
 export interface Importer {
   importValue(token: unknown): unknown;
   /** Told of each error as it is made, before it has its fields. */
   noteError?(error: Error): void;
+  /** If it is there, an instance stays a plain object: its fields, or its `data`. */
+  noteInstance?(value: object, name: string): void;
 }
 
 export type ErrorClasses = Record<string, new (...args: never[]) => Error>;
 
+/**
+ * By the name that it has on the wire and in storage. A bare class keeps its prototype and own enumerable
+ * fields. Give the three functions for private fields, or for a class that is not yours.
+ */
+export type Classes = Record<
+  string,
+  | (abstract new (
+      ...args: never[]
+    ) => object)
+  // biome-ignore lint/suspicious/noExplicitAny: each class has its own
+  | { is(value: object): boolean; encode(value: any): unknown; decode(data: any): object }
+>;
+
 /** What one thread's encoding and decoding go by. */
 export interface CodecOptions {
   errors?: ErrorClasses;
+  classes?: Classes;
   /** Longer strings and buffers are foreign leaves. Default MAX_INLINE. */
   longestInline?: number;
 }

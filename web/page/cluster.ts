@@ -1,9 +1,10 @@
 import type { PagePlatform } from '../platform/platform.js';
-import type { Totals } from '../protocol/control.js';
-import type { Manifest } from '../protocol/manifest.js';
+import { PAGE_ID, type Totals } from '../protocol/control.js';
+import { type Manifest, numberTypes } from '../protocol/manifest.js';
 import type { Settings } from '../protocol/settings.js';
 import type { ResourceManager } from '../resource-manager/index.js';
-import type { PageEndpoint } from './page-endpoint.js';
+import type { Transport } from '../transport/transport.js';
+import { PageEndpoint } from './page-endpoint.js';
 import type { PoolWorker } from './pool-worker.js';
 import { startFailed } from './start-errors.js';
 import type { RuntimeOptions, Snapshot } from './types.js';
@@ -18,12 +19,37 @@ export interface ClusterConfig {
   manager: ResourceManager;
 }
 
+export type ClusterSnapshot = Omit<Snapshot, 'originGrains'>;
+
+export function endpointFor(
+  { platform, options, settings, manifest }: ClusterConfig,
+  transport: Transport,
+): PageEndpoint {
+  const { errors = {}, classes, filters, onDiagnostic } = options;
+  const types = numberTypes(manifest, settings);
+  return new PageEndpoint(
+    {
+      platform,
+      workerId: PAGE_ID,
+      settings,
+      types,
+      errors,
+      classes,
+      outgoingFilters: filters?.outgoing,
+      transport,
+    },
+    onDiagnostic,
+  );
+}
+
 /** A runtime's workers: many over one shared region, or one on a page that is not isolated. */
 export interface Cluster {
   readonly endpoint: PageEndpoint;
   /** `first` has already reported the manifest. Resolves once every scheduler can serve calls. */
   launch(first: PoolWorker): Promise<void>;
-  inspect(): Promise<Snapshot>;
+  inspect(): Promise<ClusterSnapshot>;
+  /** Ends a worker, and lets it be replaced. `why` completes "Worker 3 …". */
+  lose(worker: PoolWorker, why: string): void;
   setTracing(tracing: boolean): void;
   /** Delivers what has been recorded so far. */
   readTrace(): void;

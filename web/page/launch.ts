@@ -3,13 +3,14 @@ import { compileCore } from '../core/load.js';
 import type { PagePlatform } from '../platform/platform.js';
 import type { ResourceManager } from '../resource-manager/index.js';
 import type { Cluster } from './cluster.js';
+import type { Features } from './features.js';
 import { PoolWorker } from './pool-worker.js';
 import { createRuntime, type Stopping } from './runtime.js';
-import { DEFAULT_MEMORY_BYTES, DEFAULT_NAME, settingsOf } from './settings.js';
+import { copyConfig, DEFAULT_MEMORY_BYTES, DEFAULT_NAME, settingsOf } from './settings.js';
 import { SharedCluster } from './shared-cluster.js';
 import { close } from './shutdown.js';
-import { SingleWorkerCluster } from './single-worker-cluster.js';
 import { coreFailed } from './start-errors.js';
+import { storageOf } from './storage.js';
 import type { RuntimeOptions } from './types.js';
 
 /** What the runtimes of one page share. */
@@ -17,6 +18,7 @@ export interface Page {
   /** For those that bring none. */
   manager: ResourceManager;
   stopping: Stopping;
+  features: Features;
 }
 
 async function prepareCore(memoryBytes: number, isShared: boolean) {
@@ -42,6 +44,7 @@ function notIsolated({ singleWorkerCause }: PagePlatform): string {
 
 /** Starts a runtime on any platform, from options that have been checked. */
 export async function launch(platform: PagePlatform, page: Page, options: RuntimeOptions) {
+  const appConfig = copyConfig(options);
   const earlier = page.stopping.get(options.name ?? DEFAULT_NAME);
   if (earlier) await earlier;
 
@@ -49,15 +52,27 @@ export async function launch(platform: PagePlatform, page: Page, options: Runtim
   let cluster: Cluster | undefined;
   try {
     const core = prepareCore(options.memoryBytes ?? DEFAULT_MEMORY_BYTES, !platform.singleWorkerCause);
-    const [manifest, { module, memory }] = await Promise.all([first.hosted, core]);
+    const { features } = page;
+    const single = platform.singleWorkerCause && features.singleWorker();
+    const [manifest, { module, memory }, singleWorker] = await Promise.all([first.hosted, core, single]);
     const manager = options.resourceManager ?? page.manager;
-    const settings = settingsOf(platform, options, manifest);
+    const settings = settingsOf(platform, options, manifest, appConfig);
     const config = { platform, options, settings, manifest, module, manager };
-    cluster = memory ? new SharedCluster(config, memory) : new SingleWorkerCluster(config);
-    await cluster.launch(first);
+    cluster = singleWorker
+      ? new singleWorker.SingleWorkerCluster(config)
+      : new SharedCluster(config, memory as WebAssembly.Memory);
+    const { storage, openSaving } = storageOf(cluster.endpoint, features);
+    const [origins] = await Promise.all([
+      manifest.grains.some(({ isOrigin }) => isOrigin)
+        ? features.origins().then(({ Origins }) => new Origins(cluster as Cluster))
+        : undefined,
+      // It must hear of other tabs' clears before it has any state.
+      manifest.grains.some(({ persists }) => persists) && openSaving(),
+      cluster.launch(first),
+    ]);
     if (!memory)
       cluster.endpoint.report({ kind: 'not-isolated', message: notIsolated(platform), grains: [] });
-    return createRuntime(cluster, manager, page.stopping);
+    return createRuntime(cluster, manager, page.stopping, storage, origins);
   } catch (error) {
     first.terminate();
     if (cluster) close(cluster);

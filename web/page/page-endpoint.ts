@@ -47,6 +47,10 @@ export class PageEndpoint extends Endpoint implements Work {
   attend: () => boolean = () => false;
   /** True while replies keep coming to many calls, so that the code which they resume may make many more. */
   noteFlood: (isFlood: boolean) => void = () => {};
+  /** Each hears of every worker that is admitted. */
+  readonly onAdmit: ((worker: PoolWorker) => void)[] = [];
+  /** Aborts when the runtime has ended. */
+  readonly ending = new AbortController();
   readonly #onDiagnostic: ((diagnostic: Diagnostic) => void) | undefined;
   readonly #throttle: Throttle;
   readonly #targets: Map<string, WeakRef<Target>>[];
@@ -72,7 +76,7 @@ export class PageEndpoint extends Endpoint implements Work {
   step(): Progress {
     const wasInterrupted = this.attend();
     const hasReceived = this.transport.receive(this);
-    this.noteFlood(hasReceived && this.caller.sent.size >= FLOOD);
+    this.noteFlood(hasReceived && this.caller.awaited >= FLOOD);
     this.#coalescing.hasReceived ||= hasReceived;
     if (hasReceived) return RESUMED;
     return wasInterrupted ? WORKED : NOTHING;
@@ -83,11 +87,11 @@ export class PageEndpoint extends Endpoint implements Work {
   }
 
   expectsMore(): boolean {
-    return this.caller.sent.size > 0;
+    return this.caller.awaited > 0;
   }
 
   coalescingMs(now: number): number {
-    const ms = this.#coalescing.take(now, this.caller.sent.size);
+    const ms = this.#coalescing.take(now, this.caller.awaited);
     // A browser may stretch any wait of a hidden page to a second or more.
     return ms > 0 && this.platform.isVisible() ? ms : 0;
   }
@@ -140,6 +144,7 @@ export class PageEndpoint extends Endpoint implements Work {
     const diagnostic = ([bytes, subject]: [Uint8Array, string | undefined]) =>
       this.report(decode(contentsOf(bytes), 0, this.codec) as Diagnostic, subject);
     listen(port, { diagnostic, waits: (waits) => this.#noteWaits(id, waits) }, { signal });
+    for (const listener of this.onAdmit) listener(worker);
     for (const lost of this.messenger.outOfBand.lost) void control.forget(lost);
     if (this.stage) post(port, 'stop', this.stage);
   }

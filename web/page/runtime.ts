@@ -3,6 +3,7 @@ import { stopped } from '../calls/call-errors.js';
 import type { ResourceManager } from '../resource-manager/index.js';
 import type { TraceEvent } from '../trace/types.js';
 import type { Cluster } from './cluster.js';
+import type { Origins } from './origins.js';
 import { catchUp, close, shutDown } from './shutdown.js';
 import type { HostedApp, Runtime } from './types.js';
 
@@ -12,7 +13,13 @@ const DEFAULT_GRACE_MS = 5000;
 export type Stopping = Map<string, Promise<void>>;
 
 /** The object that `start` gives, whose methods do not depend on `this`, and a way to end it unannounced. */
-export function createRuntime(cluster: Cluster, resourceManager: ResourceManager, stopping: Stopping) {
+export function createRuntime(
+  cluster: Cluster,
+  resourceManager: ResourceManager,
+  stopping: Stopping,
+  storage: Runtime<HostedApp>['storage'],
+  origins: Origins | undefined,
+) {
   const { endpoint } = cluster;
   const { listeners } = endpoint.tracing;
   const { name, isolated } = endpoint.settings;
@@ -23,7 +30,13 @@ export function createRuntime(cluster: Cluster, resourceManager: ResourceManager
     resourceManager,
     grain: (type, key) => endpoint.reference(type, key, undefined) as never,
     run: (task, args, options) => endpoint.runTask(task, args, options, undefined) as never,
-    inspect: () => (endpoint.isClosed ? Promise.reject(stopped()) : cluster.inspect()),
+    storage,
+
+    async inspect() {
+      if (endpoint.isClosed) throw stopped();
+      const [snapshot, originGrains = []] = await Promise.all([cluster.inspect(), origins?.labels()]);
+      return { ...snapshot, originGrains };
+    },
 
     trace(listener) {
       checkValue("trace's listener", listener, aFunction);
@@ -55,5 +68,5 @@ export function createRuntime(cluster: Cluster, resourceManager: ResourceManager
     endpoint.caller.abandonAll();
     close(cluster);
   };
-  return { runtime, crash };
+  return { runtime, endpoint, crash };
 }

@@ -2,6 +2,7 @@
 
 import { GrainmillError } from '../base/error.js';
 import {
+  aBoolean,
   aDuration,
   aFunction,
   anInteger,
@@ -12,6 +13,8 @@ import {
   checkValue,
   type Rule,
 } from '../base/options.js';
+import { aFilterList } from '../calls/filters.js';
+import { checkClasses, encode } from '../codec/index.js';
 import { MAX_SCHEDULERS } from '../core/index.js';
 import type { PagePlatform } from '../platform/platform.js';
 import { choices, type Manifest } from '../protocol/manifest.js';
@@ -35,6 +38,11 @@ const runtimeRules: Record<keyof RuntimeOptions, Rule> = {
   memoryBytes: anInteger(MIB, 1024 * MIB),
   callTimeoutMs: aPositiveDuration,
   errors: anObject,
+  classes: anObject,
+  config: [() => true, ''],
+  filters: anObject,
+  callerStacks: aBoolean,
+  takeoverMs: aPositiveDuration,
   onDiagnostic: aFunction,
 };
 
@@ -52,6 +60,8 @@ export function checkRuntimeOptions(options: RuntimeOptions, platformRules: Reco
   checkOptions('options', options, { ...platformRules, ...runtimeRules });
   for (const [name, value] of Object.entries(options.errors ?? {}))
     checkValue(`errors.${name}`, value, aFunction);
+  checkClasses(options.classes);
+  checkOptions('options.filters', options.filters ?? {}, { outgoing: aFilterList });
   const rules = {
     ...policyRules,
     quantumMs: aDuration,
@@ -64,7 +74,23 @@ export function checkRuntimeOptions(options: RuntimeOptions, platformRules: Reco
   }
 }
 
-export function settingsOf(platform: PagePlatform, options: RuntimeOptions, manifest: Manifest): Settings {
+/** Throws NOT_COPYABLE. */
+export function copyConfig({ config, errors, classes }: RuntimeOptions): Settings['config'] {
+  if (config === undefined) return undefined;
+  const { bytes, length, foreign, transfers } = encode(config, 'options.config', { errors, classes });
+  checkValue('options.config', config, [
+    () => !transfers?.some((each) => !(each instanceof ArrayBuffer)),
+    'something that every worker can get a copy of',
+  ]);
+  return [bytes.slice(0, length), foreign];
+}
+
+export function settingsOf(
+  platform: PagePlatform,
+  options: RuntimeOptions,
+  manifest: Manifest,
+  config: Settings['config'],
+): Settings {
   const isolated = !platform.singleWorkerCause;
   const listed = new Map(Object.entries(options.schedulers ?? {}));
   const usesDefault =
@@ -99,5 +125,9 @@ export function settingsOf(platform: PagePlatform, options: RuntimeOptions, mani
     callTimeoutMs: options.callTimeoutMs ?? 30_000,
     schedulers,
     isolated,
+    callerStacks: options.callerStacks === true,
+    takeoverMs: options.takeoverMs ?? 5000,
+    id: platform.randomId(),
+    config,
   };
 }

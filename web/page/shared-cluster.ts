@@ -2,17 +2,15 @@ import { anInteger, checkValue } from '../base/options.js';
 import { PageView, SHARED } from '../core/index.js';
 import { Timer } from '../platform/timer-queue.js';
 import { PAGE_ID } from '../protocol/control.js';
-import { numberTypes } from '../protocol/manifest.js';
 import type { SchedulerSettings } from '../protocol/settings.js';
 import type { SchedulerPolicy } from '../resource-manager/index.js';
 import { TraceReader } from '../trace/reader.js';
 import { SharedTransport } from '../transport/shared-transport.js';
-import type { Cluster, ClusterConfig } from './cluster.js';
+import { type Cluster, type ClusterConfig, type ClusterSnapshot, endpointFor } from './cluster.js';
 import { GrainScheduler } from './grain-scheduler.js';
-import { nameSuspects, PageEndpoint, type Suspect } from './page-endpoint.js';
+import { nameSuspects, type PageEndpoint, type Suspect } from './page-endpoint.js';
 import type { PoolWorker } from './pool-worker.js';
 import { policyOf } from './settings.js';
-import type { Snapshot } from './types.js';
 import { Watchdog, type Watched } from './watchdog.js';
 import { WorkerPool } from './worker-pool.js';
 
@@ -55,21 +53,12 @@ export class SharedCluster implements Cluster, Watched {
   readonly #reclaimTimer: Timer;
 
   constructor(config: ClusterConfig, memory: WebAssembly.Memory) {
-    const { platform, options, settings, manifest, module } = config;
+    const { platform, settings, module } = config;
     const view = new PageView(module, memory, PAGE_ID, platform.engine);
     const transport = new SharedTransport(platform, view, true);
-    const types = numberTypes(manifest, settings);
-    const endpointOptions = {
-      platform,
-      workerId: PAGE_ID,
-      settings,
-      types,
-      errors: options.errors ?? {},
-      transport,
-    };
     const most = Math.floor((view.capacity - 1) / settings.schedulers.length);
     const policies = settings.schedulers.map(({ name }) => effectivePolicy(config, name, most));
-    this.endpoint = new PageEndpoint(endpointOptions, options.onDiagnostic);
+    this.endpoint = endpointFor(config, transport);
     this.#config = config;
     this.#view = view;
     this.#pool = new WorkerPool(config, view, memory, this.endpoint);
@@ -147,10 +136,14 @@ export class SharedCluster implements Cluster, Watched {
 
   onTurnLimit(worker: PoolWorker, turnLimitMs: number): void {
     const who = nameSuspects(this.#suspects(worker));
-    void this.#pool.lose(worker, `was ended because a turn of ${who} ran past turnLimitMs (${turnLimitMs})`);
+    this.lose(worker, `was ended because a turn of ${who} ran past turnLimitMs (${turnLimitMs})`);
   }
 
-  async inspect(): Promise<Snapshot> {
+  lose(worker: PoolWorker, why: string): void {
+    void this.#pool.lose(worker, why);
+  }
+
+  async inspect(): Promise<ClusterSnapshot> {
     return {
       hardwareThreads: this.#config.manager.hardwareThreads,
       memory: { usedBytes: this.#view.usedBytes(), totalBytes: this.#view.bytes.length },

@@ -1,9 +1,8 @@
 import { within } from '../platform/countdown.js';
 import type { Unfinished } from '../protocol/control.js';
-import type { Cluster } from './cluster.js';
+import type { Cluster, ClusterSnapshot } from './cluster.js';
 import { nameGrains } from './page-endpoint.js';
 import type { PoolWorker } from './pool-worker.js';
-import type { Snapshot } from './types.js';
 
 /** Deactivation gets what is left of the grace period, and goes on until no grain has left for this long. */
 const QUIET_MS = 500;
@@ -14,7 +13,11 @@ const POLL_MS = 2;
 const ANSWER_MS = 100;
 
 /** Resolves when a snapshot passes the test, or after `ms`. */
-async function until(cluster: Cluster, ms: number, test: (snapshot: Snapshot) => boolean): Promise<void> {
+async function until(
+  cluster: Cluster,
+  ms: number,
+  test: (snapshot: ClusterSnapshot) => boolean,
+): Promise<void> {
   const { timers, pacing } = cluster.endpoint.platform;
   const ending = new AbortController();
   const poll = async () => {
@@ -53,7 +56,7 @@ async function deactivate(cluster: Cluster, graceMs: number): Promise<void> {
   const { timers } = endpoint.platform;
   let left = Infinity;
   let progressAt = timers.now();
-  const isDone = ({ schedulers }: Snapshot) => {
+  const isDone = ({ schedulers }: ClusterSnapshot) => {
     const count = schedulers
       .flatMap((each) => each.processors)
       .reduce((sum, each) => sum + each.activations, 0);
@@ -86,6 +89,7 @@ export function close(cluster: Cluster): void {
   if (cluster.endpoint.isClosed) return;
   cluster.endpoint.isClosed = true;
   caller.isStopping = true;
+  cluster.endpoint.ending.abort(null);
   observers.disposeOwned();
   cluster.close();
   caller.close();

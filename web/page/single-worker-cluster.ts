@@ -1,16 +1,21 @@
 import { LOST, MAX_THREADS, UNSERVED } from '../core/index.js';
 import type { Batch } from '../protocol/batch.js';
-import { listen, PAGE_ID, post } from '../protocol/control.js';
-import { numberTypes } from '../protocol/manifest.js';
+import { listen, post } from '../protocol/control.js';
 import type { SchedulerSettings } from '../protocol/settings.js';
 import { getSchedulerId, type SchedulerProxy, type VirtualProcessorRoot } from '../resource-manager/index.js';
 import type { TraceRecord } from '../trace/types.js';
 import { attachTo, detach } from '../transport/attachments.js';
 import { PostedTransport } from '../transport/posted-transport.js';
-import { type Cluster, type ClusterConfig, checkManifest, RunningTotals } from './cluster.js';
-import { nameSuspects, PageEndpoint, type Suspect } from './page-endpoint.js';
+import {
+  type Cluster,
+  type ClusterConfig,
+  type ClusterSnapshot,
+  checkManifest,
+  endpointFor,
+  RunningTotals,
+} from './cluster.js';
+import { nameSuspects, type PageEndpoint, type Suspect } from './page-endpoint.js';
 import { BackOff, PoolWorker } from './pool-worker.js';
-import type { Snapshot } from './types.js';
 import { Watchdog, type Watched } from './watchdog.js';
 
 const POLICY = {
@@ -45,17 +50,8 @@ export class SingleWorkerCluster implements Cluster, Watched {
   #isTracing = false;
 
   constructor(config: ClusterConfig) {
-    const { platform, options, settings, manifest } = config;
-    const types = numberTypes(manifest, settings);
-    const endpointOptions = {
-      platform,
-      workerId: PAGE_ID,
-      settings,
-      types,
-      errors: options.errors ?? {},
-      transport: this.#transport,
-    };
-    this.endpoint = new PageEndpoint(endpointOptions, options.onDiagnostic);
+    const { platform, settings } = config;
+    this.endpoint = endpointFor(config, this.#transport);
     attachTo(this.#transport.writer, this.endpoint.messenger.outOfBand);
     this.#config = config;
     this.#settings = settings.schedulers[0] as SchedulerSettings;
@@ -97,7 +93,7 @@ export class SingleWorkerCluster implements Cluster, Watched {
     };
     listen(worker.port, handlers, { signal: worker.signal });
     const booted = worker.boot({ settings, module, memory: undefined }, () =>
-      this.#lose(worker, 'closed itself'),
+      this.lose(worker, 'closed itself'),
     );
     this.endpoint.admit(worker);
     await booted;
@@ -122,11 +118,11 @@ export class SingleWorkerCluster implements Cluster, Watched {
     if (this.#closing.signal.aborted) return;
     const worker = new PoolWorker(this.#config.platform);
     await this.#boot(worker).catch((error) =>
-      this.#lose(worker, `could not be started (${error.message})`, error),
+      this.lose(worker, `could not be started (${error.message})`, error),
     );
   }
 
-  #lose(worker: PoolWorker, why: string, error?: unknown): void {
+  lose(worker: PoolWorker, why: string, error?: unknown): void {
     const { signal } = this.#closing;
     if (worker.isLost || signal.aborted) return;
     worker.isLost = true;
@@ -146,7 +142,7 @@ export class SingleWorkerCluster implements Cluster, Watched {
   }
 
   busyWorkers(): [PoolWorker, SchedulerSettings][] {
-    if (this.#worker && this.endpoint.caller.sent.size > 0) return [[this.#worker, this.#settings]];
+    if (this.#worker && this.endpoint.caller.awaited > 0) return [[this.#worker, this.#settings]];
     this.#root?.deactivate();
     return [];
   }
@@ -170,10 +166,10 @@ export class SingleWorkerCluster implements Cluster, Watched {
 
   onTurnLimit(worker: PoolWorker, turnLimitMs: number): void {
     const who = nameSuspects(this.#suspects());
-    this.#lose(worker, `was ended because a turn of ${who} ran past turnLimitMs (${turnLimitMs})`);
+    this.lose(worker, `was ended because a turn of ${who} ran past turnLimitMs (${turnLimitMs})`);
   }
 
-  async inspect(): Promise<Snapshot> {
+  async inspect(): Promise<ClusterSnapshot> {
     // Behind the calls made so far, which are posted in a microtask.
     await undefined;
     const worker = this.#worker;
@@ -183,7 +179,7 @@ export class SingleWorkerCluster implements Cluster, Watched {
       id: this.#root?.id ?? 0,
       hardwareThread: this.#root?.hardwareThread ?? 0,
       borrowed: false,
-      active: this.endpoint.caller.sent.size > 0,
+      active: this.endpoint.caller.awaited > 0,
       workerId: this.#worker?.id ?? null,
       activations: report?.activations ?? 0,
     };

@@ -1,9 +1,10 @@
 // The public types of a runtime.
 
-import type { GrainRef, Reply, TaskOptions, Untyped } from '../calls/types.js';
-import type { ErrorClasses } from '../codec/index.js';
+import type { Config, Filter, GrainRef, Reply, TaskOptions, Untyped } from '../calls/types.js';
+import type { Classes, ErrorClasses } from '../codec/index.js';
 import type { Diagnostic } from '../protocol/diagnostic.js';
 import type { ResourceManager, SchedulerPolicy } from '../resource-manager/index.js';
+import type { ExportedGrain } from '../storage/types.js';
 import type { TraceEvent } from '../trace/types.js';
 
 /** What `host` returns, as far as the page needs to know. */
@@ -19,7 +20,7 @@ export interface StartOptions {
   schedulers?: Record<string, SchedulerOptions>;
   /** Default: one manager shared by the whole page. */
   resourceManager?: ResourceManager;
-  /** Names the IndexedDB database, which other tabs share. Default 'grainmill'. */
+  /** Runtimes of one name share stored state and origin grains, across tabs. Default 'grainmill'. */
   name?: string;
   /** Size of the shared region, from 1 MiB to 1 GiB. Default 64 MiB. */
   memoryBytes?: number;
@@ -27,6 +28,16 @@ export interface StartOptions {
   callTimeoutMs?: number;
   /** Error classes that keep `instanceof` across threads. Give `host` the same ones. */
   errors?: ErrorClasses;
+  /** Classes whose instances arrive as instances. Give `host` the same ones. */
+  classes?: Classes;
+  /** Copied to every worker before its first grain is made, and read as `ctx.config`. */
+  config?: Config;
+  /** The first is the outermost. */
+  filters?: { outgoing?: Filter[] };
+  /** An error's stack also shows where the failed call was made. It costs a stack capture for each call. */
+  callerStacks?: boolean;
+  /** How long a tab that hosts an origin grain may be silent before it is taken over. Default 5,000. */
+  takeoverMs?: number;
   /** Default: console.warn. */
   onDiagnostic?: (diagnostic: Diagnostic) => void;
 }
@@ -58,6 +69,17 @@ export interface Runtime<A extends HostedApp> {
   /** False where the page is not cross-origin isolated and one worker runs everything. */
   readonly isolated: boolean;
   readonly resourceManager: ResourceManager;
+  /** What is stored under this runtime's `name`. It activates no grain. */
+  readonly storage: {
+    /** The keys of one type that have stored state, in order. */
+    keys(type: keyof A['grains'] & string, options?: { prefix?: string }): AsyncIterable<string>;
+    /** All state and reminders, as values that `import` takes, here or in any later release. */
+    export(): AsyncIterable<ExportedGrain>;
+    /** All or nothing. It replaces the records that it names, and their activations reload in every tab. */
+    import(grains: Iterable<ExportedGrain> | AsyncIterable<ExportedGrain>): Promise<void>;
+    /** Deletes all state and reminders, in every tab and for good. */
+    clear(): Promise<void>;
+  };
   inspect(): Promise<Snapshot>;
   /** Delivers events in batches until the returned function is called and its promise resolves. */
   trace(listener: (events: TraceEvent[]) => void): () => Promise<void>;
@@ -67,6 +89,8 @@ export interface Runtime<A extends HostedApp> {
 
 export interface Snapshot {
   hardwareThreads: number;
+  /** Those that this runtime hosts, each as `Type/key`. */
+  originGrains: string[];
   memory: { usedBytes: number; totalBytes: number };
   schedulers: {
     name: string;

@@ -26,6 +26,10 @@ export function pagePlatform(createWorker: () => Worker): PagePlatform | undefin
       const { port1, port2 } = new MessageChannel();
       return [port1, port2];
     },
+    onSuspend(listener, signal) {
+      globalThis.document?.addEventListener('freeze', () => listener(false), { signal });
+      addEventListener('pagehide', ({ persisted }) => persisted && listener(true), { signal });
+    },
     isLocked: async (name) =>
       navigator.locks?.request(name, { ifAvailable: true }, (lock) => !lock).catch(() => false),
     whenUnlocked: async (name, signal) => navigator.locks.request(name, { signal }, () => {}),

@@ -4,6 +4,13 @@ import { Timer } from './timer-queue.js';
 
 const FALLBACK_MS = 1;
 
+/** What all copies of this library in one worker share. */
+export function workerGlobals(): Record<string, unknown> {
+  const key = Symbol.for('grainmill');
+  if (!(key in globalThis)) Reflect.set(globalThis, key, {});
+  return Reflect.get(globalThis, key);
+}
+
 /** Undefined outside a worker. */
 export function workerPlatform(): WorkerPlatform | undefined {
   if (!('DedicatedWorkerGlobalScope' in globalThis)) return undefined;
@@ -34,6 +41,9 @@ export function workerPlatform(): WorkerPlatform | undefined {
         },
       };
     },
+
+    locks: navigator.locks,
+    hasDatabase: async (name) => (await indexedDB.databases()).some((each) => each.name === name),
 
     holdLock(name, onHeld) {
       const hold = () => {

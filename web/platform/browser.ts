@@ -20,6 +20,7 @@ export function browserPlatform(report = (error: unknown) => reportError(error))
     wallClock,
     randomId,
     taskSource,
+    openChannel: (name) => new BroadcastChannel(name),
     reportError: report,
   };
 }

@@ -22,6 +22,17 @@ export interface WorkerPort extends Port {
   onerror: ((event: ErrorEvent) => unknown) | null;
 }
 
+/** Reaches every other channel of its name in the origin. */
+export interface Channel {
+  postMessage(message: unknown): void;
+  onmessage: ((event: MessageEvent) => unknown) | null;
+  close(): void;
+}
+
+export interface Locks {
+  request(name: string, options: LockOptions, callback: (lock: object | null) => unknown): Promise<unknown>;
+}
+
 /** Runs one function as a task of its own, after the tasks that are already queued. */
 export interface TaskSource {
   request(): void;
@@ -50,6 +61,7 @@ export interface Platform {
   wallClock(): number;
   randomId(): string;
   taskSource(run: () => void): TaskSource;
+  openChannel(name: string): Channel;
   /** For an error that has nobody to go to. */
   reportError(error: unknown): void;
 }
@@ -60,6 +72,8 @@ export interface PagePlatform extends Platform {
   isVisible(): boolean;
   createWorker(): WorkerPort;
   createChannel(): [Port, Port];
+  /** `listener` is called before the page is frozen, or put in the back/forward cache. */
+  onSuspend(listener: (isCached: boolean) => void, signal: AbortSignal): void;
   /** False also where there are no locks. */
   isLocked(name: string): Promise<boolean>;
   /** Resolves when nobody holds the lock, and rejects if `signal` aborts first. */
@@ -68,6 +82,8 @@ export interface PagePlatform extends Platform {
 
 export interface WorkerPlatform extends Platform {
   readonly page: Port;
+  readonly locks: Locks | undefined;
+  hasDatabase(name: string): Promise<boolean>;
   /** Takes a lock for as long as this worker lives, if it can. */
   holdLock(name: string, onHeld: () => void): void;
   /** Errors that nothing caught go to `listener`, and no further. */

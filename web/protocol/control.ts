@@ -59,6 +59,18 @@ export interface Unfinished {
   isWriting: boolean;
 }
 
+/** What makes activations load their state again. `grains` are labels. */
+export type StorageChange =
+  [kind: 'cleared', epoch: string] | [kind: 'imported', revision: string, grains: string[]];
+
+export interface CarriedState {
+  bytes: Uint8Array;
+  foreign: unknown[] | undefined;
+  /** Of what was stored then, and the version of the grain's code. */
+  revision: string | undefined;
+  version: number | undefined;
+}
+
 export type StopStage = 'draining' | 'deactivating';
 
 /** What the page calls on a worker, through Comlink, on a channel of their own. It keeps no order with posts. */
@@ -85,7 +97,14 @@ export interface Posts {
   waits: Wait[];
   /** Trace records, where the page cannot read the ring. */
   traced: [records: unknown[], dropped: number];
+  /** A reminder is due then, on the wall clock. */
+  due: number;
+  /** An origin grain's type and key as JSON, and whether this worker now has its lock. */
+  hosting: [grain: string, isHosted: boolean];
   // From the page to a worker.
+  storage: StorageChange;
+  /** The page is about to be frozen, so its origin grains should go to other tabs. */
+  letGo: null;
   boot: Boot;
   /** 'draining' stops timers; 'deactivating' also ends each activation once it has no calls. */
   stop: StopStage;
@@ -95,6 +114,11 @@ export interface Posts {
   fetch: number;
   label: number;
   payload: { bytes: Uint8Array; foreign: unknown[] | undefined } | string;
+  // Only under a dev server: see page/hot-swap.ts.
+  replaced: null;
+  replacing: null;
+  carried: [label: string, state: CarriedState | undefined];
+  bring: string;
   // Only where the page is not isolated.
   /** The grains that have become active, or have stopped being so. */
   activations: Map<string, boolean>;

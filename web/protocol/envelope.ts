@@ -10,7 +10,17 @@ export interface Envelope {
   chain?: (number | string)[];
   /** For a method that is not in the manifest. */
   name?: string;
+  /** The request's, encoded. */
+  context?: Uint8Array;
+  /** For a run of a live value: the digest of the outcome that its caller has. */
+  digest?: number;
 }
+
+/** Only the digest, if it is the one that the caller has. */
+export type LiveOutcome = [digest: number, hasFailed?: boolean, value?: unknown];
+
+/** Ends a callback's arguments: its index, and for an awaitable one where the answer goes. */
+export type CallbackTag = number | [index: number, workerId: number, id: number];
 
 // Tokens stand for the values that travel without being copied.
 export const REFERENCE = 0;
@@ -23,7 +33,7 @@ export type ObserverToken = [typeof OBSERVER, workerId: number, id: number];
 export type Token =
   | ReferenceToken
   | ObserverToken
-  | [typeof FUNCTION, index: number]
+  | [typeof FUNCTION, index: number, isAwaitable: boolean]
   | [typeof SIGNAL, index: number, reasonIfAborted?: Uint8Array];
 
 const LARGEST_REASON = 16384;

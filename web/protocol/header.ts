@@ -25,6 +25,8 @@ export const TIMED_OUT = NOTICE + 8;
 export const PERMIT_WAITS = NOTICE + 9;
 /** None. The value is a `Delegation` of this worker's permits. */
 export const DELEGATED = NOTICE + 10;
+/** A question's id. The value is whether an awaitable callback failed, and its result or error. */
+export const ANSWER = NOTICE + 11;
 
 // A message's flags.
 /** The payload is an `Envelope`, not the arguments themselves. */
@@ -33,3 +35,5 @@ export const ENVELOPED = 1;
 export const OUT_OF_BAND = 2;
 /** The caller holds other calls back for this one, so it wants to hear if it starts and does not end. */
 export const RECEIPT = 4;
+/** A worker has made the call for another tab. */
+export const FOR_OTHER_TAB = 8;

@@ -15,6 +15,8 @@ export interface MethodInfo {
   index: number;
   access: Access;
   isStream: boolean;
+  /** As declared, also where it is free. */
+  isReadOnly: boolean;
 }
 
 export interface TypeManifest {
@@ -27,6 +29,8 @@ export interface TypeManifest {
   access: Access;
   /** Whether `mayInterleave` may free a call that its method does not. */
   asks: boolean;
+  persists: boolean;
+  isOrigin: boolean;
   methods: MethodInfo[];
 }
 
@@ -40,6 +44,8 @@ export type TypeInfo = Readonly<TypeManifest> & Route;
 
 /** The type whose methods are the tasks. Its key is the name of their scheduler. */
 export const TASKS = '(task)';
+/** Beside the tasks: the one through which the page has a worker use the storage. */
+export const SYSTEM = '(system)';
 export const DEFAULT_MAX_QUEUED_CALLS = 1_000_000;
 
 /** Numbers the grain types, and after them each scheduler's tasks, alike on every thread. */
@@ -52,6 +58,8 @@ export function numberTypes(manifest: Manifest, { schedulers, isolated }: Settin
       maxQueuedCalls: DEFAULT_MAX_QUEUED_CALLS,
       access: FREE,
       asks: false,
+      persists: false,
+      isOrigin: false,
       methods: manifest.tasks,
     }),
   );
@@ -62,6 +70,8 @@ export function numberTypes(manifest: Manifest, { schedulers, isolated }: Settin
     maxQueuedCalls: type.maxQueuedCalls,
     access: type.access,
     asks: type.asks,
+    persists: type.persists,
+    isOrigin: type.isOrigin,
     methods: type.methods,
     // A method that interleaves may be the only way to free a grain that is stuck.
     exempt: type.methods.map(({ access }) => access === FREE && type.access !== FREE),

@@ -12,4 +12,10 @@ export interface Settings {
   callTimeoutMs: number;
   schedulers: SchedulerSettings[];
   isolated: boolean;
+  callerStacks: boolean;
+  takeoverMs: number;
+  /** Tells this runtime from the others of its name. */
+  id: string;
+  /** Encoded. */
+  config: [bytes: Uint8Array, foreign: unknown[] | undefined] | undefined;
 }

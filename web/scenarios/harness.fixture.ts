@@ -4,7 +4,7 @@
 // no real time, and one seed is one run.
 
 import { test, vi } from 'vitest';
-import { simulate } from '../testing/simulate.js';
+import { simulate, siteOf } from '../testing/simulate.js';
 import { sleep, thread } from './helpers.fixture.js';
 import { nextRealTask, VirtualTime } from './virtual-time.fixture.js';
 
@@ -46,8 +46,12 @@ function createContext(seed: number, isolated: boolean, time: VirtualTime, defer
     name: `scenario-${String(++runs).padStart(8, '0')}`,
     /** From every runtime, except the `not-isolated` that each gives without isolation. */
     diagnostics: [],
-    /** The storage of each worker that has booted, as it is behind `wrapStorage`. */
-    storages: [],
+    /** What is stored under that name. */
+    get records() {
+      return siteOf(t.name).records;
+    },
+    /** By runtime, what `simulate` gave. */
+    simulations: new Map(),
     /** Runs after the scenario, pass or fail, the latest first. */
     defer,
     /** From now on only timers take time, so that a duration can be checked exactly. */
@@ -56,23 +60,19 @@ function createContext(seed: number, isolated: boolean, time: VirtualTime, defer
     },
 
     /** As `startInProcess`. With `logsDiagnostics`, the runtime gets no `onDiagnostic`. */
-    async start(app, options = {}, { wrapStorage = (storage) => storage, logsDiagnostics = false } = {}) {
+    async start(app, options = {}, { logsDiagnostics = false, ...conditions } = {}) {
       const onDiagnostic = (diagnostic) => {
         if (isolated || diagnostic.kind !== 'not-isolated') t.diagnostics.push(diagnostic);
         options.onDiagnostic?.(diagnostic);
       };
-      const { runtime, scheduler, closeWorker } = await simulate(
+      const simulation = await simulate(
         app,
         seed + starts++,
         { name: t.name, ...options, ...(!logsDiagnostics && { onDiagnostic }) },
-        {
-          isolated,
-          wrapStorage(storage) {
-            t.storages.push(storage);
-            return wrapStorage(storage);
-          },
-        },
+        { isolated, ...conditions },
       );
+      const { runtime, scheduler, closeWorker } = simulation;
+      t.simulations.set(runtime, simulation);
       time.follow(scheduler);
       thread.close = closeWorker;
       defer(() => runtime.stop({ graceMs: 0 }));

@@ -237,7 +237,8 @@ scenario(
     const wrapStorage = (storage) =>
       Object.assign(Object.create(storage), {
         read: (...args) => storage.read(...args),
-        write: (...args) => sleep(args[0][1] === 'slow' ? 3000 : 0).then(() => storage.write(...args)),
+        commit: (commit) =>
+          sleep(commit.changes[0].key[1] === 'slow' ? 3000 : 0).then(() => storage.commit(commit)),
       });
     const runtime = await t.start(app, { schedulers: ONE_WORKER }, { wrapStorage });
     const pauses = { a: 400, b: 800, c: 1200, slow: 0, late: 4900 };

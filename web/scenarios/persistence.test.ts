@@ -7,9 +7,8 @@ import { grains } from './persistence.fixture.js';
 
 const app = host({ grains });
 
-const getRecord = (t, type, key) => t.storages.at(-1).read([type, key]);
-const putRecord = async (t, type, key, value) =>
-  t.storages.at(-1).write([type, key], (await getRecord(t, type, key))?.revision, value);
+const getRecord = (t, type, key) => structuredClone(t.records.byKey.get(JSON.stringify([type, key])));
+const putRecord = (t, type, key, value) => t.records.set([type, key], structuredClone(value));
 
 scenario(
   'state is saved only by writeState, as it was then, and can be read again and cleared',

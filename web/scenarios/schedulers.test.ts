@@ -44,13 +44,13 @@ for (const hardwareThreads of [1, 3, 128]) {
       const panel = runtime.grain('Panel', 'a');
       const places = await Promise.all(range(1000).map(() => panel.work(0.02)));
       expect(new Set(places).size).toBe(1);
-      expect(t.storages.length).toBe(t.isolated ? 2 : 1);
+      expect(t.simulations.get(runtime).countBoots()).toBe(t.isolated ? 2 : 1);
 
       const done = { grain: 0, task: 0 };
       keepBusy(t, 4, () => panel.work(1).then(() => done.grain++));
       keepBusy(t, 2, () => runtime.run('burn', [1], { scheduler: 'batch' }).then(() => done.task++));
       await until(() => done.grain > 20 && done.task > 20);
-      expect(t.storages.length).toBeLessThan(8);
+      expect(t.simulations.get(runtime).countBoots()).toBeLessThan(8);
     },
     { seeds: 2 },
   );

@@ -1,4 +1,3 @@
-import { storageFailed } from '../storage/provider.js';
 import { NEVER } from './history.fixture.js';
 
 /** Stands between the workers and their storage: records what is written, fails, and plays another runtime. */
@@ -14,59 +13,70 @@ export class WatchedStorage {
 
   wrap(storage) {
     this.#latest = storage;
-    const guarded =
-      (operation, verb, perform) =>
-      async (key, ...rest) => {
-        this.#latest = storage;
-        if (this.failures[operation] === 0) return perform(storage, key, ...rest);
-        this.failures[operation]--;
-        await storage.read(key);
-        const { history } = this.#world;
-        const at = history.note(`the storage fails to ${operation} ${key.join('/')}`);
-        history.grains[key[1]].hasStorageFailed = true;
-        if (operation === 'read') history.grains[key[1]].failedAt.push(at);
-        throw storageFailed('simulation', key, verb, new Error('planned'));
-      };
+    const guarded = async (operation, key, perform) => {
+      this.#latest = storage;
+      if (this.failures[operation] === 0) return perform();
+      this.failures[operation]--;
+      await storage.read(key);
+      const { history } = this.#world;
+      const at = history.note(`the storage fails to ${operation} ${key.join('/')}`);
+      history.grains[key[1]].hasStorageFailed = true;
+      if (operation === 'read') history.grains[key[1]].failedAt.push(at);
+      throw new Error('planned');
+    };
+    const isOwn = ([type]) => type === '(task)';
     return {
-      read: guarded('read', 'read from', this.#read),
-      write: guarded('write', 'written to', this.#write),
+      read: (key) => (isOwn(key) ? storage.read(key) : guarded('read', key, () => this.#read(storage, key))),
+      commit: (commit) => {
+        const [{ key }] = commit.changes;
+        return isOwn(key)
+          ? storage.commit(commit)
+          : guarded('write', key, () => this.#write(storage, commit));
+      },
+      list: (first, limit) => storage.list(first, limit),
+      clear: (key, record) => storage.clear(key, record),
     };
   }
 
   /** Adds a mark to what is stored. It borrows a worker's connection, and is lost with that. */
-  async writeElsewhere({ type, key }) {
+  async writeElsewhere({ type, key: name }) {
     const storage = this.#latest;
     if (!storage) return;
-    const found = await this.#read(storage, [type, key]);
+    const key = [type, name];
+    const found = await this.#read(storage, key);
     const mark = ++this.#world.marks;
     const state = { marks: [...(found?.state.marks ?? []), mark] };
     const record = { revision: `elsewhere ${mark}`, version: 1, state, references: [] };
-    await this.#write(storage, [type, key], found?.revision, record, true).catch((error) => {
-      if (error.code !== 'STATE_CONFLICT' && error.code !== 'STORAGE_FAILED') throw error;
-    });
+    await this.#write(
+      storage,
+      { checks: [{ key, revision: found?.revision }], changes: [{ key, record }] },
+      true,
+    );
   }
 
-  #read = async (storage, key) => {
+  async #read(storage, key) {
     const record = await storage.read(key);
     // Its writer may have been lost before it heard.
     if (record) this.#noteCommitted(this.#world.history.versions.get(record.revision));
     return record;
-  };
+  }
 
-  #write = async (storage, key, expected, record, isForeign = false) => {
+  async #write(storage, commit, isForeign = false) {
     const { versions, grains } = this.#world.history;
+    const [{ key, record }] = commit.changes;
     const version = {
       grain: grains[key[1]],
       isForeign,
-      replaces: versions.get(expected),
+      replaces: versions.get(commit.checks[0].revision),
       /** Undefined for a deletion. */
       marks: record && [...record.state.marks],
       committedAt: NEVER,
     };
     versions.set(record?.revision ?? version, version);
-    await storage.write(key, expected, record);
-    this.#noteCommitted(version);
-  };
+    const isCommitted = await storage.commit(commit);
+    if (isCommitted) this.#noteCommitted(version);
+    return isCommitted;
+  }
 
   #noteCommitted(version) {
     if (version.committedAt !== NEVER) return;

@@ -1,17 +1,8 @@
-// IndexedDB. Stored format 1 is described in docs/persistence.md, and every release must open it.
+// Stored format 1 is described in docs/storage.md, and every release must open it.
 
-import { type IDBPDatabase, openDB } from 'idb';
-import type { GrainmillError } from '../base/error.js';
-import { within } from '../platform/countdown.js';
-import type { TimerQueue } from '../platform/timer-queue.js';
-import {
-  conflict,
-  type StorageContext,
-  type StorageProvider,
-  type StoredKey,
-  type StoredRecord,
-  storageFailed,
-} from './provider.js';
+import { type IDBPDatabase, openDB, unwrap } from 'idb';
+import type { StorageCommit, StorageKey, StorageProvider, StorageRecord } from './provider.js';
+import type { StorageHost } from './types.js';
 
 const FORMAT = 1;
 const STORE = 'grains';
@@ -19,45 +10,92 @@ const STORE = 'grains';
 const MARKER = 'format 1';
 const OPEN_LIMIT_MS = 5000;
 
-interface Write {
-  key: StoredKey;
-  expected: string | undefined;
-  /** Undefined deletes. */
-  record: StoredRecord | undefined;
-  resolve(): void;
+type Host = Pick<StorageHost, 'name' | 'within' | 'checkNotFenced'>;
+
+interface Pending extends StorageCommit {
+  resolve(isCommitted: boolean): void;
   reject(error: unknown): void;
 }
 
 interface Reading {
-  keys: StoredKey[];
-  records: Promise<(StoredRecord | undefined)[]>;
+  keys: StorageKey[];
+  records: Promise<(StorageRecord | undefined)[]>;
 }
 
-async function readAll(database: IDBPDatabase, keys: StoredKey[]): Reading['records'] {
-  const { store, done } = database.transaction(STORE);
-  const [found] = await Promise.all([Promise.all(keys.map((key) => store.get(key))), done]);
-  return found;
+/** Runs `begin` in a transaction, and resolves when that is complete. It listens to no request that it need not. */
+function transact(
+  database: IDBPDatabase,
+  mode: IDBTransactionMode,
+  begin: (store: IDBObjectStore, fail: (error: unknown) => void) => void,
+): Promise<void> {
+  return new Promise((resolve, reject) => {
+    const transaction = unwrap(database).transaction(STORE, mode);
+    const fail = (error: unknown) => {
+      reject(error);
+      transaction.abort();
+    };
+    transaction.oncomplete = () => resolve();
+    transaction.onabort = () => reject(transaction.error ?? new DOMException('it was aborted', 'AbortError'));
+    try {
+      begin(transaction.objectStore(STORE), fail);
+    } catch (error) {
+      fail(error);
+    }
+  });
 }
 
-/** One worker's connection. Writes that are ready while a transaction runs share the next. */
+async function readAll(database: IDBPDatabase, keys: StorageKey[]): Reading['records'] {
+  let requests: IDBRequest[] = [];
+  await transact(database, 'readonly', (store) => {
+    requests = keys.map((key) => store.get(key));
+  });
+  return requests.map(({ result }) => result);
+}
+
+/** Gives each commit's outcome, or the error of its one change. Rejects if nothing was written. */
+async function commitAll(database: IDBPDatabase, commits: StorageCommit[], host: Host): Promise<unknown[]> {
+  const writes: IDBRequest[][] = [];
+  const outcomes: boolean[] = [];
+  await transact(database, 'readwrite', (store, fail) => {
+    const found = commits.map(({ checks }) => checks.map(({ key }) => store.get(key)));
+    const change = () => {
+      try {
+        host.checkNotFenced();
+        for (const [index, { checks, changes }] of commits.entries()) {
+          const holds = checks.every(({ revision }, at) => found[index]?.[at]?.result?.revision === revision);
+          outcomes.push(holds);
+          writes.push(
+            holds
+              ? changes.map(({ key, record }) => (record ? store.put(record, key) : store.delete(key)))
+              : [],
+          );
+        }
+        // Now, so that a long turn on this worker cannot keep the store locked for the others. But after
+        // `commit`, Firefox keeps the other changes if one fails.
+        if (writes.every(({ length }) => length <= 1)) store.transaction.commit();
+      } catch (error) {
+        fail(error);
+      }
+    };
+    // Requests end in their order.
+    const last = found.flat().at(-1);
+    if (last) last.onsuccess = change;
+    else change();
+  });
+  return outcomes.map((holds, index) => writes[index]?.[0]?.error ?? holds);
+}
+
+/** One worker's connection. Commits that are ready while a transaction runs share the next, and so do reads. */
 export class IndexedDbStorage implements StorageProvider {
-  readonly #timers: TimerQueue;
-  readonly #name: string;
-  readonly #checkFence: () => void;
+  readonly #host: Host;
   #database: Promise<IDBPDatabase> | undefined;
-  #ready: Write[] = [];
+  #ready: Pending[] = [];
   #isWriting = false;
   #reading: Reading | undefined;
   #latest: Promise<unknown> = Promise.resolve();
 
-  constructor({ name, timers, checkFence }: StorageContext) {
-    this.#timers = timers;
-    this.#name = name;
-    this.#checkFence = checkFence;
-  }
-
-  #failure(key: StoredKey, verb: 'read from' | 'written to', cause: unknown): GrainmillError {
-    return storageFailed(this.#name, key, verb, cause);
+  constructor(host: Host) {
+    this.#host = host;
   }
 
   async #connect(): Promise<IDBPDatabase> {
@@ -65,7 +103,7 @@ export class IndexedDbStorage implements StorageProvider {
       this.#database = undefined;
     };
     const open = (version?: number) =>
-      openDB(this.#name, version, {
+      openDB(this.#host.name, version, {
         upgrade(database) {
           if (database.objectStoreNames.length > 0) return;
           database.createObjectStore(STORE);
@@ -86,7 +124,7 @@ export class IndexedDbStorage implements StorageProvider {
       database.close();
       throw new DOMException(`it has version ${database.version}`, 'VersionError');
     });
-    return within(this.#timers, OPEN_LIMIT_MS, opening, () => {
+    return this.#host.within(OPEN_LIMIT_MS, opening, () => {
       opening.then((late) => late.close(), forget);
       throw new DOMException(
         'another tab is deleting or upgrading it, or other code keeps it open; close that',
@@ -124,27 +162,22 @@ export class IndexedDbStorage implements StorageProvider {
     return result;
   }
 
-  /** Reads that are asked for while a transaction runs share the next. */
-  async read(key: StoredKey): Promise<StoredRecord | undefined> {
+  async read(key: StorageKey): Promise<StorageRecord | undefined> {
+    await this.#open();
+    this.#reading ??= this.#beginReading();
+    const { keys, records } = this.#reading;
+    const index = keys.push(key) - 1;
     try {
-      await this.#open();
-      this.#reading ??= this.#beginReading();
-      const { keys, records } = this.#reading;
-      const index = keys.push(key) - 1;
-      try {
-        return (await records)[index];
-      } catch (error) {
-        if (keys.length === 1) throw error;
-        // Another record may be to blame.
-        return (await this.#alone((database) => readAll(database, [key])))[0];
-      }
+      return (await records)[index];
     } catch (error) {
-      throw this.#failure(key, 'read from', error);
+      if (keys.length === 1) throw error;
+      // Another record may be to blame.
+      return (await this.#alone((database) => readAll(database, [key])))[0];
     }
   }
 
   #beginReading(): Reading {
-    const keys: StoredKey[] = [];
+    const keys: StorageKey[] = [];
     void this.#latest.then(() => {
       this.#reading = undefined;
     });
@@ -152,9 +185,28 @@ export class IndexedDbStorage implements StorageProvider {
     return { keys, records };
   }
 
-  write(key: StoredKey, expected: string | undefined, record: StoredRecord | undefined): Promise<void> {
+  async list(first: StorageKey, limit: number): Promise<StorageKey[]> {
+    let request: IDBRequest | undefined;
+    await this.#alone((database) =>
+      transact(database, 'readonly', (store) => {
+        request = store.getAllKeys(IDBKeyRange.lowerBound(first), limit);
+      }),
+    );
+    return request?.result;
+  }
+
+  clear(key: StorageKey, record: StorageRecord): Promise<void> {
+    return this.#alone((database) =>
+      transact(database, 'readwrite', (store) => {
+        store.clear();
+        store.put(record, key);
+      }),
+    );
+  }
+
+  commit(commit: StorageCommit): Promise<boolean> {
     return new Promise((resolve, reject) => {
-      this.#ready.push({ key, expected, record, resolve, reject });
+      this.#ready.push({ ...commit, resolve, reject });
       if (!this.#isWriting) void this.#writeAll();
     });
   }
@@ -163,69 +215,39 @@ export class IndexedDbStorage implements StorageProvider {
     this.#isWriting = true;
     while (this.#ready.length > 0) {
       const database = await this.#open().catch((error) => {
-        for (const write of this.#ready.splice(0))
-          write.reject(this.#failure(write.key, 'written to', error));
+        for (const { reject } of this.#ready.splice(0)) reject(error);
       });
-      if (!database) continue;
-      // Every revision is read before anything is written, so one key gets one write a transaction.
-      const batch = new Map<string, Write>();
-      this.#ready = this.#ready.filter((write) => {
-        const name = JSON.stringify(write.key);
-        return batch.has(name) || !batch.set(name, write);
-      });
-      await this.#commit([...batch.values()]);
+      if (database) await this.#commit(this.#takeBatch());
     }
     this.#isWriting = false;
   }
 
-  async #commit(writes: Write[]): Promise<void> {
-    try {
-      const refusals = await this.#alone((database) => this.#transact(database, writes));
-      for (const write of writes) {
-        if (refusals.has(write)) write.reject(refusals.get(write));
-        else write.resolve();
-      }
-    } catch (error) {
-      const [only] = writes;
-      if (only && writes.length === 1) only.reject(this.#failure(only.key, 'written to', error));
-      // Nothing was written, and one of them may be to blame.
-      else for (const write of writes) await this.#commit([write]);
-    }
+  /** Every revision is read before anything is written, so a commit waits if an earlier one changes its keys. */
+  #takeBatch(): Pending[] {
+    const ready = this.#ready.splice(0);
+    if (ready.length === 1) return ready;
+    const changed = new Set<string>();
+    return ready.filter((commit) => {
+      const mustWait = [...commit.checks, ...commit.changes].some(({ key }) =>
+        changed.has(JSON.stringify(key)),
+      );
+      for (const { key } of commit.changes) changed.add(JSON.stringify(key));
+      return !(mustWait && this.#ready.push(commit));
+    });
   }
 
-  async #transact(database: IDBPDatabase, writes: Write[]): Promise<Map<Write, unknown>> {
-    this.#checkFence();
-    const refusals = new Map<Write, unknown>();
-    const transaction = database.transaction(STORE, 'readwrite');
-    const { store } = transaction;
-    let requestError: unknown;
-    // Not `done`, which rejects when one request fails: after `commit`, Firefox keeps the others all the same.
-    transaction.done.catch(() => {});
-    const ended = new Promise((resolve, reject) => {
-      transaction.oncomplete = resolve;
-      transaction.onabort = () =>
-        reject(transaction.error ?? requestError ?? new DOMException('it was aborted', 'AbortError'));
-    });
-    const change = async () => {
-      const found: (StoredRecord | undefined)[] = await Promise.all(writes.map(({ key }) => store.get(key)));
-      this.#checkFence();
-      writes.forEach((write, index) => {
-        const { key, expected, record } = write;
-        const refuse = (error: unknown) => {
-          requestError ??= error;
-          refusals.set(write, this.#failure(key, 'written to', error));
-        };
-        try {
-          if (found[index]?.revision !== expected) refusals.set(write, conflict(key, expected, found[index]));
-          else (record ? store.put(record, key) : store.delete(key)).catch(refuse);
-        } catch (error) {
-          refuse(error);
-        }
-      });
-      // Now, so that a long turn on this worker cannot keep the store locked for the others.
-      transaction.commit();
-    };
-    await Promise.all([change(), ended]);
-    return refusals;
+  async #commit(commits: Pending[]): Promise<void> {
+    try {
+      const outcomes = await this.#alone((database) => commitAll(database, commits, this.#host));
+      for (const [index, { resolve, reject }] of commits.entries()) {
+        const outcome = outcomes[index];
+        if (typeof outcome === 'boolean') resolve(outcome);
+        else reject(outcome);
+      }
+    } catch (error) {
+      if (commits.length === 1) commits[0]?.reject(error);
+      // Nothing was written, and one of them may be to blame.
+      else for (const commit of commits) await this.#commit([commit]);
+    }
   }
 }

@@ -1,47 +1,81 @@
-import {
-  conflict,
-  type StorageContext,
-  type StorageProvider,
-  type StoredKey,
-  type StoredRecord,
-  storageFailed,
-} from './provider.js';
+import type { StorageCommit, StorageKey, StorageProvider, StorageRecord } from './provider.js';
 
-/** By the key as JSON. */
-export type MemoryRecords = Map<string, StoredRecord>;
+const compare = ([type, key]: StorageKey, [otherType, otherKey]: StorageKey) =>
+  type === otherType ? (key < otherKey ? -1 : Number(key > otherKey)) : type < otherType ? -1 : 1;
 
-/** Records in a map, which other workers and runtimes may share. */
+/** What the workers and runtimes of one name share. */
+export class MemoryRecords {
+  /** By the key as JSON. */
+  readonly byKey = new Map<string, StorageRecord>();
+  readonly #sorted: StorageKey[] = [];
+
+  #indexOf(key: StorageKey): number {
+    let [low, high] = [0, this.#sorted.length];
+    while (low < high) {
+      const middle = (low + high) >> 1;
+      if (compare(this.#sorted[middle] as StorageKey, key) < 0) low = middle + 1;
+      else high = middle;
+    }
+    return low;
+  }
+
+  set(key: StorageKey, record: StorageRecord | undefined): void {
+    const name = JSON.stringify(key);
+    if (this.byKey.has(name) !== Boolean(record))
+      this.#sorted.splice(this.#indexOf(key), record ? 0 : 1, ...(record ? [key] : []));
+    if (record) this.byKey.set(name, record);
+    else this.byKey.delete(name);
+  }
+
+  list(first: StorageKey, limit: number): StorageKey[] {
+    const index = this.#indexOf(first);
+    return this.#sorted.slice(index, index + limit);
+  }
+
+  clear(): void {
+    this.byKey.clear();
+    this.#sorted.length = 0;
+  }
+}
+
 export class MemoryStorage implements StorageProvider {
-  readonly #context: StorageContext;
   readonly #records: MemoryRecords;
   /** Comes before and after each operation, so that its worker may be lost at either point. */
   readonly #latency: () => Promise<void>;
 
-  constructor(context: StorageContext, records: MemoryRecords, latency: () => Promise<void>) {
-    this.#context = context;
+  constructor(records: MemoryRecords, latency: () => Promise<void>) {
     this.#records = records;
     this.#latency = latency;
   }
 
-  async read(key: StoredKey): Promise<StoredRecord | undefined> {
+  async #do<T>(operation: (records: MemoryRecords) => T): Promise<T> {
     await this.#latency();
-    const record = structuredClone(this.#records.get(JSON.stringify(key)));
+    const result = operation(this.#records);
     await this.#latency();
-    return record;
+    return result;
   }
 
-  async write(key: StoredKey, expected: string | undefined, record: StoredRecord | undefined): Promise<void> {
-    await this.#latency();
-    const name = JSON.stringify(key);
-    const found = this.#records.get(name);
-    if (found?.revision !== expected) throw conflict(key, expected, found);
-    try {
-      this.#context.checkFence();
-      if (record) this.#records.set(name, structuredClone(record));
-      else this.#records.delete(name);
-    } catch (error) {
-      throw storageFailed(this.#context.name, key, 'written to', error);
-    }
-    await this.#latency();
+  read(key: StorageKey): Promise<StorageRecord | undefined> {
+    return this.#do(({ byKey }) => structuredClone(byKey.get(JSON.stringify(key))));
+  }
+
+  list(first: StorageKey, limit: number): Promise<StorageKey[]> {
+    return this.#do((records) => records.list(first, limit).map((key): StorageKey => [...key]));
+  }
+
+  commit({ checks, changes }: StorageCommit): Promise<boolean> {
+    return this.#do((records) => {
+      if (checks.some(({ key, revision }) => records.byKey.get(JSON.stringify(key))?.revision !== revision))
+        return false;
+      for (const { key, record } of structuredClone(changes)) records.set(key, record);
+      return true;
+    });
+  }
+
+  clear(key: StorageKey, record: StorageRecord): Promise<void> {
+    return this.#do((records) => {
+      records.clear();
+      records.set(key, record);
+    });
   }
 }

@@ -9,6 +9,8 @@ export class PageThread extends SimulatedThread implements PagePlatform {
   readonly singleWorkerCause: PagePlatform['singleWorkerCause'];
   /** Those that have not ended. */
   readonly workers = new Set<WorkerThread>();
+  /** As the browser's warning. */
+  suspend: ((isCached: boolean) => void) | undefined;
   readonly #runEntry: (worker: WorkerThread) => void;
 
   constructor(machine: Machine, isolated: boolean, runEntry: (worker: WorkerThread) => void) {
@@ -30,12 +32,16 @@ export class PageThread extends SimulatedThread implements PagePlatform {
     return worker.port;
   }
 
+  onSuspend(listener: (isCached: boolean) => void): void {
+    this.suspend = listener;
+  }
+
   createChannel(): [Port, Port] {
     return SimulatedPort.pair(this.machine.scheduler);
   }
 
   async isLocked(name: string): Promise<boolean> {
-    return [...this.workers].some(({ locks }) => locks.has(name));
+    return [...this.workers].some(({ heldLocks }) => heldLocks.has(name));
   }
 
   whenUnlocked(name: string, signal: AbortSignal): Promise<void> {
@@ -43,7 +49,7 @@ export class PageThread extends SimulatedThread implements PagePlatform {
       signal.throwIfAborted();
       const unwatch = watchAbort(signal, () => reject(signal.reason));
       const grant = () => this.post(() => resolve(unwatch()));
-      const holder = [...this.workers].find(({ locks }) => locks.has(name));
+      const holder = [...this.workers].find(({ heldLocks }) => heldLocks.has(name));
       if (holder) holder.onEnd(grant);
       else grant();
     });

@@ -3,7 +3,7 @@
 
 import { tagOf } from '../codec/kinds.js';
 import { MemoryStorage } from '../storage/memory.js';
-import type { StoredKey, StoredRecord } from '../storage/provider.js';
+import type { StorageKey, StorageRecord } from '../storage/provider.js';
 
 const clonesAreForeign = !(structuredClone(new ArrayBuffer(0)) instanceof ArrayBuffer);
 
@@ -28,7 +28,7 @@ export function withGlobalClasses<T>(copy: T): T {
 }
 
 export class SimulatedStorage extends MemoryStorage {
-  override async read(key: StoredKey): Promise<StoredRecord | undefined> {
+  override async read(key: StorageKey): Promise<StorageRecord | undefined> {
     return withGlobalClasses(await super.read(key));
   }
 }

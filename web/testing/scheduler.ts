@@ -18,6 +18,8 @@ const TASKS_PER_REAL_TASK = 2000;
 /** Pauses that lead to nothing are cut short this many times, each by twice as much: 8 s in the end. */
 const MOST_SKIPS = 14;
 
+const FROZEN_STEP_MS = 10;
+
 interface Pause {
   at: number;
   run(): void;
@@ -32,6 +34,8 @@ export class Scheduler {
   readonly random: Random;
   /** Simulated milliseconds. They pass when an event loop takes a step, and when all threads pause. */
   now = 0;
+  /** No task runs. */
+  isFrozen = false;
   #tasksRun = 0;
   readonly #ready: TaskQueue[] = [];
   readonly #pauses = new Set<Pause>();
@@ -52,7 +56,8 @@ export class Scheduler {
   step(): number {
     this.#hasStepped = true;
     this.#skips = 0;
-    this.now += this.random.fraction() * this.#stepMs;
+    // A loop that a promise wakes in a frozen tab finds its slice over.
+    this.now += this.isFrozen ? FROZEN_STEP_MS : this.random.fraction() * this.#stepMs;
     return this.now;
   }
 
@@ -104,7 +109,7 @@ export class Scheduler {
         this.#hasStepped = false;
         for (let tick = 0; tick < SETTLING_TICKS; tick++) await undefined;
       } while (this.#hasStepped);
-      const task = this.#next() ?? this.#skipAhead();
+      const task = this.isFrozen ? undefined : (this.#next() ?? this.#skipAhead());
       for (const watcher of this.#watchers) watcher(!task);
       if (!task) break;
       this.#tasksRun++;

@@ -3,30 +3,31 @@ import { GrainmillError } from '../base/error.js';
 import { grainId } from '../calls/reference.js';
 import type { GrainRef } from '../calls/types.js';
 import { compileCore } from '../core/load.js';
+import type { Features } from '../page/features.js';
 import { launch } from '../page/launch.js';
-import type { Stopping } from '../page/runtime.js';
+import * as origins from '../page/origins.js';
+import * as saving from '../page/saving.js';
+import * as singleWorker from '../page/single-worker-cluster.js';
 import { NEXT_ROOT_ID, ResourceManager } from '../resource-manager/manager.js';
-import type { MemoryRecords } from '../storage/memory.js';
-import type { StorageContext, StorageProvider } from '../storage/provider.js';
+import type { StorageProvider } from '../storage/provider.js';
+import { Store } from '../storage/store.js';
+import { Tabs } from '../tabs/tabs.js';
 import { hostedOf } from '../worker/host.js';
 import { serve } from '../worker/serve.js';
 import type { WorkerEndpoint } from '../worker/worker-endpoint.js';
 import { PageThread } from './page-thread.js';
 import { SimulatedStorage } from './realm.js';
+import { Site } from './site.js';
 import { Machine } from './thread.js';
 import type { InProcessOptions, InProcessRuntime } from './types.js';
 import type { WorkerThread } from './worker-thread.js';
-
-/** What the runtimes of one name share. */
-interface Origin {
-  records: MemoryRecords;
-  stopping: Stopping;
-}
 
 /** What only the project's own tests can choose. */
 export interface Conditions {
   /** Default true. False is a page without cross-origin isolation. */
   isolated?: boolean;
+  /** Default: that of the runtime's name. */
+  site?: Site;
   /** Stands between each worker and the storage, to make that fail or wait. */
   wrapStorage?(storage: StorageProvider): StorageProvider;
 }
@@ -35,7 +36,14 @@ export interface Conditions {
 const MOST_TASKS_BEFORE_LOSS = 10_000;
 
 /** Stored state outlives its runtimes, as it outlives tabs. */
-const origins = new Map<string, Origin>();
+const sites = new Map<string, Site>();
+
+// Loading takes real time, in which the seed would not decide what runs.
+const features: Features = {
+  saving: async () => saving,
+  origins: async () => origins,
+  singleWorker: async () => singleWorker,
+};
 
 class SimulatedManager extends ResourceManager {
   #roots = 0;
@@ -46,10 +54,10 @@ class SimulatedManager extends ResourceManager {
   }
 }
 
-function originOf(name: string | undefined): Origin {
-  const origin = (name !== undefined && origins.get(name)) || { records: new Map(), stopping: new Map() };
-  if (name !== undefined) origins.set(name, origin);
-  return origin;
+export function siteOf(name: string | undefined): Site {
+  const site = (name !== undefined && sites.get(name)) || new Site();
+  if (name !== undefined) sites.set(name, site);
+  return site;
 }
 
 /** Runs a runtime in this thread, from options that have been checked. */
@@ -61,26 +69,29 @@ export async function simulate(
 ) {
   const { isolated = true, wrapStorage = (storage) => storage } = conditions;
   const hosted = hostedOf(app);
-  const { records, stopping } = originOf(options.name);
+  const site = conditions.site ?? siteOf(options.name);
   // First, since compiling takes real time, in which the seed would not decide what runs.
   await compileCore();
 
-  const machine = new Machine(seed, options.workers ?? options.resourceManager?.hardwareThreads ?? 2);
+  const machine = new Machine(seed, options.workers ?? options.resourceManager?.hardwareThreads ?? 2, site);
   const { scheduler } = machine;
   const booted = new Map<WorkerThread, WorkerEndpoint>();
   let boots = 0;
   const page = new PageThread(machine, isolated, (thread) => {
     const latency = () => new Promise<void>((resolve) => thread.post(resolve));
-    const openStorage = (context: StorageContext) =>
-      wrapStorage(new SimulatedStorage(context, records, latency));
-    serve(thread, hosted, openStorage, (worker) => {
+    const storage = async () => ({
+      Store,
+      defaultStorage: () => wrapStorage(new SimulatedStorage(site.records, latency)),
+    });
+    const hasOrigin = hosted.manifest.grains.some(({ isOrigin }) => isOrigin);
+    serve(thread, hosted, { storage, Tabs: hasOrigin ? Tabs : undefined }, (worker) => {
       boots++;
       booted.set(thread, worker);
       thread.onEnd(() => booted.delete(thread));
     });
   });
   const manager = new SimulatedManager({ hardwareThreads: machine.hardwareThreads });
-  const { runtime, crash } = await launch(page, { manager, stopping }, options);
+  const { runtime, crash } = await launch(page, { manager, stopping: site.stopping, features }, options);
 
   async function loseWorkerOf(ref: GrainRef<unknown>): Promise<void> {
     const { type, key } = grainId(ref);
@@ -102,6 +113,18 @@ export async function simulate(
   return {
     runtime: inProcess,
     scheduler,
+    countBoots: () => boots,
+    /** Stops every thread where it is. With `isWarned`, the page first hears of it. Returns what thaws them. */
+    async freeze(isWarned = false) {
+      if (isWarned) page.suspend?.(false);
+      if (isWarned) await scheduler.until((tasks) => tasks > scheduler.random.below(200));
+      scheduler.isFrozen = true;
+      return () => {
+        machine.follow(0);
+        scheduler.isFrozen = false;
+        scheduler.wake();
+      };
+    },
     /** As `self.close()` in that worker: at once, and so also in the middle of a turn. */
     closeWorker(workerId: number): void {
       for (const [thread, worker] of booted) if (worker.workerId === workerId) thread.close();

@@ -2,9 +2,10 @@ import { randomId, wallClock } from '../platform/ambient.js';
 import type { Clock, ClockTimer } from '../platform/clock.js';
 import { DateClock } from '../platform/date-clock.js';
 import { type Engine, nativeEngine } from '../platform/engine.js';
-import type { Platform, TaskSource } from '../platform/platform.js';
+import type { Channel, Platform, TaskSource } from '../platform/platform.js';
 import { TimerQueue } from '../platform/timer-queue.js';
-import { Scheduler } from './scheduler.js';
+import { Scheduler, type TaskQueue } from './scheduler.js';
+import type { Site } from './site.js';
 
 /** Real time between two steps counts only from here on, so that it shows long turns and decides nothing else. */
 const NOTICED_MS = 25;
@@ -14,9 +15,11 @@ export class Machine {
   readonly scheduler: Scheduler;
   readonly hardwareThreads: number;
   readonly clock = new DateClock();
+  readonly site: Site;
   #seen = 0;
 
-  constructor(seed: number, hardwareThreads: number) {
+  constructor(seed: number, hardwareThreads: number, site: Site) {
+    this.site = site;
     this.scheduler = new Scheduler(seed);
     this.hardwareThreads = hardwareThreads;
   }
@@ -54,7 +57,8 @@ export abstract class SimulatedThread implements Platform {
     const setTimer: Clock['setTimer'] = (run, ms) =>
       clock.setTimer(() => {
         machine.follow(0);
-        run();
+        if (scheduler.isFrozen) this.post(run);
+        else run();
       }, ms);
     this.timers = new TimerQueue(this.#untilEnd({ now: () => clock.now(), setTimer }), report);
     this.pacing = new TimerQueue(
@@ -110,8 +114,12 @@ export abstract class SimulatedThread implements Platform {
     },
   };
 
-  post(task: () => void): void {
-    this.machine.scheduler.post(() => this.hasEnded || task());
+  post(task: () => void, queue?: TaskQueue): void {
+    this.machine.scheduler.post(() => this.hasEnded || task(), queue);
+  }
+
+  openChannel(name: string): Channel {
+    return this.machine.site.openChannel(this, name);
   }
 
   taskSource(run: () => void): TaskSource {

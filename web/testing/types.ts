@@ -8,7 +8,7 @@ export interface InProcessOptions extends Omit<StartOptions, 'worker'> {
   workers?: number;
   /** Decides the interleaving. Default: the GRAINMILL_SEED variable, else one drawn for the test file. */
   seed?: number;
-  /** Runtimes of one name share storage, as tabs do. Default: a name of its own. */
+  /** Runtimes of one name share storage and origin grains, as tabs do. Default: a name of its own. */
   name?: string;
 }
 

@@ -10,7 +10,8 @@ export class WorkerThread extends SimulatedThread implements WorkerPlatform {
   readonly page: SimulatedPort;
   /** The page's end. */
   readonly port: WorkerPort;
-  readonly locks = new Set<string>();
+  readonly locks = this.machine.site.locksFor(this);
+  readonly heldLocks = new Set<string>();
   #onUncaught: ((what: string, error: unknown) => void) | undefined;
   #onClose: (() => void) | undefined;
 
@@ -28,8 +29,12 @@ export class WorkerThread extends SimulatedThread implements WorkerPlatform {
     this.onEnd(() => inner.close());
   }
 
+  async hasDatabase(): Promise<boolean> {
+    return this.machine.site.records.byKey.size > 0;
+  }
+
   holdLock(name: string, onHeld: () => void): void {
-    this.locks.add(name);
+    this.heldLocks.add(name);
     this.post(onHeld);
   }
 

@@ -3,9 +3,13 @@
 import type { Source } from '../codec/index.js';
 import type { Address, Packet } from '../core/index.js';
 import type { Parking } from '../platform/event-loop.js';
+import type { TypeInfo } from '../protocol/manifest.js';
 
 /** The grain that a notice or a reply comes from. */
-export type Origin = Pick<Address, 'type' | 'key'>;
+export interface Origin {
+  readonly type: TypeInfo;
+  readonly key: string;
+}
 
 export interface Receiver {
   /** False leaves the message where it is, and everything behind it, until `receive` is called again. */

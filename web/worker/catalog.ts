@@ -70,6 +70,7 @@ export class Catalog {
     if (isOwner) core.setLocal(group.entry, 0);
     this.#groups.delete(group.local);
     group.local = 0;
+    group.claim?.detach();
     this.#onChange?.(group, false);
     if (!shared) return;
     shared.withdrawRefusal();

@@ -3,6 +3,7 @@ import type { WorkItemGroup } from '../activation/host.js';
 import type { IncomingCall } from '../activation/mailbox.js';
 import { RequestQueue } from '../activation/request-queue.js';
 import { FREE, type MethodInfo, type TypeInfo } from '../protocol/manifest.js';
+import type { OriginGrain } from '../tabs/origin-grain.js';
 import { RegionMigration } from './migration.js';
 import { RegionMailbox, type SharedMailbox } from './region-mailbox.js';
 import type { WorkerServices } from './services.js';
@@ -29,6 +30,7 @@ export class Group extends RegionMailbox implements WorkItemGroup {
   local = 0;
   /** Where a stateless activation gets its calls. Its own mailbox stays empty. */
   shared: SharedMailbox | undefined;
+  readonly claim: OriginGrain | undefined;
   readonly #runner: Runner;
   #migration: RegionMigration | undefined;
 
@@ -36,6 +38,7 @@ export class Group extends RegionMailbox implements WorkItemGroup {
     super(worker, type, key, entry);
     this.#runner = runner;
     this.activation = this.createActivation();
+    this.claim = type.isOrigin ? worker.tabs?.attach(this) : undefined;
   }
 
   createActivation(): Activation {

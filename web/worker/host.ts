@@ -1,23 +1,33 @@
 import type { App, Hosting } from '../activation/types.js';
 import { GrainmillError } from '../base/error.js';
 import { checkValue } from '../base/options.js';
-import { workerPlatform } from '../platform/browser-worker.js';
+import { workerGlobals, workerPlatform } from '../platform/browser-worker.js';
+import type { WorkerPlatform } from '../platform/platform.js';
 import { post } from '../protocol/control.js';
-import { IndexedDbStorage } from '../storage/indexeddb.js';
 import { describeApp, type Hosted } from './hosted.js';
 import { serve } from './serve.js';
+import type { WorkerEndpoint } from './worker-endpoint.js';
 
 /** What `host` has checked, by what it returned. */
 const apps = new WeakMap<App, Hosted>();
-/** Only ever set in a real worker, which has one entry. */
-let served: Hosted | undefined;
 
-/** A dev server gives the entry another URL when a module imports it, so it runs again and has new classes. */
+/** Under a dev server and in WebKit, an entry runs again when a module imports it, and has new classes. */
 function addCopy(original: Hosted, copy: Hosted): void {
   if (JSON.stringify(copy.manifest) !== JSON.stringify(original.manifest))
     throw new GrainmillError('INVALID_OPERATION', 'host() was called twice. Give one call everything.');
   for (const kind of ['grains', 'tasks'] as const)
     for (const [value, name] of copy.names[kind]) original.names[kind].set(value, name);
+}
+
+/** A page may have lost its server, or been replaced there, by the time that it first stores something. */
+async function loadAndServe(platform: WorkerPlatform, hosted: Hosted): Promise<void> {
+  const { grains } = hosted.manifest;
+  const storage = () => import('../storage/store.js');
+  if (grains.some(({ persists }) => persists)) storage().catch(() => {});
+  const tabs = grains.some(({ isOrigin }) => isOrigin) ? await import('../tabs/tabs.js') : undefined;
+  serve(platform, hosted, { storage, Tabs: tabs?.Tabs }, (worker) =>
+    (workerGlobals().onBoot as (worker: WorkerEndpoint) => void)?.(worker),
+  );
 }
 
 /**
@@ -33,12 +43,14 @@ export function host<G extends App['grains'] = {}, T extends App['tasks'] = {}>(
     const hosted = describeApp(app);
     const result = { grains: app.grains ?? ({} as G), tasks: app.tasks ?? ({} as T) };
     apps.set(result, hosted);
-    if (served) {
-      addCopy(served, hosted);
-    } else if (platform) {
-      served = hosted;
-      serve(platform, hosted, (context) => new IndexedDbStorage(context));
-    }
+    if (!platform) return result;
+    const globals = workerGlobals();
+    if (globals.served) addCopy(globals.served as Hosted, hosted);
+    else
+      loadAndServe(platform, hosted).catch((error) =>
+        post(platform.page, 'invalid', `A script of the worker did not load: ${error}`),
+      );
+    globals.served ??= hosted;
     return result;
   } catch (error) {
     if (platform) post(platform.page, 'invalid', (error as Error).message);

@@ -17,7 +17,8 @@ import {
   isObject,
   type Rule,
 } from '../base/options.js';
-import type { ErrorClasses } from '../codec/index.js';
+import { aFilterList } from '../calls/filters.js';
+import { checkClasses, type ErrorClasses } from '../codec/index.js';
 import { MOVABLE, PLAIN, SHARED } from '../core/index.js';
 import {
   type Access,
@@ -41,6 +42,7 @@ export interface Hosted {
   behaviours: Behaviour[];
   tasks: App['tasks'];
   errors: ErrorClasses;
+  extensions: Pick<Hosting<unknown, unknown>, 'classes' | 'filters' | 'storage'>;
   /** By class, and by function. */
   names: Record<'grains' | 'tasks', Map<unknown, string>>;
 }
@@ -56,6 +58,8 @@ const grainRules: Record<keyof GrainOptions, Rule> = {
     (value) => typeof value === 'boolean' || isObject(value),
     'true, false or { version, upgrade }',
   ],
+  autoSave: aBoolean,
+  scope: [(value) => value === 'runtime' || value === 'origin', "'runtime' or 'origin'"],
   idleTimeoutMs: aDuration,
   requestLimitMs: aPositiveDuration,
   maxQueuedCalls: anInteger(1, 2 ** 31 - 1),
@@ -85,10 +89,13 @@ function optionsOf(name: string, grainClass: object): GrainOptions {
     checkOptions(`${name}.options`, options, grainRules);
     merged = { ...merged, ...options, methods: { ...merged.methods, ...options.methods } };
   }
-  if (merged.stateless && (merged.movable || merged.persistent)) {
+  if (
+    merged.stateless &&
+    (merged.movable || merged.persistent || merged.autoSave || merged.scope === 'origin')
+  ) {
     throw new GrainmillError(
       'INVALID_OPTION',
-      `${name}.options.stateless cannot go with movable or persistent: it has no one state. Remove one of them.`,
+      `${name}.options.stateless cannot go with movable or persistent, nor with autoSave or the scope 'origin': it has no one state. Remove one of them.`,
     );
   }
   return merged;
@@ -116,12 +123,12 @@ function methodsOf(name: string, grainClass: object, options: GrainOptions): Met
     const mode = modes.get(method);
     const access: Access =
       options.reentrant || mode === 'alwaysInterleave' ? FREE : mode ? READ_ONLY : ORDINARY;
-    return { name: method, index, access, isStream: isStream(value) };
+    return { name: method, index, access, isStream: isStream(value), isReadOnly: mode === 'readOnly' };
   });
 }
 
-function persistenceOf(name: string, { persistent }: GrainOptions): Persistence | undefined {
-  if (!isObject(persistent)) return persistent ? { version: 1 } : undefined;
+function persistenceOf(name: string, { persistent, autoSave }: GrainOptions): Persistence | undefined {
+  if (!isObject(persistent)) return persistent || autoSave ? { version: 1 } : undefined;
   const rules = { version: anInteger(1), upgrade: aFunction };
   checkOptions(`${name}.options.persistent`, persistent, rules);
   checkValue(`${name}.options.persistent.version`, persistent.version, rules.version);
@@ -139,7 +146,16 @@ const namesOf = (values: object = {}) =>
 
 /** Throws INVALID_OPTION. */
 export function describeApp(app: Hosting<App['grains'], App['tasks']>): Hosted {
-  checkOptions("host's argument", app, { grains: anObject, tasks: anObject, errors: anObject });
+  checkOptions("host's argument", app, {
+    grains: anObject,
+    tasks: anObject,
+    errors: anObject,
+    classes: anObject,
+    filters: anObject,
+    storage: aFunction,
+  });
+  checkOptions('filters', app.filters ?? {}, { incoming: aFilterList, outgoing: aFilterList });
+  checkClasses(app.classes);
   for (const [name, value] of Object.entries(app.errors ?? {}))
     checkValue(`errors.${name}`, value, aFunction);
   const grains: TypeManifest[] = [];
@@ -149,20 +165,26 @@ export function describeApp(app: Hosting<App['grains'], App['tasks']>): Hosted {
     checkValue(`grains.${name}`, grainClass, aGrainClass);
     const options = optionsOf(name, grainClass);
     const persistence = persistenceOf(name, options);
+    const isOrigin = options.scope === 'origin';
+    // Its lock is its worker's.
+    const isMovable = options.movable === true && !isOrigin;
     grains.push({
       name,
       schedulerName: options.scheduler ?? 'default',
-      placement: options.stateless ? SHARED : options.movable ? MOVABLE : PLAIN,
+      placement: options.stateless ? SHARED : isMovable ? MOVABLE : PLAIN,
       maxQueuedCalls: options.maxQueuedCalls ?? DEFAULT_MAX_QUEUED_CALLS,
       access: options.reentrant ? FREE : ORDINARY,
       asks: options.mayInterleave !== undefined,
+      persists: persistence !== undefined,
+      isOrigin,
       methods: methodsOf(name, grainClass, options),
     });
     behaviours.push({
       grainClass,
       mayInterleave: options.mayInterleave,
       persistence,
-      isMovable: options.movable === true,
+      autoSave: options.autoSave,
+      isMovable,
       requestLimitMs: options.requestLimitMs ?? Infinity,
       idleTimeoutMs: options.idleTimeoutMs ?? (persistence || options.stateless ? DEFAULT_IDLE_MS : Infinity),
     });
@@ -170,8 +192,15 @@ export function describeApp(app: Hosting<App['grains'], App['tasks']>): Hosted {
   const tasks = { ...app.tasks };
   const taskMethods = Object.entries(tasks).map(([name, task], index): MethodInfo => {
     checkValue(`tasks.${name}`, task, aFunction);
-    return { name, index, access: FREE, isStream: isStream(task) };
+    return { name, index, access: FREE, isStream: isStream(task), isReadOnly: false };
   });
   const names = { grains: namesOf(app.grains), tasks: namesOf(tasks) };
-  return { manifest: { grains, tasks: taskMethods }, behaviours, tasks, errors: app.errors ?? {}, names };
+  return {
+    manifest: { grains, tasks: taskMethods },
+    behaviours,
+    tasks,
+    errors: app.errors ?? {},
+    extensions: { ...app },
+    names,
+  };
 }

@@ -1,18 +1,22 @@
 import { callMethod } from '../activation/invoke.js';
-import type { IncomingCall } from '../activation/mailbox.js';
 import { type Scope, unlisted } from '../activation/request.js';
+import { markAwaitable } from '../calls/awaitable.js';
 import type { Chain } from '../calls/call-chain.js';
 import { naming } from '../calls/call-errors.js';
-import { asTurn } from '../calls/calling-activation.js';
-import { referenceExporter } from '../calls/reference.js';
+import type { CallingActivation } from '../calls/calling-activation.js';
+import type { Context } from '../calls/filters.js';
+import { portableExporter, referenceExporter } from '../calls/reference.js';
 import { decode, type Encoded, encode, type Importer } from '../codec/index.js';
-import { RESULT, THROWN } from '../core/index.js';
+import { DROPPED, RESULT, THROWN } from '../core/index.js';
 import { type Envelope, FUNCTION, OBSERVER, REFERENCE, SIGNAL, type Token } from '../protocol/envelope.js';
-import { CALLBACK, ENVELOPED, ITEM, RECEIPT, STARTED } from '../protocol/header.js';
+import { CALLBACK, ENVELOPED, FOR_OTHER_TAB, ITEM, RECEIPT, STARTED } from '../protocol/header.js';
 import { type Access, type MethodInfo, ORDINARY, type TypeInfo } from '../protocol/manifest.js';
+import type { Forwardable } from '../tabs/types.js';
 import { type Contents, contentsOf } from '../transport/out-of-band.js';
+import { keep } from '../transport/transport.js';
+import { CallLinks } from './call-links.js';
+import { digestOf, replyAtChange } from './live-run.js';
 import type { WorkerServices } from './services.js';
-import { refreshOnRead } from './signal-argument.js';
 
 /** What a call knows of the mailbox that it is in. */
 interface Source {
@@ -23,20 +27,24 @@ interface Source {
 }
 
 /** A call's block in the region, from the mailbox to its reply. */
-export class RegionCall implements IncomingCall, Importer {
+export class RegionCall implements Forwardable, Importer {
   readonly method: MethodInfo;
   access: Access = ORDINARY;
   place = 0;
   awaits = 0;
   turns = 0;
+  context: Context | undefined;
   readonly #source: Source;
   readonly #block: number;
   readonly #envelope: Envelope | undefined;
   /** Arguments that have come out of band, or why they have not. */
   #payload: Contents | { error: unknown } | undefined;
-  #scope: Scope | undefined;
+  #from: CallingActivation | undefined;
+  /** For a live value: the activation's count of changes when the run began. */
+  #changes = 0;
   #isAnswered = false;
-  #links: { controllers: AbortController[]; latestAbort: number; onChange?: () => void } | undefined;
+  #hasReceipt = false;
+  #links: CallLinks | undefined;
 
   constructor(source: Source, block: number) {
     const { worker, type } = source;
@@ -56,6 +64,23 @@ export class RegionCall implements IncomingCall, Importer {
     return true;
   }
 
+  get isReadOnly(): boolean {
+    return this.method.isReadOnly || this.digest !== undefined;
+  }
+
+  get digest(): number | undefined {
+    return this.#envelope?.digest;
+  }
+
+  get label(): string {
+    const { type, key } = this.#source;
+    return `${type.name}/${key}.${this.method.name}`;
+  }
+
+  get callerId(): number {
+    return this.#source.worker.core.callerOf(this.#block);
+  }
+
   get sender(): number {
     return this.#source.worker.core.senderOf(this.#block);
   }
@@ -70,7 +95,7 @@ export class RegionCall implements IncomingCall, Importer {
 
   get isCancelled(): boolean {
     const { core, messenger } = this.#source.worker;
-    return core.isCancelled(this.#block) || messenger.outOfBand.isLost(core.callerOf(this.#block));
+    return core.isCancelled(this.#block) || messenger.outOfBand.isLost(this.callerId);
   }
 
   get consumed(): number {
@@ -78,7 +103,13 @@ export class RegionCall implements IncomingCall, Importer {
   }
 
   take(): boolean {
-    return this.#source.worker.core.start(this.#source.entry, this.#block);
+    const { worker, entry, type } = this.#source;
+    if (!worker.core.start(entry, this.#block)) return false;
+    // The other tab has been told that it was lost with the worker that made it, and may have sent later ones.
+    const isOrphan =
+      type.isOrigin && worker.core.flagsOf(this.#block) & FOR_OTHER_TAB && this.callerId !== worker.workerId;
+    if (isOrphan) this.refuse(undefined);
+    return !isOrphan;
   }
 
   fetch(onArrival: () => void): void {
@@ -96,7 +127,7 @@ export class RegionCall implements IncomingCall, Importer {
   }
 
   /** Throws if they did not arrive. */
-  #readArguments(importer: Importer): unknown[] {
+  readArguments(importer: Importer): unknown[] {
     const { core, codec } = this.#source.worker;
     const envelope = this.#envelope;
     if (!envelope) return decode(core, core.payloadOf(this.#block), codec, importer) as unknown[];
@@ -108,7 +139,7 @@ export class RegionCall implements IncomingCall, Importer {
   }
 
   previewArguments(scope: Scope): unknown[] {
-    return this.#readArguments({
+    return this.readArguments({
       importValue(token) {
         const [kind] = token as Token;
         if (kind === REFERENCE) return scope.host.importReference(token, scope);
@@ -117,113 +148,166 @@ export class RegionCall implements IncomingCall, Importer {
     });
   }
 
+  open(from: CallingActivation): unknown[] {
+    const context = this.#envelope?.context;
+    this.#from = from;
+    this.#links = undefined;
+    if (context) this.context = decode(contentsOf(context), 0, this.#source.worker.codec, this) as Context;
+    const args = this.readArguments(this);
+    (this.#links as CallLinks | undefined)?.readAborts();
+    return args;
+  }
+
   perform(scope: Scope): unknown {
-    this.#scope = scope;
+    this.#changes = scope.changes;
     if (this.chain) scope.chains.serve(this.chain, 1);
-    const args = this.#readArguments(this);
+    const args = this.open(scope);
     this.#payload = undefined;
-    if (this.#links) this.#readAborts();
     this.#source.worker.checkNotFenced();
-    return callMethod(scope, this.method, args);
+    return callMethod(scope, this, args);
   }
 
   noteSuspended(): void {
     const { core } = this.#source.worker;
     core.truncate(this.#block);
-    if (core.flagsOf(this.#block) & RECEIPT) this.#notify(STARTED, undefined, '');
+    if (core.flagsOf(this.#block) & RECEIPT && !this.#hasReceipt) this.#notify(STARTED, undefined, '');
+    this.#hasReceipt = true;
   }
 
   importValue(value: unknown): unknown {
     const { worker } = this.#source;
-    const scope = this.#scope as Scope;
+    const from = this.#from as CallingActivation;
     const token = value as Token;
-    if (token[0] === REFERENCE) return worker.importReference(token, scope);
-    if (token[0] === OBSERVER) return worker.observers.import(token, scope);
-    if (token[0] === FUNCTION)
-      return (...args: unknown[]) => this.#notify(CALLBACK, [...args, token[1]], 'arguments');
-
-    const controller = new AbortController();
-    if (token[2]) {
-      controller.abort((decode(contentsOf(token[2]), 0, worker.codec, this) as unknown[])[1]);
-      return controller.signal;
+    if (token[0] === REFERENCE) return worker.importReference(token, from);
+    if (token[0] === OBSERVER) return worker.observers.import(token, from);
+    if (token[0] === FUNCTION) {
+      const [, index, isAwaitable] = token;
+      if (!isAwaitable) return (...args: unknown[]) => this.#notify(CALLBACK, [...args, index], 'arguments');
+      const links = this.#link();
+      return markAwaitable((...args: unknown[]) =>
+        links.ask((id) => this.#notify(CALLBACK, [...args, [index, worker.workerId, id]], 'arguments')),
+      );
     }
-    this.#link().controllers[token[1]] = controller;
-    return refreshOnRead(controller.signal, () => this.#readAborts());
+    if (!token[2]) return this.#link().signal(token[1]);
+    const controller = new AbortController();
+    controller.abort((decode(contentsOf(token[2]), 0, worker.codec, this) as unknown[])[1]);
+    return controller.signal;
   }
 
-  #link() {
-    this.#links ??= { controllers: [], latestAbort: 0 };
-    const links = this.#links;
-    this.#source.worker.watched.set(this.#block, () => {
-      if (links.controllers.length > 0) asTurn(this.#scope, () => this.#readAborts());
-      links.onChange?.();
-    });
-    return links;
+  #link(): CallLinks {
+    this.#links ??= new CallLinks(this.#source.worker, this.#block, this, this.#from as CallingActivation);
+    return this.#links;
   }
 
   watch(onChange: () => void): void {
     this.#link().onChange = onChange;
   }
 
-  #readAborts(): void {
-    const links = this.#links;
-    if (this.#isAnswered || !links) return;
-    const { core, codec } = this.#source.worker;
-    const seen = links.latestAbort;
-    let message = core.latestAbort(this.#block);
-    links.latestAbort = message;
-    for (; message !== 0 && message !== seen && !this.#isAnswered; message = core.earlierAbort(message)) {
-      const [index, reason] = decode(core, core.payloadOf(message), codec, this) as [number, unknown];
-      links.controllers[index]?.abort(reason);
-    }
-  }
-
   abortSignals(): void {
-    this.#readAborts();
-    for (const controller of this.#links?.controllers ?? []) controller?.abort();
+    this.#links?.abortSignals();
   }
 
   /** To the caller, ahead of the reply. Nothing is sent after it. Throws NOT_COPYABLE. */
   #notify(kind: number, value: unknown, root: string): void {
     const { worker } = this.#source;
     if (!this.#isAnswered)
-      worker.notify(
-        worker.core.callerOf(this.#block),
-        kind,
-        worker.core.idOf(this.#block),
-        value,
-        this.#source,
-        root,
-      );
+      worker.notify(this.callerId, kind, worker.core.idOf(this.#block), value, this.#source, root);
   }
 
-  sendItem(item: unknown): void {
+  #encode(value: unknown, root: string): Encoded {
+    const { worker, type } = this.#source;
+    return encode(value, root, worker.codec, type.isOrigin ? portableExporter : referenceExporter);
+  }
+
+  /** The value is copied now, and goes when the output gate lets it. */
+  #afterGate(
+    waiting: Promise<unknown>,
+    encoded: Encoded,
+    send: (kept: Encoded) => void,
+    fail: (error: unknown) => void,
+  ): void {
+    const kept = { ...encoded, ...keep(encoded) };
+    waiting.then(() => send(kept), fail).catch((error) => this.#source.worker.platform.reportError(error));
+  }
+
+  passItem(item: unknown): void {
     this.#notify(ITEM, item, 'item');
+  }
+
+  /** If the gate fails, so does the reply that follows. */
+  sendItem(item: unknown): void {
+    const { worker } = this.#source;
+    const waiting = (this.#from as Scope).gate?.pass();
+    if (!waiting) {
+      this.passItem(item);
+      return;
+    }
+    const send = (kept: Encoded) =>
+      worker.sendNotice(this.callerId, ITEM, worker.core.idOf(this.#block), kept, this.#source);
+    if (!this.#isAnswered) this.#afterGate(waiting, this.#encode(item, 'item'), send, () => {});
   }
 
   settle(scope: Scope, hasFailed: boolean, value: unknown): void {
     if (this.chain) scope.chains.serve(this.chain, -1);
-    this.#answer(hasFailed ? THROWN : RESULT, value);
+    if (this.digest === undefined) this.answer(hasFailed, value, scope.gate?.pass());
+    else this.#settleLive(scope, this.digest, hasFailed, value);
+  }
+
+  #settleLive(scope: Scope, known: number, hasFailed: boolean, value: unknown): void {
+    try {
+      // An activation that was ended under the run says nothing about the value.
+      if (scope.isDisposed) throw value;
+      const digest = digestOf(this.#encode(value, 'result'), hasFailed, known);
+      this.sendItem(digest === known ? [digest] : [digest, hasFailed, value]);
+    } catch (error) {
+      this.answer(true, naming(this.label, error));
+      return;
+    }
+    const reply = () => this.answer(false, undefined);
+    const park = () => replyAtChange(scope, this, this.#changes, reply);
+    const waiting = scope.gate?.pass();
+    if (!waiting) park();
+    else
+      waiting
+        .then(park, (error) => this.answer(true, error))
+        .catch((error) => scope.host.platform.reportError(error));
   }
 
   refuse(error: unknown): void {
-    this.#answer(THROWN, error);
+    if (error === undefined) this.reply(DROPPED, this.#encode(undefined, ''));
+    else this.answer(true, error);
   }
 
-  #answer(kind: number, value: unknown): void {
-    const { worker, type, key } = this.#source;
+  answer(hasFailed: boolean, value: unknown, waiting?: Promise<unknown>): void {
     let encoded: Encoded;
-    let outcome = kind;
+    let kind = hasFailed ? THROWN : RESULT;
     try {
-      encoded = encode(value, kind === RESULT ? 'result' : 'error', worker.codec, referenceExporter);
+      encoded = this.#encode(value, hasFailed ? 'error' : 'result');
     } catch (error) {
-      const label = `${type.name}/${key}.${this.method.name}`;
-      const copyable = error instanceof Error ? naming(label, error) : new Error(`${label}: a getter threw.`);
-      outcome = THROWN;
-      encoded = encode(copyable, 'error', worker.codec, referenceExporter);
+      kind = THROWN;
+      encoded = this.#encode(
+        error instanceof Error ? naming(this.label, error) : new Error(`${this.label}: a getter threw.`),
+        'error',
+      );
     }
+    if (!waiting) {
+      this.reply(kind, encoded);
+      return;
+    }
+    this.#afterGate(
+      waiting,
+      encoded,
+      (kept) => this.reply(kind, kept),
+      (error) => this.answer(true, error),
+    );
     this.#isAnswered = true;
-    if (this.#links) worker.watched.delete(this.#block);
-    worker.reply(this.#block, outcome, encoded, this.#source);
+    this.#links?.close();
+  }
+
+  reply(kind: number, encoded: Encoded): void {
+    this.#isAnswered = true;
+    this.#source.worker.reply(this.#block, kind, encoded, this.#source);
+    // After the reply, since it may run code that encodes.
+    this.#links?.close();
   }
 }

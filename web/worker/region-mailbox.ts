@@ -80,6 +80,8 @@ export class SharedMailbox extends RegionMailbox implements Address {
   override defer(call: IncomingCall): void {
     const workerIds = new Set(call.chain?.map(workerOf));
     super.defer(call);
+    // A permit from another tab names no worker.
+    workerIds.delete(0);
     for (const workerId of workerIds) this.worker.notify(workerId, PERMIT_WAITS, this.entry, undefined);
   }
 

@@ -1,9 +1,9 @@
 import { expose } from 'comlink';
+import { MAX_THREADS } from '../core/index.js';
 import type { WorkerPlatform } from '../platform/platform.js';
 import { type Boot, type Control, listen, post } from '../protocol/control.js';
-import type { StorageContext, StorageProvider } from '../storage/provider.js';
 import type { Hosted } from './hosted.js';
-import { WorkerEndpoint } from './worker-endpoint.js';
+import { type Modules, WorkerEndpoint } from './worker-endpoint.js';
 
 function obey(worker: WorkerEndpoint, boot: Boot): void {
   const { platform } = worker;
@@ -16,6 +16,8 @@ function obey(worker: WorkerEndpoint, boot: Boot): void {
     calls: ([sentAt, ...batch]) => worker.acceptCalls(batch, sentAt),
     ping: () => post(page, 'pong', null),
     stop: (stage) => worker.stop(stage),
+    storage: (change) => worker.noteStorageChange(change),
+    letGo: () => worker.tabs?.letGo(),
     tracing([isOn, clock]) {
       worker.setClock(clock);
       worker.relay?.setTracing(isOn);
@@ -36,23 +38,31 @@ function obey(worker: WorkerEndpoint, boot: Boot): void {
   expose(control, boot.control as Parameters<typeof expose>[1]);
 }
 
+/** Any grain may have left a reminder. An app that has never stored anything loads no code to find that out. */
+async function resumeReminders(worker: WorkerEndpoint, { extensions }: Hosted): Promise<void> {
+  if (!extensions.storage && !(await worker.platform.hasDatabase(worker.settings.name))) return;
+  await (await worker.openStore()).reminders.resume();
+}
+
 /** Runs a worker: tells the page what it hosts, and does what the page says. */
 export function serve(
   platform: WorkerPlatform,
   hosted: Hosted,
-  openStorage: (context: StorageContext) => StorageProvider,
+  modules: Modules,
   onBoot?: (worker: WorkerEndpoint) => void,
 ): void {
   const { page } = platform;
   listen(page, {
     boot(boot) {
       try {
-        const worker = new WorkerEndpoint(platform, boot, hosted, openStorage);
+        const worker = new WorkerEndpoint(platform, boot, hosted, modules);
         obey(worker, boot);
         onBoot?.(worker);
         // Before any call starts: the page watches only a worker that has booted.
         post(page, 'booted', null);
         worker.loop.resume();
+        // The first call that needs the storage says what is wrong with it.
+        if (boot.workerId % MAX_THREADS === 1) resumeReminders(worker, hosted).catch(() => {});
       } catch (error) {
         post(page, 'booted', { error });
       }

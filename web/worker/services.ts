@@ -1,13 +1,25 @@
 import type { ActivationHost, Behaviour } from '../activation/host.js';
 import type { Caller } from '../calls/caller.js';
-import type { Encoded } from '../codec/index.js';
+import type { Encoded, Importer } from '../codec/index.js';
 import type { OwnerView } from '../core/index.js';
 import type { WorkerPlatform } from '../platform/platform.js';
 import type { TypeInfo } from '../protocol/manifest.js';
 import type { Settings } from '../protocol/settings.js';
+import type { Tabs } from '../tabs/tabs.js';
 import type { TraceRecorder } from '../trace/recorder.js';
 import type { Messenger } from '../transport/messenger.js';
 import type { Origin } from '../transport/transport.js';
+
+/** To awaitable callbacks. An id is not used again soon, since a late answer may still come. */
+export class Questions {
+  readonly open = new Map<number, (read: (importer: Importer) => unknown) => void>();
+  #asked = 0;
+
+  nextId(): number {
+    this.#asked = (this.#asked + 1) | 0;
+    return this.#asked;
+  }
+}
 
 /** A worker, as its calls, groups and dispatcher see it. */
 export interface WorkerServices extends ActivationHost {
@@ -20,6 +32,9 @@ export interface WorkerServices extends ActivationHost {
   readonly recorder: TraceRecorder;
   /** By block, the started calls that care when their caller changes it. */
   readonly watched: Map<number, () => void>;
+  readonly questions: Questions;
+  /** Only if a grain type has the scope 'origin'. */
+  readonly tabs: Tabs | undefined;
   /** From this worker's clock to the page's. */
   readonly clockOffsetMs: number;
   behaviourOf(type: TypeInfo): Behaviour;
@@ -29,5 +44,6 @@ export interface WorkerServices extends ActivationHost {
   checkNotFenced(): void;
   /** Throws NOT_COPYABLE. */
   notify(to: number, kind: number, id: number, value: unknown, origin?: Origin, root?: string): void;
+  sendNotice(to: number, kind: number, id: number, encoded: Encoded, origin: Origin): void;
   reply(call: number, kind: number, encoded: Encoded, origin?: Origin): void;
 }

@@ -1,11 +1,14 @@
 import type { Behaviour } from '../activation/host.js';
+import { unlisted } from '../activation/request.js';
 import { GrainmillError } from '../base/error.js';
 import { Throttle } from '../base/throttle.js';
 import { type Delegation, Permits } from '../calls/call-chain.js';
 import type { CallingActivation } from '../calls/calling-activation.js';
 import { Endpoint } from '../calls/endpoint.js';
-import { Target } from '../calls/reference.js';
-import { type Encoded, encode } from '../codec/index.js';
+import { partsOf, Target } from '../calls/reference.js';
+import { RuntimeSender } from '../calls/runtime-sender.js';
+import type { Filter } from '../calls/types.js';
+import { decode, type Encoded, encode, type Importer } from '../codec/index.js';
 import { createRegion, OwnerView, SMALLEST_PAYLOAD } from '../core/index.js';
 import { EventLoop } from '../platform/event-loop.js';
 import type { WorkerPlatform } from '../platform/platform.js';
@@ -16,25 +19,43 @@ import {
   PAGE_ID,
   post,
   type StopStage,
+  type StorageChange,
   type Unfinished,
 } from '../protocol/control.js';
 import type { Diagnostic } from '../protocol/diagnostic.js';
-import { CALL_CHANGED, DELEGATED, ITEM, OUT_OF_BAND, TIMED_OUT } from '../protocol/header.js';
-import { numberTypes, type TypeInfo } from '../protocol/manifest.js';
-import type { StorageContext, StorageProvider } from '../storage/provider.js';
+import { ANSWER, CALL_CHANGED, DELEGATED, ITEM, OUT_OF_BAND, TIMED_OUT } from '../protocol/header.js';
+import { numberTypes, SYSTEM, type TypeInfo } from '../protocol/manifest.js';
+import type { Store } from '../storage/store.js';
+import type { Tabs } from '../tabs/tabs.js';
 import { TraceRecorder } from '../trace/recorder.js';
+import { contentsOf } from '../transport/out-of-band.js';
 import { SharedTransport } from '../transport/shared-transport.js';
 import { keep, type Origin } from '../transport/transport.js';
 import { Dispatcher } from './dispatcher.js';
 import type { Hosted } from './hosted.js';
 import { PageRelay } from './page-relay.js';
-import type { WorkerServices } from './services.js';
+import { Questions, type WorkerServices } from './services.js';
+import { library } from './tabs-host.js';
 import { WaitReporter } from './waits.js';
+import { openStore, type StorageModule } from './worker-storage.js';
 
 /** How long the loop runs before timers, fetches and messages get their turn. */
 const SLICE_MS = 4;
 const MOST_DIAGNOSTICS = 20;
 const WALL_CLOCK_ERROR_MS = 3;
+
+/** A value that has come out of band is kept until it is read. */
+function drop(read: (importer: Importer) => unknown): void {
+  try {
+    read({ importValue() {} });
+  } catch {}
+}
+
+/** The code that a worker loads only if its app needs it. */
+export interface Modules {
+  storage(): Promise<StorageModule>;
+  Tabs?: typeof Tabs;
+}
 
 /** One worker of a runtime: what its activations share. */
 export class WorkerEndpoint extends Endpoint implements WorkerServices {
@@ -47,7 +68,11 @@ export class WorkerEndpoint extends Endpoint implements WorkerServices {
   );
   readonly dispatcher: Dispatcher;
   readonly loop: EventLoop;
-  readonly storage: StorageProvider;
+  readonly questions = new Questions();
+  readonly tabs: Tabs | undefined;
+  readonly config: unknown;
+  readonly incomingFilters: Filter[] | undefined;
+  storageChangedAt: number;
   readonly recorder: TraceRecorder;
   /** Only where the page is not isolated. */
   readonly relay: PageRelay | undefined;
@@ -55,35 +80,43 @@ export class WorkerEndpoint extends Endpoint implements WorkerServices {
   clockOffsetMs = 0;
   readonly #behaviours: Behaviour[];
   readonly #names: Hosted['names'];
+  readonly #open: () => Promise<Store>;
+  #store: Store | Promise<Store> | undefined;
   readonly #throttle = new Throttle(MOST_DIAGNOSTICS);
 
-  constructor(
-    platform: WorkerPlatform,
-    boot: Boot,
-    hosted: Hosted,
-    openStorage: (context: StorageContext) => StorageProvider,
-  ) {
+  constructor(platform: WorkerPlatform, boot: Boot, hosted: Hosted, modules: Modules) {
     const { page } = platform;
     const { errors } = hosted;
+    const { classes, filters, storage } = hosted.extensions;
     const memory = boot.memory ?? createRegion(boot.settings.memoryBytes);
     const { workerId, settings } = boot;
     const core = new OwnerView(boot.module, memory, workerId, platform.engine);
     const transport = new SharedTransport(platform, core, settings.isolated);
-    super({ platform, workerId, settings, types: numberTypes(hosted.manifest, settings), errors, transport });
+    super({
+      platform,
+      workerId,
+      settings,
+      types: numberTypes(hosted.manifest, settings),
+      errors,
+      classes,
+      outgoingFilters: filters?.outgoing,
+      transport,
+    });
     this.core = core;
+    this.storageChangedAt = platform.wallClock();
+    this.config =
+      settings.config && decode(contentsOf(settings.config[0]), 0, this.codec, undefined, settings.config[1]);
+    this.incomingFilters = filters?.incoming?.length ? [...filters.incoming] : undefined;
+    this.#open = () => openStore(this, modules.storage, storage);
+    const system = async (name: 'clear', ...args: []) => (await this.openStore())[name](...args);
     const tasks = {
-      tasks: hosted.tasks,
+      tasks: { ...hosted.tasks, [SYSTEM]: system },
       isMovable: false,
       idleTimeoutMs: Infinity,
       requestLimitMs: Infinity,
     };
     this.#behaviours = this.types.map(({ index }) => hosted.behaviours[index] ?? tasks);
     this.#names = hosted.names;
-    this.storage = openStorage({
-      name: settings.name,
-      timers: platform.timers,
-      checkFence: () => this.checkNotFenced(),
-    });
     this.setClock(boot.clock);
     this.recorder = new TraceRecorder(core, this);
     this.relay = settings.isolated ? undefined : new PageRelay(this, boot, memory);
@@ -92,6 +125,41 @@ export class WorkerEndpoint extends Endpoint implements WorkerServices {
     this.loop = new EventLoop(platform, this.dispatcher, transport, SLICE_MS);
     transport.outboxes.onRetry = () => this.wake();
     this.messenger.outOfBand.connect(PAGE_ID, page);
+    this.tabs = modules.Tabs && new modules.Tabs(this, library);
+  }
+
+  openStore(): Store | Promise<Store> {
+    this.#store ??= this.#open().then(
+      (store) => (this.#store = store),
+      (error) => {
+        this.#store = undefined;
+        throw error;
+      },
+    );
+    return this.#store;
+  }
+
+  /** A reminder's tick is a call with no time limit, so it follows its grain to another worker or tab. */
+  tick(typeName: string, key: string, name: string): unknown {
+    const sender = new RuntimeSender(this.permits, this.types.at(-1) as TypeInfo, key);
+    const [target] = partsOf('', this.reference(typeName, key, sender));
+    const { methods, access } = target.type;
+    const method = methods.find((each) => each.name === name && !each.isStream) ?? unlisted(name, access);
+    return this.caller.send(target, method, [], { timeoutMs: Infinity });
+  }
+
+  noteStorageChange(change: StorageChange): void {
+    this.storageChangedAt = this.platform.wallClock();
+    const named = change[0] === 'imported' ? new Set(change[2]) : undefined;
+    for (const { activation } of this.dispatcher.catalog.all()) {
+      const { label } = activation;
+      const message = `storage.${named ? 'import' : 'clear'}() has ended this activation of ${label}. Call again.`;
+      if (!named || named.has(label))
+        activation.noteStorageChange(
+          change,
+          () => new GrainmillError(named ? 'STATE_CONFLICT' : 'STATE_CLEARED', message),
+        );
+    }
   }
 
   wake(): void {
@@ -161,22 +229,16 @@ export class WorkerEndpoint extends Endpoint implements WorkerServices {
     return new Target(this.caller, type, key, from);
   }
 
-  protected override receiveAsServer(kind: number, id: number, value: unknown): void {
+  protected override receiveAsServer(kind: number, id: number, read: (importer?: Importer) => unknown): void {
     if (kind === CALL_CHANGED) this.watched.get(id)?.();
-    else if (kind === DELEGATED) this.permits.accept(value as Delegation);
-    else if (kind === TIMED_OUT) this.dispatcher.catalog.of(id)?.activation.noteTimeout(value as number);
+    else if (kind === ANSWER) (this.questions.open.get(id) ?? drop)(read);
+    else if (kind === DELEGATED) this.permits.accept(read() as Delegation);
+    else if (kind === TIMED_OUT) this.dispatcher.catalog.of(id)?.activation.noteTimeout(read() as number);
     else this.dispatcher.catalog.of(id)?.notePermit();
   }
 
-  override notify(
-    to: number,
-    kind: number,
-    id: number,
-    value: unknown,
-    origin?: Origin,
-    root?: string,
-  ): void {
-    super.notify(to, kind, id, value, origin, root);
+  override sendNotice(to: number, kind: number, id: number, encoded: Encoded, origin?: Origin): void {
+    super.sendNotice(to, kind, id, encoded, origin);
     this.dispatcher.hasAnswered = true;
     if (kind !== ITEM) this.relay?.flushSoon();
   }
@@ -227,7 +289,10 @@ export class WorkerEndpoint extends Endpoint implements WorkerServices {
 
   stop(stage: StopStage): void {
     this.stage = stage;
-    if (stage === 'deactivating')
-      for (const { activation } of this.dispatcher.catalog.all()) activation.leave('stopped');
+    this.tabs?.stop();
+    for (const { activation } of this.dispatcher.catalog.all()) {
+      activation.wakeWatchers();
+      if (stage === 'deactivating') activation.leave('stopped');
+    }
   }
 }

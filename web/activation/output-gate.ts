@@ -1,0 +1,88 @@
+import type { GrainState } from './grain-state.js';
+import type { Request, Scope } from './request.js';
+
+interface Gated extends Scope {
+  readonly grainState: GrainState;
+  /** The state in memory is no longer what is stored, so the next activation must load it. */
+  reload(): void;
+}
+
+/**
+ * Holds back replies, stream items and live values, in order: with `autoSave` until the state that they could
+ * have seen is committed, and in an origin grain until it is sure that no other tab has taken over.
+ */
+export class OutputGate {
+  /** Running requests that may change the state. */
+  #changing = 0;
+  /** Code has run outside any request. */
+  isDirty = false;
+  readonly #scope: Gated;
+  /** The latest output that waits. A failure stays here for good. */
+  #latest: Promise<unknown> | undefined;
+  #saving: Promise<void> | undefined;
+
+  constructor(scope: Gated) {
+    this.#scope = scope;
+  }
+
+  begin(request: Request): void {
+    if (!request.isReadOnly) this.#changing++;
+  }
+
+  /** A call has passed the gate with its reply just before. */
+  end(request: Request): void {
+    if (request.isReadOnly) return;
+    if (request.kind !== 'call') this.#save()?.catch((error) => this.#report(error));
+    this.#changing--;
+  }
+
+  #report(error: unknown): void {
+    const { host, label, isDisposed } = this.#scope;
+    if (!isDisposed) host.reportError(`The state of ${label} could not be saved`, [label], error);
+  }
+
+  /** Gives the write that is new, if there is one. */
+  #save(): Promise<void> | undefined {
+    const scope = this.#scope;
+    if (!scope.behaviour.autoSave || scope.isDisposed) return undefined;
+    this.isDirty = false;
+    let saving: Promise<void> | undefined;
+    try {
+      saving = scope.grainState.save();
+    } catch (error) {
+      scope.grainState.fail(error);
+      saving = Promise.reject(error);
+    }
+    if (!saving || saving === this.#saving) return undefined;
+    this.#saving = saving;
+    saving.catch(() => scope.reload());
+    this.#waitFor(saving);
+    return saving;
+  }
+
+  #waitFor(promise: Promise<unknown>): void {
+    const latest = this.#latest ? Promise.all([this.#latest, promise]) : promise;
+    this.#latest = latest;
+    latest.then(
+      () => {
+        if (this.#latest === latest) this.#latest = undefined;
+      },
+      () => {},
+    );
+  }
+
+  /** What an output must wait for, if anything. It fails as that does. */
+  pass(): Promise<unknown> | undefined {
+    if (this.#changing > 0 || this.isDirty) this.#save();
+    const confirming = this.#scope.group.claim?.confirm();
+    if (confirming) this.#waitFor(confirming);
+    return this.#latest;
+  }
+
+  /** At the end of a deactivation. */
+  close(): Promise<unknown> | undefined {
+    if (this.isDirty) this.#save()?.catch((error) => this.#report(error));
+    const whenHeard = () => this.#scope.group.claim?.whenHeard();
+    return this.#latest ? this.#latest.then(whenHeard, whenHeard) : whenHeard();
+  }
+}

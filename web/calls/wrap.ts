@@ -1,0 +1,33 @@
+import { GrainmillError } from '../base/error.js';
+import { type CodecOptions, encode } from '../codec/index.js';
+import type { Envelope } from '../protocol/envelope.js';
+import { keep } from '../transport/transport.js';
+import type { Call } from './call.js';
+import type { Context } from './filters.js';
+import { referenceExporter, type SendOptions } from './reference.js';
+
+const LARGEST_CONTEXT = 16_384;
+
+function encodeContext(context: Context, codec: CodecOptions): Uint8Array {
+  const encoded = encode(context, 'context', { ...codec, longestInline: undefined }, referenceExporter);
+  if (!encoded.foreign && encoded.length <= LARGEST_CONTEXT) return keep(encoded).bytes;
+  throw new GrainmillError(
+    'NOT_COPYABLE',
+    `context must be plain data of up to ${LARGEST_CONTEXT} bytes. Pass the rest as arguments.`,
+  );
+}
+
+/** Gives a call what goes in its envelope beside its arguments, if there is anything. Throws NOT_COPYABLE. */
+export function wrap(call: Call, options: SendOptions | undefined, codec: CodecOptions): void {
+  const { from } = call.target;
+  const envelope: Envelope = { ...call.links?.envelope, chain: from?.chain };
+  const context =
+    options?.wholeContext ?? (options?.context ? { ...from?.context, ...options.context } : from?.context);
+  if (context && Object.keys(context).length > 0) envelope.context = encodeContext(context, codec);
+  if (from && options?.allowCallChainReentrancy) {
+    const permit = from.chains.give();
+    call.link().whenSettled.push(() => from.chains.revoke(permit));
+    envelope.chain = [...(envelope.chain ?? []), permit];
+  }
+  if (envelope.chain || envelope.context) call.link().envelope = envelope;
+}

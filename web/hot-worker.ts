@@ -1,0 +1,7 @@
+// What 'grainmill/worker' is under a dev server with the plugin.
+
+import { allowReplacement } from './worker/hot-host.js';
+
+export * from './worker.js';
+
+allowReplacement();

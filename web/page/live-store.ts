@@ -1,0 +1,191 @@
+// A live value is a chain of calls. Each runs the method as a read-only request and gives its outcome at once,
+// but comes back only when the grain may have changed, or has left. Then the next is made. So nothing is
+// subscribed in the grain, and nothing there can go stale.
+
+import { aFunction, checkValue } from '../base/options.js';
+import type { Call } from '../calls/call.js';
+import { NOT_STARTED } from '../calls/call-errors.js';
+import type { Caller } from '../calls/caller.js';
+import type { Target } from '../calls/reference.js';
+import type { CallOptions } from '../calls/types.js';
+import { Timer } from '../platform/timer-queue.js';
+import type { LiveOutcome } from '../protocol/envelope.js';
+import type { MethodInfo } from '../protocol/manifest.js';
+
+export type LiveState<T> =
+  | { status: 'pending'; value: undefined }
+  | { status: 'ready'; value: T }
+  | { status: 'failed'; value: T | undefined; error: unknown };
+
+export interface Live<T> {
+  /** The same object until something changes. */
+  readonly current: LiveState<T>;
+  /** Calls the listener at once, and after each change: Svelte's store contract. Returns the way to end it. */
+  subscribe(listener: (state: LiveState<T>) => void): () => void;
+}
+
+/** While changes keep coming, the time from one run to the next doubles from the first to the second. */
+const SHORTEST_GAP_MS = 4;
+const LONGEST_GAP_MS = 100;
+/** After a call that did not reach the method. */
+const FIRST_RETRY_MS = 250;
+const LONGEST_RETRY_MS = 10_000;
+/** The grain is elsewhere or has other state now, and the next run shows which. */
+const PASSING = ['WORKER_LOST', 'STATE_CLEARED', 'STATE_CONFLICT'];
+
+type Listener = (state: LiveState<unknown>) => void;
+
+/** One link of the chain. A filter that retries gives it several calls. */
+interface Run {
+  readonly calls: Map<Call, Caller>;
+  /** An outcome has come, and whether it differs from the one before. */
+  outcome?: 'same' | 'new';
+  isSettled?: boolean;
+}
+
+export class LiveStore implements Live<unknown> {
+  #current: LiveState<unknown> = { status: 'pending', value: undefined };
+  readonly #target: Target;
+  readonly #method: MethodInfo;
+  readonly #copyInput: () => CallOptions & { args: unknown[] };
+  readonly #listeners = new Set<{ listener: Listener }>();
+  /** What the grain last sent. */
+  #known: LiveOutcome = [0];
+  #run: Run | undefined;
+  #timer: Timer | undefined;
+  #ranAt = -Infinity;
+  #gapMs = 0;
+  #failures = 0;
+
+  /** Own properties that need no `this`, so that it works behind a proxy and taken apart. */
+  declare readonly current: LiveState<unknown>;
+
+  constructor(target: Target, method: MethodInfo, copyInput: () => CallOptions & { args: unknown[] }) {
+    this.#target = target;
+    this.#method = method;
+    this.#copyInput = copyInput;
+    Object.defineProperty(this, 'current', {
+      get: () => this.#current,
+      enumerable: true,
+      configurable: true,
+    });
+  }
+
+  get #platform() {
+    return (this.#target.caller as Caller).thread.platform;
+  }
+
+  readonly subscribe = (listener: Listener): (() => void) => {
+    checkValue("subscribe's listener", listener, aFunction);
+    listener(this.#current);
+    const subscription = { listener };
+    this.#listeners.add(subscription);
+    if (!this.#run && !this.#timer?.isSet) this.#begin();
+    return () => {
+      this.#listeners.delete(subscription);
+      // React's StrictMode subscribes again at once.
+      queueMicrotask(() => this.#listeners.size === 0 && this.#end());
+    };
+  };
+
+  #end(): void {
+    const run = this.#run;
+    this.#run = undefined;
+    this.#timer?.clear();
+    for (const [call, caller] of run?.calls ?? []) caller.takeBack(call);
+  }
+
+  #begin(): void {
+    const run: Run = { calls: new Map() };
+    const { args, context, timeoutMs } = this.#copyInput();
+    const prepare = (call: object, caller: object) => this.#prepare(run, call as Call, caller as Caller);
+    this.#run = run;
+    this.#ranAt = this.#platform.pacing.now();
+    (
+      this.#target.caller.call(this.#target, this.#method, args, {
+        context,
+        timeoutMs,
+        prepare,
+      }) as Promise<unknown>
+    ).then(
+      (value) => this.#settle(run, false, value),
+      (error) => this.#settle(run, true, error),
+    );
+  }
+
+  /** To filters and timeouts, the call ends with its outcome. */
+  #prepare(run: Run, call: Call, caller: Caller): Promise<unknown> {
+    if (run !== this.#run) queueMicrotask(() => caller.takeBack(call));
+    const links = call.link();
+    const known = this.#known;
+    let isParked = false;
+    const push = (item: unknown) => {
+      const outcome = (item as LiveOutcome).length > 1 ? (item as LiveOutcome) : known;
+      if (run.outcome !== 'new') run.outcome = outcome === known ? 'same' : 'new';
+      if (run === this.#run) this.#known = outcome;
+      isParked = true;
+      caller.parked++;
+      caller.settle(call, outcome[1] === true, outcome[2]);
+    };
+    links.envelope = { digest: known[0] };
+    links.stream = { push, discard() {} };
+    links.whenReturned.push(() => {
+      if (isParked) caller.parked--;
+      run.calls.delete(call);
+      if (run.isSettled && run === this.#run) this.#next(0);
+    });
+    run.calls.set(call, caller);
+    return new Promise((resolve, reject) => {
+      call.resolve = resolve;
+      call.reject = reject;
+    });
+  }
+
+  #settle(run: Run, hasFailed: boolean, value: unknown): void {
+    if (run !== this.#run) return;
+    run.isSettled = true;
+    const code = (value as { code?: string } | undefined)?.code;
+    const wasShown = this.#failures === 0 && this.#current.status !== 'pending';
+    if (run.outcome || !hasFailed) {
+      this.#failures = 0;
+      // A filter that answers by itself leaves nothing to wait for.
+      if (run.calls.size === 0 && run.outcome) this.#next(0);
+      if (run.outcome === 'same' && wasShown) return;
+    } else {
+      const isPassing = value === NOT_STARTED || (PASSING.includes(code as string) && this.#failures === 0);
+      if (value !== NOT_STARTED) this.#failures++;
+      if (code === 'STOPPED') this.#end();
+      else this.#next(isPassing ? 0 : Math.min(FIRST_RETRY_MS * 2 ** (this.#failures - 1), LONGEST_RETRY_MS));
+      if (isPassing) return;
+    }
+    const last = this.#current;
+    if (!hasFailed && last.status === 'ready' && Object.is(last.value, value)) return;
+    this.#publish(
+      hasFailed ? { status: 'failed', value: last.value, error: value } : { status: 'ready', value },
+    );
+  }
+
+  #next(retryMs: number): void {
+    const { timers, pacing } = this.#platform;
+    this.#end();
+    const sinceMs = pacing.now() - this.#ranAt;
+    const isBurst = sinceMs < 2 * Math.max(this.#gapMs, SHORTEST_GAP_MS);
+    this.#gapMs = isBurst ? Math.min(Math.max(this.#gapMs * 2, SHORTEST_GAP_MS), LONGEST_GAP_MS) : 0;
+    const waitMs = retryMs || this.#gapMs - sinceMs;
+    this.#timer = new Timer(retryMs > 0 ? timers : pacing, () => this.#begin(), true);
+    if (waitMs > 0) this.#timer.set(waitMs);
+    // Not while a reply is being read.
+    else queueMicrotask(() => this.#listeners.size > 0 && !this.#run && !this.#timer?.isSet && this.#begin());
+  }
+
+  #publish(state: LiveState<unknown>): void {
+    this.#current = state;
+    for (const { listener } of [...this.#listeners]) {
+      try {
+        listener(state);
+      } catch (error) {
+        this.#platform.reportError(error);
+      }
+    }
+  }
+}

@@ -1,0 +1,81 @@
+// Export and import. The page has checked the shape of what it imports.
+
+import type { StorageCommit, StorageKey } from './provider.js';
+import { OWN, PAGE, type Records } from './records.js';
+import { REMINDERS, type ReminderRecord, reminderAt, remindersKey, replacement } from './reminders.js';
+import type { ExportedGrain, StateRecord } from './types.js';
+
+async function exportOne(records: Records, listed: StorageKey): Promise<ExportedGrain[]> {
+  const isReminders = listed[0] === OWN;
+  if (isReminders && !listed[1].startsWith(REMINDERS)) return [];
+  const grain = isReminders ? (JSON.parse(listed[1].slice(REMINDERS.length)) as StorageKey) : listed;
+  const label = grain.join('/');
+  const [record, timers] = await Promise.all([
+    records.read<StateRecord>(grain, label),
+    records.read<ReminderRecord>(remindersKey(grain), label),
+  ]);
+  // A grain with state is exported where its state is listed.
+  if (isReminders ? record || !timers : !record) return [];
+  const [type, key] = grain;
+  const exported: ExportedGrain = {
+    type,
+    key,
+    version: record?.version ?? 0,
+    state: record && records.host.stateOf(record, label),
+  };
+  if (timers)
+    exported.reminders = timers.reminders.map(({ method, dueAt, periodMs }) => ({
+      method,
+      dueAt,
+      ...(periodMs && { periodMs }),
+    }));
+  return [exported];
+}
+
+/** Also gives where the next page begins. */
+export async function exportPage(
+  records: Records,
+  first: StorageKey,
+): Promise<[ExportedGrain[], StorageKey | undefined]> {
+  const keys = await records.list(first);
+  const grains = await Promise.all(keys.map((key) => exportOne(records, key)));
+  const [type, key] = keys.at(-1) ?? [];
+  return [grains.flat(), keys.length === PAGE ? [type as string, `${key}\0`] : undefined];
+}
+
+/** An empty page is the last. Gives the revision of all that it wrote, and when the first reminder is due. */
+export async function importAll(
+  records: Records,
+  nextPage: () => Promise<ExportedGrain[]>,
+): Promise<[revision: string, dueAt: number]> {
+  const { host } = records;
+  const revision = host.randomId();
+  const states: StorageCommit['changes'] = [];
+  const timers: NonNullable<ExportedGrain['reminders']>[] = [];
+  for (let page = await nextPage(); page.length > 0; page = await nextPage()) {
+    for (const { type, key, version, state, reminders = [] } of page) {
+      const record: StateRecord | undefined =
+        version === 0 ? undefined : { revision, version, ...host.storedOf(state, `${type}/${key}`) };
+      states.push({ key: [type, key], record });
+      timers.push(reminders);
+    }
+  }
+  const what = 'The import';
+  const dueAt = timers.flat().reduce((first, each) => Math.min(first, each.dueAt), Infinity);
+  for (;;) {
+    const commit: StorageCommit = { checks: [], changes: [...states] };
+    const olds = await Promise.all(
+      states.map(({ key }) => records.read<ReminderRecord>(remindersKey(key), what)),
+    );
+    for (const [index, { key }] of states.entries()) {
+      const reminders = (timers[index] ?? []).map(({ method, dueAt: at, periodMs }) =>
+        reminderAt(method, at, periodMs),
+      );
+      if (!olds[index] && reminders.length === 0) continue;
+      const { checks, changes } = replacement(key, olds[index], reminders, revision);
+      commit.checks.push(...checks);
+      commit.changes.push(...changes);
+    }
+    if (await records.commit(commit, what)) return [revision, dueAt];
+  }
+}

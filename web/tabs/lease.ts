@@ -1,0 +1,36 @@
+import type { WorkerPlatform } from '../platform/platform.js';
+
+/** Whoever steals a lock waits for longer than this before it activates the grain. */
+export const LEASE_MS = 200;
+
+/**
+ * A worker that thaws has not yet heard which of its locks were stolen. It has once the lock manager has
+ * answered any later request. So its grains answer only for a short time after such a request.
+ */
+export class Lease {
+  readonly #platform: WorkerPlatform;
+  readonly #lock: string;
+  #askedAt = -Infinity;
+  #renewing: Promise<void> | undefined;
+
+  constructor(platform: WorkerPlatform, lock: string) {
+    this.#platform = platform;
+    this.#lock = lock;
+  }
+
+  /** Undefined while it lasts. A busy worker renews it early, and so never waits. */
+  check(): Promise<void> | undefined {
+    const now = this.#platform.pacing.now();
+    const ageMs = now - this.#askedAt;
+    if (ageMs < LEASE_MS / 2) return undefined;
+    this.#renewing ??= this.#renew(now);
+    // A renewal may itself have been frozen on its way.
+    return ageMs < LEASE_MS ? undefined : this.#renewing.then(() => this.check());
+  }
+
+  async #renew(now: number): Promise<void> {
+    await this.#platform.locks?.request(this.#lock, { ifAvailable: true }, () => {}).catch(() => {});
+    this.#askedAt = now;
+    this.#renewing = undefined;
+  }
+}

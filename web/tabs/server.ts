@@ -1,0 +1,272 @@
+import type { Call } from '../calls/call.js';
+import type { Context } from '../calls/filters.js';
+import type { SendOptions, Target } from '../calls/reference.js';
+import type { RuntimeSender } from '../calls/runtime-sender.js';
+import type { Observer } from '../calls/types.js';
+import type { MethodInfo, TypeInfo } from '../protocol/manifest.js';
+import type { CallDetails, Handlers, LinkToken, Value } from './frames.js';
+import type { Link } from './link.js';
+import type { Surroundings } from './types.js';
+import { importChain, pack, packArguments, unpack } from './values.js';
+
+/** A grain that this worker hosts, as one other worker calls it. */
+interface Offer {
+  readonly target: Target;
+  readonly sender: RuntimeSender;
+  readonly served: Set<Served>;
+  /** Until the other worker has read all that was sent for it. */
+  farewell?: { isSent: boolean; end(): void };
+}
+
+interface Served {
+  readonly id: number;
+  readonly term: number;
+  readonly offer: Offer;
+  call?: Call;
+  controllers?: AbortController[];
+  /** Its stream was closed here, which its reader must not take for the end. */
+  isCut?: boolean;
+}
+
+const NO_DETAILS: CallDetails = {};
+
+/** Serves the calls of one worker of another tab, by making each again in this runtime. */
+export class Server
+  implements Handlers<'call' | 'cancel' | 'consume' | 'abort' | 'answer' | 'unobserve' | 'heard'>
+{
+  readonly #around: Surroundings;
+  readonly #link: Link;
+  readonly #peer: string;
+  /** By term: those that are open, and those whose end is not over. */
+  readonly #offers = new Map<number, Offer>();
+  readonly #closed = new Map<number, Offer>();
+  readonly #calls = new Map<number, Served>();
+  readonly #observers = new Map<number, Observer<unknown[]>>();
+  readonly #questions = new Map<number, (hasFailed: boolean, value: Value) => void>();
+  #lastRead = 0;
+  #asked = 0;
+
+  constructor(around: Surroundings, link: Link, peer: string) {
+    this.#around = around;
+    this.#link = link;
+    this.#peer = peer;
+  }
+
+  offer(grain: string, term: number, type: TypeInfo, key: string): void {
+    const { worker, library } = this.#around;
+    this.#link.announce(grain, term);
+    if (this.#offers.has(term) || this.#link.isLost) return;
+    const sender = new library.RuntimeSender(worker.permits, type, this.#peer);
+    this.#offers.set(term, {
+      sender,
+      target: new library.Target(worker.caller, type, key, sender),
+      served: new Set(),
+    });
+  }
+
+  #methodOf(
+    { type, label }: Target,
+    name: string,
+    { isStream = false, isUnlisted }: CallDetails,
+  ): MethodInfo {
+    const { library } = this.#around;
+    const method =
+      type.methods.find((each) => each.name === name) ??
+      (isUnlisted ? library.unlisted(name, type.access) : undefined);
+    if (method?.isStream === isStream) return method;
+    throw new library.GrainmillError(
+      'NOT_FOUND',
+      `The tab that hosts ${label} runs another build, which has no such ${isStream ? 'stream' : 'method'} as ${name}. Reload the older tab.`,
+    );
+  }
+
+  call(id: number, term: number, name: string, args: Value, details = NO_DETAILS): void {
+    const offer = this.#offers.get(term);
+    this.#lastRead = id;
+    if (!offer) return;
+    const around = this.#around;
+    const { target, sender } = offer;
+    const served: Served = { id, term, offer };
+    this.#calls.set(id, served);
+    offer.served.add(served);
+    try {
+      const method = this.#methodOf(target, name, details);
+      const options: SendOptions = {
+        timeoutMs: Infinity,
+        prepare: (call) => this.#prepare(served, call as Call, details),
+      };
+      if (details.context) options.wholeContext = unpack(around, details.context, sender) as Context;
+      if (method.isStream) options.onOpen = (failure) => failure || this.#link.send('started', id);
+      sender.chain = details.chain && importChain(details.chain, around.worker.settings.id);
+      around.worker.caller.send(
+        target,
+        method,
+        unpack(around, args, sender, (token) => this.#import(token, served)) as unknown[],
+        options,
+      );
+    } catch (error) {
+      this.#reply(served, true, error);
+    }
+  }
+
+  #prepare(served: Served, call: Call, { isStream, digest }: CallDetails): void {
+    served.call = call;
+    call.flags |= this.#around.library.FOR_OTHER_TAB;
+    call.resolve = (value) => this.#reply(served, false, value);
+    call.reject = (error) => this.#reply(served, true, error);
+    if (digest !== undefined) call.link().envelope = { digest };
+    if (isStream || digest !== undefined)
+      call.link().stream = {
+        push: (item) => this.#link.send('item', served.id, pack(this.#around, item)),
+        discard() {},
+      };
+  }
+
+  #import(token: LinkToken, served: Served): unknown {
+    if (token[0] === 'observer') return this.#observerOf(token[1]);
+    if (token[0] === 'callback') return this.#callbackOf(served, token[1], token[2]);
+    const controller = new AbortController();
+    if (token[2]) controller.abort(unpack(this.#around, token[2][0], served.offer.sender));
+    served.controllers ??= [];
+    served.controllers[token[1]] = controller;
+    return controller.signal;
+  }
+
+  #callbackOf({ id, offer }: Served, index: number, isAwaitable: boolean): unknown {
+    const around = this.#around;
+    const send = (args: unknown[], question: number) =>
+      this.#link.send('callback', id, index, packArguments(around, args), question);
+    if (!isAwaitable) return (...args: unknown[]) => send(args, 0);
+    const ask = async (...args: unknown[]) => {
+      const question = ++this.#asked;
+      send(args, question);
+      this.#calls
+        .get(id)
+        ?.call?.link()
+        .whenReturned.push(() => this.#questions.delete(question));
+      const [hasFailed, value] = await new Promise<[boolean, Value]>((resolve) =>
+        this.#questions.set(question, (...answer) => resolve(answer)),
+      );
+      this.#questions.delete(question);
+      const outcome = unpack(around, value, offer.sender);
+      if (hasFailed) throw outcome;
+      return outcome;
+    };
+    return around.library.markAwaitable(ask);
+  }
+
+  #observerOf(id: number): Observer<unknown[]> {
+    const known = this.#observers.get(id);
+    if (known) return known;
+    const observer = this.#around.library.observer((...args: unknown[]) =>
+      this.#link.send('observed', id, packArguments(this.#around, args)),
+    );
+    if (id === 0) observer.dispose();
+    else this.#observers.set(id, observer);
+    observer.signal.addEventListener(
+      'abort',
+      () => this.#observers.delete(id) && this.#link.send('disposed', id),
+    );
+    return observer;
+  }
+
+  #reply(served: Served, hasFailed: boolean, value: unknown): void {
+    const { id, term, offer } = served;
+    const { GrainmillError, NOT_STARTED } = this.#around.library;
+    if (!this.#calls.delete(id)) return;
+    offer.served.delete(served);
+    const send = (failed: boolean, outcome: unknown) =>
+      this.#link.send('reply', id, failed, pack(this.#around, outcome));
+    try {
+      if (value === NOT_STARTED) this.#link.send('bounce', id);
+      else if (!served.isCut) send(hasFailed, value);
+      else
+        send(
+          true,
+          new GrainmillError(
+            'INVALID_OPERATION',
+            `${offer.target.label} left its tab while this stream was open. Open another.`,
+          ),
+        );
+    } catch (error) {
+      send(true, error);
+    }
+    if (offer.farewell) this.#sayFarewell(term, offer);
+  }
+
+  cancel(id: number): void {
+    const call = this.#calls.get(id)?.call;
+    if (call) this.#around.worker.caller.takeBack(call);
+  }
+
+  consume(id: number, items: number): void {
+    const call = this.#calls.get(id)?.call;
+    if (call) this.#around.worker.caller.consume(call, items);
+  }
+
+  abort(id: number, index: number, reason: Value): void {
+    const served = this.#calls.get(id);
+    served?.controllers?.[index]?.abort(unpack(this.#around, reason, served.offer.sender));
+  }
+
+  answer(question: number, hasFailed: boolean, value: Value): void {
+    this.#questions.get(question)?.(hasFailed, value);
+  }
+
+  unobserve(id: number): void {
+    const observer = this.#observers.get(id);
+    this.#observers.delete(id);
+    observer?.dispose();
+  }
+
+  /** Takes no more calls for the term, and gives back those that have not started. */
+  close(term: number): void {
+    const offer = this.#offers.get(term);
+    if (!offer) return;
+    const { core, caller } = this.#around.worker;
+    this.#offers.delete(term);
+    this.#closed.set(term, offer);
+    this.#link.send('closed', term, this.#lastRead);
+    for (const served of offer.served) {
+      const { call } = served;
+      if (!call || !(call.links?.stream || core.isQueued(call.handle))) continue;
+      served.isCut = call.method.isStream;
+      caller.takeBack(call);
+    }
+  }
+
+  /** After `close`. Resolves when the other worker has read every answer, so that this one may end. */
+  whenHeard(term: number): Promise<void> {
+    return new Promise((end) => {
+      const offer = this.#closed.get(term);
+      if (!offer) return end();
+      offer.farewell = { isSent: false, end };
+      this.#sayFarewell(term, offer);
+    });
+  }
+
+  #sayFarewell(term: number, { served, farewell }: Offer): void {
+    if (served.size > 0 || !farewell || farewell.isSent) return;
+    farewell.isSent = true;
+    this.#link.send('farewell', term);
+  }
+
+  heard(term: number): void {
+    this.#closed.get(term)?.farewell?.end();
+  }
+
+  forget(term: number): void {
+    this.#closed.delete(term);
+  }
+
+  lose(): void {
+    for (const { id, controllers } of this.#calls.values()) {
+      for (const controller of controllers ?? []) controller?.abort();
+      this.cancel(id);
+    }
+    for (const id of this.#observers.keys()) this.unobserve(id);
+    for (const term of this.#closed.keys()) this.heard(term);
+    this.#offers.clear();
+    this.#closed.clear();
+  }
+}

@@ -1,0 +1,79 @@
+// A worker loads this folder only if a grain type has the scope 'origin'. As web/storage, it imports only
+// types from outside, and is given the rest.
+
+import type { Activation } from '../activation/activation.js';
+import type { ActivationHost } from '../activation/host.js';
+import type { IncomingCall } from '../activation/mailbox.js';
+import type { unlisted } from '../activation/request.js';
+import type { RequestQueue } from '../activation/request-queue.js';
+import type { GrainmillError } from '../base/error.js';
+import type { isAwaitable, markAwaitable } from '../calls/awaitable.js';
+import type { Caller } from '../calls/caller.js';
+import type { CallingActivation } from '../calls/calling-activation.js';
+import type { isObserver, observer } from '../calls/observers.js';
+import type { referenceExporter, Target } from '../calls/reference.js';
+import type { RuntimeSender } from '../calls/runtime-sender.js';
+import type { decode, encode } from '../codec/index.js';
+import type { WorkerPlatform } from '../platform/platform.js';
+import type { Timer } from '../platform/timer-queue.js';
+import type { post } from '../protocol/control.js';
+import type { TypeInfo } from '../protocol/manifest.js';
+import type { Settings } from '../protocol/settings.js';
+import type { StorageKey } from '../storage/provider.js';
+import type { GrainStore } from '../storage/types.js';
+
+export interface Library {
+  GrainmillError: typeof GrainmillError;
+  RuntimeSender: typeof RuntimeSender;
+  Target: typeof Target;
+  Timer: typeof Timer;
+  FOR_OTHER_TAB: number;
+  NOT_STARTED: symbol;
+  decode: typeof decode;
+  encode: typeof encode;
+  isAwaitable: typeof isAwaitable;
+  isObserver: typeof isObserver;
+  markAwaitable: typeof markAwaitable;
+  observer: typeof observer;
+  post: typeof post;
+  referenceExporter: typeof referenceExporter;
+  unlisted: typeof unlisted;
+}
+
+type FencingStore = GrainStore & { fence(key: StorageKey): Promise<void> };
+
+export interface TabsWorker extends ActivationHost {
+  readonly platform: WorkerPlatform;
+  readonly settings: Settings;
+  readonly caller: Caller;
+  readonly core: { isQueued(handle: number): boolean; isFenced(): boolean };
+  readonly loop: { resume(): void };
+  openStore(): FencingStore | Promise<FencingStore>;
+}
+
+/** What every part of this folder has. */
+export interface Surroundings {
+  readonly worker: TabsWorker;
+  readonly library: Library;
+}
+
+/** A call in a local mailbox, which may be served in another tab. */
+export interface Forwardable extends IncomingCall {
+  readonly label: string;
+  /** Only for a run of a live value. */
+  readonly digest: number | undefined;
+  /** Reads the context and the arguments, with stand-ins that belong to `from`. It may be done again. */
+  open(from: CallingActivation): unknown[];
+  /** Both past any output gate. */
+  passItem(item: unknown): void;
+  answer(hasFailed: boolean, value: unknown): void;
+}
+
+/** An origin grain's work item group on this worker. */
+export interface OriginGroup {
+  readonly type: TypeInfo;
+  readonly key: string;
+  readonly queue: RequestQueue;
+  readonly activation: Activation;
+  schedule(): void;
+}

@@ -1,0 +1,92 @@
+// What the simulated tabs of one origin share: stored records, Web Locks and broadcast channels.
+
+import { Fifo } from '../base/fifo.js';
+import type { Stopping } from '../page/runtime.js';
+import type { Channel, Locks } from '../platform/platform.js';
+import { MemoryRecords } from '../storage/memory.js';
+import { withGlobalClasses } from './realm.js';
+import type { TaskQueue } from './scheduler.js';
+
+interface Thread {
+  readonly hasEnded: boolean;
+  post(task: () => void, queue?: TaskQueue): void;
+  onEnd(cleanUp: () => void): void;
+}
+
+interface LockRequest {
+  readonly thread: Thread;
+  grant(): void;
+  lose(): void;
+}
+
+export class Site {
+  readonly records = new MemoryRecords();
+  readonly stopping: Stopping = new Map();
+  /** By name. The first holds the lock. */
+  readonly #locks = new Map<string, LockRequest[]>();
+  readonly #channels = new Map<string, Set<(data: unknown) => void>>();
+
+  #remove(name: string, test: (request: LockRequest) => boolean): void {
+    const before = this.#locks.get(name) ?? [];
+    const after = before.filter((request) => !test(request));
+    if (after.length > 0) this.#locks.set(name, after);
+    else this.#locks.delete(name);
+    if (after[0] !== before[0]) after[0]?.grant();
+  }
+
+  /** What a thread asks keeps its order, and so does what it is told. */
+  locksFor(thread: Thread): Locks {
+    const [asked, told]: [TaskQueue, TaskQueue] = [new Fifo(), new Fifo()];
+    thread.onEnd(() => {
+      for (const name of [...this.#locks.keys()]) this.#remove(name, (request) => request.thread === thread);
+    });
+    const request: Locks['request'] = (name, { ifAvailable, steal, signal }, callback) =>
+      new Promise((resolve, reject) => {
+        const withdraw = () => thread.post(() => this.#remove(name, (each) => each === own), asked);
+        const run = (lock: object | null) => {
+          if (signal?.aborted) return;
+          signal?.removeEventListener('abort', abort);
+          Promise.resolve(callback(lock)).then(resolve, reject).finally(withdraw);
+        };
+        const abort = () => {
+          withdraw();
+          reject(signal?.reason);
+        };
+        const own: LockRequest = {
+          thread,
+          grant: () => thread.post(() => run({}), told),
+          lose: () => thread.post(() => reject(new DOMException('The lock was stolen.', 'AbortError')), told),
+        };
+        signal?.addEventListener('abort', abort);
+        thread.post(() => {
+          const [holder, ...waiting] = this.#locks.get(name) ?? [];
+          if (holder && ifAvailable) return thread.post(() => run(null), told);
+          this.#locks.set(name, holder && !steal ? [holder, ...waiting, own] : [own, ...waiting]);
+          if (steal) holder?.lose();
+          if (!holder || steal) own.grant();
+        }, asked);
+      });
+    return { request };
+  }
+
+  openChannel(thread: Thread, name: string): Channel {
+    const inbox: TaskQueue = new Fifo();
+    const members = this.#channels.get(name) ?? new Set();
+    const deliver = (data: unknown) =>
+      thread.post(() => members.has(deliver) && channel.onmessage?.({ data } as MessageEvent), inbox);
+    const channel: Channel = {
+      onmessage: null,
+      postMessage(message) {
+        if (!members.has(deliver)) return;
+        for (const member of members)
+          if (member !== deliver) member(withGlobalClasses(structuredClone(message)));
+      },
+      close: () => {
+        if (members.delete(deliver) && members.size === 0) this.#channels.delete(name);
+      },
+    };
+    this.#channels.set(name, members.add(deliver));
+    thread.onEnd(channel.close);
+    return channel;
+  }
+}
