@@ -7,7 +7,6 @@ import type { Features } from '../page/features.js';
 import { launch } from '../page/launch.js';
 import * as origins from '../page/origins.js';
 import * as saving from '../page/saving.js';
-import * as singleWorker from '../page/single-worker-cluster.js';
 import { NEXT_ROOT_ID, ResourceManager } from '../resource-manager/manager.js';
 import type { StorageProvider } from '../storage/provider.js';
 import { Store } from '../storage/store.js';
@@ -42,7 +41,6 @@ const sites = new Map<string, Site>();
 const features: Features = {
   saving: async () => saving,
   origins: async () => origins,
-  singleWorker: async () => singleWorker,
 };
 
 class SimulatedManager extends ResourceManager {
