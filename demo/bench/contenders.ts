@@ -5,6 +5,7 @@ import { pool } from 'workerpool';
 import { type Call, type PeerName, peerNames, peers } from './peers.js';
 import { check } from './timing.js';
 import type { Case, Contender, Setting } from './types.js';
+import type featuresApp from './workers/features.js';
 import type app from './workers/grains.js';
 import type { Role } from './workers/peer.js';
 import poolUrl from './workers/pool.js?worker&url';
@@ -24,6 +25,28 @@ export const startRuntime = (options?: Options) =>
     onDiagnostic: ({ kind, message }) => kind === 'not-isolated' || console.warn(message),
     ...options,
   });
+
+export type FeaturesRuntime = Runtime<typeof featuresApp>;
+
+export const newFeaturesWorker = () =>
+  new Worker(new URL('./workers/features.ts', import.meta.url), { type: 'module' });
+
+export const startFeatures = (options?: Partial<StartOptions>) =>
+  start<typeof featuresApp>({
+    worker: newFeaturesWorker,
+    name: 'bench',
+    onDiagnostic() {},
+    ...alone(),
+    ...options,
+  });
+
+/** On the worker whose grains save themselves, or span tabs. */
+export const withFeatures =
+  (prepare: (runtime: FeaturesRuntime, setting: Setting) => Sample | Promise<Sample>, options?: Options) =>
+  async (setting: Setting): Promise<Contender> => {
+    const runtime = await startFeatures(options);
+    return { sample: await prepare(runtime, setting), close: () => runtime.stop() };
+  };
 
 /** For a case with two runtimes, which would otherwise divide the cores between them. */
 export const alone = (): Options => ({ resourceManager: new ResourceManager() });

@@ -53,19 +53,39 @@ export async function buildPage(outDir: string, forProfile = false): Promise<voi
 
 export const SIZE_CASE = 'size';
 
-export async function measureSize(): Promise<Result> {
-  const { output } = (await build({
+/** The minimal app's scripts, and whether each is loaded at its start. */
+export async function buildMinimalApp() {
+  const scripts: { side: 'page' | 'worker'; isLoaded: boolean; chunk: Rolldown.OutputChunk }[] = [];
+  const collect = (side: 'page' | 'worker'): Plugin => ({
+    name: 'collect',
+    generateBundle(_options, bundle) {
+      const chunks = Object.values(bundle).filter((file) => file.type === 'chunk');
+      const loaded = new Set(chunks.filter(({ isEntry }) => isEntry));
+      for (const { imports } of loaded)
+        for (const chunk of chunks) if (imports.includes(chunk.fileName)) loaded.add(chunk);
+      for (const chunk of chunks)
+        scripts.push({
+          side,
+          isLoaded: loaded.has(chunk),
+          chunk: { ...chunk, code: chunk.code, imports: chunk.imports, moduleIds: chunk.moduleIds },
+        });
+    },
+  });
+  await build({
     ...common,
     root: projectPath('e2e/bench/minimal-app'),
-    worker: { format: 'es' },
+    plugins: [collect('page')],
+    worker: { format: 'es', plugins: () => [collect('worker')] },
     build: { write: false, modulePreload: false },
-  })) as Rolldown.RolldownOutput;
+  });
   const sizes = { page: 0, worker: 0 };
-  for (const file of output) {
-    // To the page's build, the files of a worker are assets.
-    if (file.type === 'chunk') sizes.page += gzipSync(file.code).length / 1000;
-    else if (!file.fileName.endsWith('.html')) sizes.worker += gzipSync(file.source).length / 1000;
-  }
+  for (const { side, isLoaded, chunk } of scripts)
+    if (isLoaded) sizes[side] += gzipSync(chunk.code).length / 1000;
+  return { scripts, sizes };
+}
+
+export async function measureSize(): Promise<Result> {
+  const { sizes } = await buildMinimalApp();
   const targets = { grainmill: { must: 30, goal: 15 } };
   return {
     id: SIZE_CASE,

@@ -9,6 +9,7 @@ import { createRuntime, type Stopping } from './runtime.js';
 import { copyConfig, DEFAULT_MEMORY_BYTES, DEFAULT_NAME, settingsOf } from './settings.js';
 import { SharedCluster } from './shared-cluster.js';
 import { close } from './shutdown.js';
+import { SingleWorkerCluster } from './single-worker-cluster.js';
 import { coreFailed } from './start-errors.js';
 import { storageOf } from './storage.js';
 import type { RuntimeOptions } from './types.js';
@@ -53,14 +54,11 @@ export async function launch(platform: PagePlatform, page: Page, options: Runtim
   try {
     const core = prepareCore(options.memoryBytes ?? DEFAULT_MEMORY_BYTES, !platform.singleWorkerCause);
     const { features } = page;
-    const single = platform.singleWorkerCause && features.singleWorker();
-    const [manifest, { module, memory }, singleWorker] = await Promise.all([first.hosted, core, single]);
+    const [manifest, { module, memory }] = await Promise.all([first.hosted, core]);
     const manager = options.resourceManager ?? page.manager;
     const settings = settingsOf(platform, options, manifest, appConfig);
     const config = { platform, options, settings, manifest, module, manager };
-    cluster = singleWorker
-      ? new singleWorker.SingleWorkerCluster(config)
-      : new SharedCluster(config, memory as WebAssembly.Memory);
+    cluster = memory ? new SharedCluster(config, memory) : new SingleWorkerCluster(config);
     const { storage, openSaving } = storageOf(cluster.endpoint, features);
     const [origins] = await Promise.all([
       manifest.grains.some(({ isOrigin }) => isOrigin)

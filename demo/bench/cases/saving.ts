@@ -1,6 +1,6 @@
 import { wrap } from 'comlink';
-import { withRuntime, withWorkers } from '../contenders.js';
-import { check, repeat } from '../timing.js';
+import { withFeatures, withRuntime, withWorkers } from '../contenders.js';
+import { check, repeat, times } from '../timing.js';
 import type { Case, Contender } from '../types.js';
 
 const oneAtATime =
@@ -8,6 +8,41 @@ const oneAtATime =
   async (boxMs) => ({
     time: await repeat(boxMs, 1, async (n) => check((await save(n)) === n, 'a save returned another number')),
   });
+
+const queued = (type: 'AutoSaved' | 'Saved') =>
+  withFeatures((runtime, { tiny }) => {
+    const { save } = runtime.grain(type, 'queued');
+    const count = tiny ? 10 : 1000;
+    const batch = async (first: number) => {
+      const replies = await Promise.all(times(count, (index) => save(first + index)));
+      check(replies.at(-1) === first + count - 1, 'a save returned another number');
+    };
+    return async (boxMs) => ({ time: await repeat(boxMs, count, batch) });
+  });
+
+async function timePerItem(items: AsyncIterable<unknown>, count: number): Promise<number> {
+  const began = performance.now();
+  let seen = 0;
+  for await (const _ of items) seen++;
+  check(seen === count, `${seen} of ${count} were listed`);
+  return ((performance.now() - began) * 1000) / count;
+}
+
+const listing = (full: number) =>
+  withFeatures(
+    async ({ storage }, { tiny }) => {
+      const count = tiny ? full / 1000 : full;
+      await storage.clear();
+      await storage.import(
+        times(count, (key) => ({ type: 'Saved', key: `${key}`, version: 1, state: { count: key } })),
+      );
+      return async () => ({
+        keys: await timePerItem(storage.keys('Saved'), count),
+        export: await timePerItem(storage.export(), count),
+      });
+    },
+    { name: `bench ${full}` },
+  );
 
 export const savingCases: Case[] = [
   {
@@ -33,5 +68,32 @@ export const savingCases: Case[] = [
         return withWorkers([worker], oneAtATime(wrap<{ save(n: number): number }>(worker).save));
       },
     },
+  },
+  {
+    id: 'auto-save',
+    title: 'save one small record, with autoSave',
+    metrics: { time: { unit: 'µs', ratio: 'speed', targets: { writeState: { must: 1 } } } },
+    contenders: {
+      autoSave: withFeatures((runtime) => oneAtATime(runtime.grain('AutoSaved', 'one').save)),
+      writeState: withFeatures((runtime) => oneAtATime(runtime.grain('Saved', 'one').save)),
+    },
+  },
+  {
+    id: 'auto-save-queue',
+    title: '1,000 queued changes to one grain',
+    rounds: 5,
+    metrics: { time: { unit: 'µs', ratio: 'speed', targets: { writeState: { must: 50 } } } },
+    contenders: { autoSave: queued('AutoSaved'), writeState: queued('Saved') },
+  },
+  {
+    id: 'scale-storage',
+    title: 'list and export stored grains, for each',
+    rounds: 3,
+    skipsWarmUp: true,
+    metrics: {
+      keys: { label: 'keys', unit: 'µs', ratio: 'cost', targets: { '10,000': { must: 1.5 } } },
+      export: { label: 'export', unit: 'µs', ratio: 'cost', targets: { '10,000': { must: 1.5 } } },
+    },
+    contenders: { '100,000': listing(100_000), '10,000': listing(10_000) },
   },
 ];

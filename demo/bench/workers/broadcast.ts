@@ -1,0 +1,3 @@
+const channel = new BroadcastChannel('bench by hand');
+channel.onmessage = ({ data }) => channel.postMessage(data);
+postMessage('ready');

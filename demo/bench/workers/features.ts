@@ -1,0 +1,20 @@
+// Apart from the other cases' worker, which must be an app that uses none of this.
+
+import { Grain, type GrainOptions, host } from 'grainmill/worker';
+import { Counter, Plain, Saved } from './classes.js';
+
+class AutoSaved extends Grain {
+  static options: GrainOptions<AutoSaved> = { autoSave: true };
+  state = { count: 0 };
+
+  save(count: number) {
+    this.state.count = count;
+    return count;
+  }
+}
+
+class Everywhere extends Plain {
+  static options: GrainOptions<Everywhere> = { scope: 'origin' };
+}
+
+export default host({ grains: { AutoSaved, Counter, Everywhere, Plain, Saved } });

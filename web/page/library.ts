@@ -1,0 +1,34 @@
+// What the scripts that a page loads later would import, if they could. A bundler puts shared code in the app's
+// entry, and a script that imports an entry which is awaiting `start` never runs.
+
+import { GrainmillError } from '../base/error.js';
+import { anInteger, aString, checkOptions, checkValue } from '../base/options.js';
+import { awaitable } from '../calls/awaitable.js';
+import { naming } from '../calls/call-errors.js';
+import { referenceExporter } from '../calls/reference.js';
+import { encode } from '../codec/index.js';
+import { within } from '../platform/countdown.js';
+import { Timer } from '../platform/timer-queue.js';
+import { listen, post } from '../protocol/control.js';
+import { TASKS } from '../protocol/manifest.js';
+import { catchUp } from './shutdown.js';
+
+export const library = {
+  GrainmillError,
+  TASKS,
+  Timer,
+  anInteger,
+  aString,
+  awaitable,
+  catchUp,
+  checkOptions,
+  checkValue,
+  encode,
+  listen,
+  naming,
+  post,
+  referenceExporter,
+  within,
+};
+
+export type Library = typeof library;
