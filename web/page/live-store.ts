@@ -33,13 +33,16 @@ const LONGEST_RETRY_MS = 10_000;
 /** The grain is elsewhere or has other state now, and the next run shows which. */
 const PASSING = ['WORKER_LOST', 'STATE_CLEARED', 'STATE_CONFLICT'];
 
+type Input = CallOptions & { arguments: unknown[] };
 type Listener = (state: LiveState<unknown>) => void;
 
 /** One link of the chain. A filter that retries gives it several calls. */
 interface Run {
   readonly calls: Map<Call, Caller>;
-  /** An outcome has come, and whether it differs from the one before. */
-  outcome?: 'same' | 'new';
+  /** Otherwise a filter has answered by itself. */
+  wasSent?: boolean;
+  /** The latest that its calls have brought. */
+  outcome?: LiveOutcome;
   isSettled?: boolean;
 }
 
@@ -47,10 +50,12 @@ export class LiveStore implements Live<unknown> {
   #current: LiveState<unknown> = { status: 'pending', value: undefined };
   readonly #target: Target;
   readonly #method: MethodInfo;
-  readonly #copyInput: () => CallOptions & { args: unknown[] };
+  readonly #copyInput: () => Input;
   readonly #listeners = new Set<{ listener: Listener }>();
   /** What the grain last sent. */
   #known: LiveOutcome = [0];
+  /** What `current` was made from, if that came from the grain. */
+  #shown: LiveOutcome | undefined;
   #run: Run | undefined;
   #timer: Timer | undefined;
   #ranAt = -Infinity;
@@ -60,7 +65,7 @@ export class LiveStore implements Live<unknown> {
   /** Own properties that need no `this`, so that it works behind a proxy and taken apart. */
   declare readonly current: LiveState<unknown>;
 
-  constructor(target: Target, method: MethodInfo, copyInput: () => CallOptions & { args: unknown[] }) {
+  constructor(target: Target, method: MethodInfo, copyInput: () => Input) {
     this.#target = target;
     this.#method = method;
     this.#copyInput = copyInput;
@@ -97,7 +102,7 @@ export class LiveStore implements Live<unknown> {
 
   #begin(): void {
     const run: Run = { calls: new Map() };
-    const { args, context, timeoutMs } = this.#copyInput();
+    const { arguments: args, context, timeoutMs } = this.#copyInput();
     const prepare = (call: object, caller: object) => this.#prepare(run, call as Call, caller as Caller);
     this.#run = run;
     this.#ranAt = this.#platform.pacing.now();
@@ -121,7 +126,7 @@ export class LiveStore implements Live<unknown> {
     let isParked = false;
     const push = (item: unknown) => {
       const outcome = (item as LiveOutcome).length > 1 ? (item as LiveOutcome) : known;
-      if (run.outcome !== 'new') run.outcome = outcome === known ? 'same' : 'new';
+      run.outcome = outcome;
       if (run === this.#run) this.#known = outcome;
       isParked = true;
       caller.parked++;
@@ -135,6 +140,7 @@ export class LiveStore implements Live<unknown> {
       if (run.isSettled && run === this.#run) this.#next(0);
     });
     run.calls.set(call, caller);
+    run.wasSent = true;
     return new Promise((resolve, reject) => {
       call.resolve = resolve;
       call.reject = reject;
@@ -144,14 +150,12 @@ export class LiveStore implements Live<unknown> {
   #settle(run: Run, hasFailed: boolean, value: unknown): void {
     if (run !== this.#run) return;
     run.isSettled = true;
-    const code = (value as { code?: string } | undefined)?.code;
-    const wasShown = this.#failures === 0 && this.#current.status !== 'pending';
-    if (run.outcome || !hasFailed) {
+    const { outcome } = run;
+    const code = hasFailed ? (value as { code?: string } | undefined)?.code : undefined;
+    if (outcome) {
       this.#failures = 0;
-      // A filter that answers by itself leaves nothing to wait for.
-      if (run.calls.size === 0 && run.outcome) this.#next(0);
-      if (run.outcome === 'same' && wasShown) return;
-    } else {
+      if (run.calls.size === 0) this.#next(0);
+    } else if (hasFailed || run.wasSent) {
       const isPassing = value === NOT_STARTED || (PASSING.includes(code as string) && this.#failures === 0);
       if (value !== NOT_STARTED) this.#failures++;
       if (code === 'STOPPED') this.#end();
@@ -159,6 +163,8 @@ export class LiveStore implements Live<unknown> {
       if (isPassing) return;
     }
     const last = this.#current;
+    if (outcome && outcome === this.#shown && hasFailed === (last.status === 'failed')) return;
+    this.#shown = outcome;
     if (!hasFailed && last.status === 'ready' && Object.is(last.value, value)) return;
     this.#publish(
       hasFailed ? { status: 'failed', value: last.value, error: value } : { status: 'ready', value },

@@ -45,7 +45,7 @@ function storeOf(ref: Ref, name: string, args: unknown[]): LiveStore {
   const codec = { ...thread.messenger.codec, longestInline: undefined };
   let bytes: Uint8Array;
   try {
-    const encoded = encode({ name, args, context, timeoutMs }, 'live', codec, referenceExporter);
+    const encoded = encode({ name, arguments: args, context, timeoutMs }, 'live', codec, referenceExporter);
     if (encoded.foreign)
       throw new GrainmillError(
         'NOT_COPYABLE',
@@ -84,10 +84,14 @@ export function live<R extends Ref>(ref: R): LiveRef<R> {
   return new Proxy(
     {},
     {
-      get: (_, name) =>
-        typeof name === 'string' && typeof Reflect.get(plain, name) === 'function'
-          ? (...args: unknown[]) => storeOf(plain, name, args)
-          : undefined,
+      get(base, name) {
+        const isListed = type.methods.some((method) => method.name === name);
+        const isMethod =
+          isListed || (typeof name === 'string' && !(name in plain) && Reflect.get(plain, name));
+        return isMethod
+          ? (...args: unknown[]) => storeOf(plain, name as string, args)
+          : Reflect.get(base, name);
+      },
     },
   ) as LiveRef<R>;
 }

@@ -1,0 +1,55 @@
+import { Grain, host } from 'grainmill/worker';
+
+class Tally extends Grain {
+  static options = { persistent: true, movable: true, methods: { runs: 'readOnly', place: 'readOnly' } };
+  state = { count: 0 };
+  #runs = 0;
+  add(n = 1) {
+    this.state.count += n;
+  }
+  save() {
+    return this.ctx.writeState();
+  }
+  total(factor = 1) {
+    this.#runs++;
+    if (this.state.count < 0) throw new RangeError('below zero');
+    return this.state.count * factor;
+  }
+  async summary() {
+    await this.ctx.delay(1);
+    return { count: this.total() };
+  }
+  uncopyable() {
+    return this.total() === 0 ? new WeakSet() : 'fine';
+  }
+  runs() {
+    return this.#runs;
+  }
+  place() {
+    return this.ctx.workerId;
+  }
+  leave() {
+    this.ctx.requestDeactivation();
+  }
+  addLater(dueMs) {
+    this.ctx.setTimer('add', { dueMs });
+  }
+  hold(ms) {
+    return this.ctx.delay(ms);
+  }
+  async *counts() {}
+}
+
+class Saved extends Tally {
+  static options = { ...Tally.options, autoSave: true };
+}
+
+class Brief extends Tally {
+  static options = { ...Tally.options, idleTimeoutMs: 100, maxQueuedCalls: 2 };
+}
+
+class Pool extends Grain {
+  static options = { stateless: true };
+}
+
+export default host({ grains: { Tally, Saved, Brief, Pool } });
