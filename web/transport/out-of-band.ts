@@ -5,7 +5,7 @@
 import { GrainmillError } from '../base/error.js';
 import type { Encoded, Source } from '../codec/index.js';
 import type { Port } from '../platform/platform.js';
-import { listen, type Posts, post } from '../protocol/control.js';
+import { listen, PAGE_ID, type Posts, post } from '../protocol/control.js';
 
 /** Encoded bytes, with their foreign leaves. */
 export interface Contents extends Source {
@@ -120,6 +120,8 @@ export class OutOfBand {
 
   /** For a call's payload: sends it along, if that needs no message. It counts as held until it is dropped. */
   offer(payloadId: number, callId: number): void {
+    // A grain's call stays on its worker.
+    if (this.#workerId !== PAGE_ID) return;
     const held = this.#held.get(payloadId) as Outgoing;
     if (this.attach?.(payloadId, held.body as Body, held.transfers, callId))
       Object.assign(held, { body: GONE, transfers: [] });
