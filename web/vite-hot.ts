@@ -26,7 +26,8 @@ function hostsGrains(entry: ModuleNode): boolean {
 /** Who runs a module: a worker with grains, or anything else. */
 function usersOf(module: ModuleNode): { grains: boolean; others: boolean } {
   const users = { grains: false, others: false };
-  const modules = new Set([module]);
+  // What `import … from './grains.js?worker'` gives holds only the entry's URL.
+  const modules = new Set(/[?&]worker\b/.test(module.id ?? '') ? [] : [module]);
   for (const each of modules) {
     if (isWorkerEntry(each)) users[hostsGrains(each) ? 'grains' : 'others'] = true;
     else if (each.importers.size === 0)
@@ -56,7 +57,11 @@ export function hotReplacement(isOn: () => boolean): Pick<Plugin, 'resolveId' | 
       const entry = JSON.stringify(entryOf('hot-index'));
       return `export * from ${entry};
 import { __replaceWorkers } from ${entry};
-import.meta.hot?.on('${EVENT}', __replaceWorkers);`;
+import.meta.hot?.on('${EVENT}', () => {
+  // Vite does this only for updates of its own. An error that is still there comes back.
+  globalThis.document?.querySelectorAll('vite-error-overlay').forEach((overlay) => overlay.close());
+  __replaceWorkers();
+});`;
     },
     handleHotUpdate({ modules, server }) {
       const users = modules.map(usersOf);
@@ -67,7 +72,7 @@ import.meta.hot?.on('${EVENT}', __replaceWorkers);`;
       )
         return undefined;
       server.ws.send({ type: 'custom', event: EVENT });
-      return users.some(({ others }) => others) ? undefined : [];
+      return modules.filter((_, index) => users[index]?.others);
     },
   };
 }

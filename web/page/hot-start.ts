@@ -11,7 +11,7 @@ type Trace = { listener: (events: TraceEvent[]) => void; end: () => Promise<void
 
 class HotRuntime {
   readonly runtime: Runtime<HostedApp>;
-  options: StartOptions;
+  #options: StartOptions;
   readonly #switchboard: Switchboard;
   readonly #traces = new Set<Trace>();
   /** Replacements, and the stop, one after another. */
@@ -25,7 +25,7 @@ class HotRuntime {
       await this.#latest;
       return current();
     };
-    this.options = options;
+    this.#options = options;
     this.#switchboard = switchboard;
     this.runtime = {
       ...first.runtime,
@@ -63,27 +63,35 @@ class HotRuntime {
     };
   }
 
+  get isStopped(): boolean {
+    return this.#isStopped;
+  }
+
   /** Rejects, and leaves the old workers at work, if the new ones do not start. */
-  replace(): Promise<void> {
+  replace(newOptions?: StartOptions): Promise<void> {
     const replace = async () => {
       if (this.#isStopped) return;
-      const { options } = this;
-      const next = await launchInBrowser({ ...options, worker: () => this.#prepare(options.worker()) });
+      this.#options = newOptions ?? this.#options;
+      const options = this.#options;
+      const worker = () => this.#prepare(options.worker(), ended);
+      const next = await launchInBrowser({ ...options, worker });
       if (this.#isStopped) return next.runtime.stop();
       for (const trace of this.#traces) trace.end = next.runtime.trace(trace.listener);
       await this.#switchboard.swap(next);
     };
     const replaced = this.#latest.then(replace);
-    this.#latest = replaced.catch(() => {});
+    const ended: Promise<void> = replaced.catch(() => {});
+    this.#latest = ended;
     return replaced;
   }
 
-  #prepare(worker: Worker): Worker {
+  /** A grain waits for its state until the workers before these have gone. */
+  #prepare(worker: Worker, swapped: Promise<void>): Worker {
     const { carried } = this.#switchboard;
     listen(worker, {
       hosted: () => post(worker, 'replacing', null),
       bring: async (label) => {
-        await this.#latest;
+        await swapped;
         post(worker, 'carried', [label, carried.get(label)]);
         carried.delete(label);
       },
@@ -92,32 +100,58 @@ class HotRuntime {
   }
 }
 
-/** Those that have not been stopped, each with the URL of the module that started it. */
-const running = new Map<HotRuntime, string>();
-
-/** Vite gives a module a new query each time that it runs it again. */
-function callingModule(): string {
-  const urls = new Error().stack?.match(/https?:\/\/[^\s)]+?(?=:\d+:\d+)/g) ?? [];
-  return urls.find((url) => url !== urls[0]) ?? '';
+interface Started {
+  readonly name: string | undefined;
+  readonly hot: Promise<HotRuntime>;
+  /** The URLs of the modules that called `start`, from the innermost. */
+  callers: string[];
 }
 
+/** Those that have not failed or been stopped. */
+const running = new Set<Started>();
+
+function callingModules(): string[] {
+  const urls = new Error().stack?.match(/https?:\/\/\S+?(?=:\d+:\d+\)?$)/gm) ?? [];
+  return urls.filter((url) => url !== urls[0]);
+}
+
+const fileOf = (url = '') => url.split('?')[0];
+
+/** Vite gives a module a new query each time that it runs it again. */
+const isRunAgain = (before: string[], now: string[]) =>
+  fileOf(before[0]) === fileOf(now[0]) &&
+  now.some((url) => !before.includes(url) && before.some((old) => fileOf(old) === fileOf(url)));
+
+const keepOldCode = (error: Error) =>
+  console.error('grainmill: the workers keep their old code. %s', error.message);
+
 export async function start<A extends HostedApp = Untyped>(options: StartOptions): Promise<Runtime<A>> {
-  const caller = callingModule();
-  const isEarlierRun = (url: string) => url !== caller && url.split('?')[0] === caller.split('?')[0];
-  const [earlier] =
-    [...running].find(([hot, url]) => isEarlierRun(url) && hot.options.name === options?.name) ?? [];
-  const hot: HotRuntime =
-    earlier ?? new HotRuntime(options, await launchInBrowser(options), () => running.delete(hot));
-  running.set(hot, caller);
-  hot.options = options;
-  await earlier?.replace();
-  return hot.runtime as Runtime<Untyped>;
+  const callers = callingModules();
+  const name = options?.name;
+  const earlier = [...running].find((each) => each.name === name && isRunAgain(each.callers, callers));
+  if (earlier) {
+    earlier.callers = callers;
+    const hot = await earlier.hot.catch(() => undefined);
+    await hot?.replace(options).catch((error) => {
+      if (error.code !== 'START_FAILED') throw error;
+      keepOldCode(error);
+    });
+    // The earlier run's clean-up may have stopped it meanwhile.
+    if (hot && !hot.isStopped) return hot.runtime as Runtime<Untyped>;
+  }
+  const forget = () => running.delete(started);
+  const hot = launchInBrowser(options).then((first) => new HotRuntime(options, first, forget));
+  const started: Started = { name, hot, callers };
+  running.add(started);
+  hot.catch(forget);
+  return (await hot).runtime as Runtime<Untyped>;
 }
 
 /** For an edit to a worker's code. */
 export function replaceWorkers(): void {
-  for (const hot of running.keys())
-    hot
-      .replace()
-      .catch((error) => console.error('grainmill: the workers keep their old code. %s', error.message));
+  for (const { hot } of running)
+    hot.then(
+      (each) => each.replace().catch(keepOldCode),
+      () => {},
+    );
 }

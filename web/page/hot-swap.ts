@@ -2,6 +2,7 @@
 // started, and post their grains' state as they deactivate. New calls wait meanwhile. Then all go on in order.
 
 import type { Call } from '../calls/call.js';
+import { NOT_STARTED } from '../calls/call-errors.js';
 import { Caller } from '../calls/caller.js';
 import { whenOpen } from '../calls/filters.js';
 import { partsOf, referenceExporter, type SendOptions, type Target } from '../calls/reference.js';
@@ -12,6 +13,7 @@ import { FUNCTION, OBSERVER, REFERENCE, type Token } from '../protocol/envelope.
 import { BY_NAME, type MethodInfo, TASKS } from '../protocol/manifest.js';
 import { contentsOf } from '../transport/out-of-band.js';
 import type { PageEndpoint } from './page-endpoint.js';
+import type { PoolWorker } from './pool-worker.js';
 import type { HostedApp, Runtime } from './types.js';
 
 /** For the calls that are running in the old workers. */
@@ -40,6 +42,26 @@ function copyOf(args: unknown[], { codec }: PageEndpoint): unknown[] {
   return transfers ? transfer(copy, transfers) : copy;
 }
 
+const limits = new WeakMap<object, SendOptions>();
+
+/** A call does not keep its signal and timeout, and needs them if it is sent again. */
+function rememberLimits({ endpoint: { caller } }: Generation): void {
+  caller.send = (target, method, args, options) => {
+    const { signal, timeoutMs, oneWay, prepare } = options ?? {};
+    if (method.isStream || oneWay || prepare || (!signal && timeoutMs === undefined))
+      return Caller.prototype.send.call(caller, target, method, args, options);
+    return Caller.prototype.send.call(caller, target, method, args, {
+      ...options,
+      prepare(call) {
+        limits.set(call, { signal, timeoutMs });
+        return new Promise((resolve, reject) => Object.assign(call, { resolve, reject }));
+      },
+    });
+  };
+}
+
+const isLive = (call: Call) => call.links?.envelope?.digest !== undefined;
+
 /** Takes calls through references of any generation to the current one. */
 export class Switchboard {
   current: Generation;
@@ -50,6 +72,7 @@ export class Switchboard {
 
   constructor(first: Generation) {
     this.current = first;
+    rememberLimits(first);
   }
 
   get isSwapping(): boolean {
@@ -87,18 +110,18 @@ export class Switchboard {
     return new Promise((resolve) => this.#waiting?.[list].push(() => resolve(send())) ?? resolve(send()));
   }
 
-  #redirect({ endpoint }: Generation): void {
-    endpoint.caller.call = (target, method, args, options) => {
-      if (!this.#waiting) return this.#forward('call', target, method, args, options);
+  #redirect({ endpoint }: Generation, way: 'call' | 'send'): void {
+    endpoint.caller[way] = (target, method, args, options) => {
+      if (!this.#waiting) return this.#forward(way, target, method, args, options);
       let copy = args;
       try {
         copy = copyOf(args, endpoint);
       } catch {
         // The call itself says what is wrong with them.
       }
-      const answer = this.#later(1, () => this.#forward('call', target, method, copy, options));
-      if (options?.oneWay) return undefined;
-      return method.isStream
+      const answer = this.#later(1, () => this.#forward(way, target, method, copy, options));
+      if (options?.oneWay && !options.isAwaited) return undefined;
+      return method.isStream && !options?.oneWay
         ? whenOpen(
             answer,
             target.label,
@@ -113,8 +136,7 @@ export class Switchboard {
     const { caller, messenger, observers, codec } = endpoint;
     caller.receiveReply = (kind, id, flags, source, offset) => {
       const call = caller.sent.get(id);
-      const isReturned =
-        call && kind === DROPPED && !call.isSettled && call.links?.envelope?.digest === undefined;
+      const isReturned = call && kind === DROPPED && !call.isSettled && !isLive(call);
       if (isReturned) {
         const importer: Importer = {
           importValue(value) {
@@ -127,11 +149,17 @@ export class Switchboard {
         };
         const context = call.links?.envelope?.context;
         const options = {
+          ...limits.get(call),
           wholeContext: context && (decode(contentsOf(context), 0, codec, importer) as object),
         };
         this.#resend(caller, call, messenger.read(flags, source, offset, importer) as unknown[], options);
       }
       Caller.prototype.receiveReply.call(caller, kind, id, flags, source, offset);
+    };
+    // STOPPED would end a live value for good.
+    caller.abandonAll = () => {
+      for (const call of caller.sent.values()) if (isLive(call)) caller.abandon(call, NOT_STARTED);
+      Caller.prototype.abandonAll.call(caller);
     };
   }
 
@@ -149,13 +177,20 @@ export class Switchboard {
     const old = this.current;
     const waiting: [(() => void)[], (() => void)[]] = [[], []];
     this.#waiting = waiting;
-    this.#redirect(old);
+    rememberLimits(next);
+    this.#redirect(old, 'call');
+    this.#redirect(old, 'send');
     this.#catchReturned(old);
-    const carried = ([label, state]: [string, CarriedState | undefined]) => this.carried.set(label, state);
-    for (const { port, signal } of old.endpoint.workers) {
+    const retire = ({ port, signal }: PoolWorker) => {
+      const carried = ([label, state]: [string, CarriedState | undefined]) => {
+        this.carried.set(label, state);
+        post(port, 'carried', [label, undefined]);
+      };
       listen(port, { carried }, { signal });
       post(port, 'replaced', null);
-    }
+    };
+    old.endpoint.workers.forEach(retire);
+    old.endpoint.onAdmit.push(retire);
     await old.runtime.stop({ graceMs: GRACE_MS });
     this.current = next;
     this.#waiting = undefined;

@@ -43,18 +43,28 @@ function handBackCalls({ codec }: WorkerEndpoint): void {
   };
 }
 
+const isPlain = (value: unknown): value is Record<string, unknown> =>
+  Boolean(value) && Object.getPrototypeOf(value) === Object.prototype;
+
+/** The edit may have added some to the initial state. */
+function addNewFields(carried: unknown, initial: unknown): void {
+  if (!isPlain(carried) || !isPlain(initial)) return;
+  for (const [name, value] of Object.entries(initial)) if (!(name in carried)) carried[name] = value;
+}
+
 function carrierFor(page: Port, role: { isNew: boolean; isOld: boolean }): Carrier {
   const asked = new Map<string, ((state: CarriedState | undefined) => void)[]>();
   listen(page, { carried: ([label, state]) => asked.get(label)?.shift()?.(state) });
+  const answerFor = (label: string) =>
+    new Promise<CarriedState | undefined>((resolve) =>
+      asked.set(label, [...(asked.get(label) ?? []), resolve]),
+    ).finally(() => asked.get(label)?.length === 0 && asked.delete(label));
   return {
     bring(activation) {
       const { instance, label, host, behaviour, grainState } = activation;
       if (!role.isNew || !instance || !('state' in instance)) return undefined;
       post(page, 'bring', label);
-      return new Promise<CarriedState | undefined>((resolve) =>
-        asked.set(label, [...(asked.get(label) ?? []), resolve]),
-      ).then((state) => {
-        if (asked.get(label)?.length === 0) asked.delete(label);
+      return answerFor(label).then((state) => {
         // What has been stored since, or needs an upgrade, comes from the storage.
         if (
           !state ||
@@ -64,14 +74,16 @@ function carrierFor(page: Port, role: { isNew: boolean; isOld: boolean }): Carri
           return;
         try {
           const importer = { importValue: (token: unknown) => host.importReference(token, activation) };
-          instance.state = decode(contentsOf(state.bytes), 0, host.codec, importer, state.foreign);
+          const carried = decode(contentsOf(state.bytes), 0, host.codec, importer, state.foreign);
+          if (!behaviour.persistence) addNewFields(carried, instance.state);
+          instance.state = carried;
         } catch (error) {
           host.reportError(`${label} starts afresh on the new code`, [label], error);
         }
       });
     },
     take({ instance, label, host, behaviour, grainState }) {
-      if (!role.isOld || !instance || !('state' in instance)) return;
+      if (!role.isOld || !instance || !('state' in instance)) return undefined;
       try {
         post(page, 'carried', [
           label,
@@ -81,8 +93,11 @@ function carrierFor(page: Port, role: { isNew: boolean; isOld: boolean }): Carri
             version: behaviour.persistence?.version,
           },
         ]);
+        // The page ends this worker once its grains have left, and would lose what is still on its way.
+        return answerFor(label);
       } catch (error) {
         host.reportError(`${label} starts afresh on the new code`, [label], error);
+        return undefined;
       }
     },
   };
