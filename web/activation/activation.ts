@@ -76,6 +76,8 @@ export class Activation extends Sender implements Scope, Cause, Classifier {
   /** Outgoing calls, delays, storage operations and own observers. */
   #retained = 0;
   #runningCalls = 0;
+  /** Running requests that change nothing. */
+  #readOnly = 0;
   /** Alternates, so that neither turns nor new requests can starve the other. */
   #steps = 0;
   #dueTurns: Fifo<Turn> | undefined;
@@ -167,7 +169,7 @@ export class Activation extends Sender implements Scope, Cause, Classifier {
     if (!turn) return this.#state.phase === 'draining' && this.#leaveIfDrained();
     this.#beginTurn(turn.during, turn.cause ?? this);
     if (turn.cause) turn.cause.turns++;
-    else this.#noteCallback();
+    if (this.#mayChangeUnnoticed(turn.cause)) this.#noteCallback();
     turn.run();
     return true;
   }
@@ -180,7 +182,11 @@ export class Activation extends Sender implements Scope, Cause, Classifier {
     }
     this.#streams ??= new Set();
     this.hasServed = true;
-    invoke(this, new Stream(this, request as IncomingCall, this.#streams));
+    const streams = this.#streams;
+    const stream = new Stream(this, request as IncomingCall, streams);
+    invoke(this, stream);
+    // Its generator starts only when the filters have handed it back, and a later call must not come first.
+    if (this.host.incomingFilters) this.group.extendTurn(() => streams.has(stream));
   }
 
   #beginTurn(method: MethodInfo, cause: Cause): void {
@@ -233,6 +239,7 @@ export class Activation extends Sender implements Scope, Cause, Classifier {
   beginRequest(request: Request): void {
     this.#beginTurn(request.method, request);
     this.#queue.count(request, 1);
+    if (request.isReadOnly) this.#readOnly++;
     this.gate?.begin(request);
     this.group.countRequests(1);
     if (request.kind !== 'call') return;
@@ -247,15 +254,23 @@ export class Activation extends Sender implements Scope, Cause, Classifier {
     this.#queue.count(request, -1);
     if (request.kind === 'call') this.#runningCalls--;
     this.gate?.end(request);
-    if (!request.isReadOnly) this.#noteChange();
+    if (request.isReadOnly) this.#readOnly--;
+    else this.#noteChange();
     if (request.isUse) this.#noteUse();
     this.group.reconsider();
     if (this.#state !== ACTIVE || this.#queue.hasWaiting) this.group.schedule();
   }
 
-  suspend(request: Awaiting, fail: (error: unknown) => void): Suspended {
+  suspend(request: Awaiting, fail?: (error: unknown) => void): Suspended {
     this.suspended ??= new SuspendedList(this, (error) => this.#abandon(error));
     return this.suspended.add(request, fail);
+  }
+
+  /** A turn may outlast the request that caused it. A reader's must not count, or a live value would never rest. */
+  #mayChangeUnnoticed(cause: (Cause & Partial<Pick<Request, 'isReadOnly'>>) | undefined): boolean {
+    if (!cause) return true;
+    if (this.#queue.writers > 0) return false;
+    return cause === this ? this.#readOnly === 0 : !cause.isReadOnly;
   }
 
   /** It belongs to no request, and may change anything. */

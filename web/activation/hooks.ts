@@ -2,7 +2,7 @@
 
 import { GrainmillError } from '../base/error.js';
 import { within } from '../platform/countdown.js';
-import { FREE, ORDINARY } from '../protocol/manifest.js';
+import { type Access, FREE, ORDINARY } from '../protocol/manifest.js';
 import { type DeactivationReason, Grain, type Instance } from './grain.js';
 import type { GrainState } from './grain-state.js';
 import { isThenable } from './invoke.js';
@@ -26,7 +26,7 @@ interface Hooked extends Scope {
   readonly gate: OutputGate | undefined;
   suspend(
     request: Pick<Request, 'method' | 'access' | 'context'>,
-    fail: (error: unknown) => void,
+    fail?: (error: unknown) => void,
   ): { end(): boolean };
 }
 
@@ -110,17 +110,17 @@ export function reportMemoryLost({ host, label }: Scope, how: string, error: unk
 }
 
 /** Their readers are told at once. Steps that are under way end first, and then one `finally` after another. */
-async function closeStreams(
-  { host, label }: Scope,
-  streams: Stream[],
-  reason: DeactivationReason,
-): Promise<void> {
+async function closeStreams(scope: Hooked, streams: Stream[], reason: DeactivationReason): Promise<void> {
+  const { host, label } = scope;
   const isStop = reason === 'stopped';
   const message = `${label} was deactivated while this stream was open. Open another.`;
   const error = new GrainmillError(isStop ? 'STOPPED' : 'INVALID_OPERATION', message);
   const { timers, pacing } = host.platform;
-  const finish = (stream: Stream) =>
-    isStop ? stream.finish(pacing, CLOSING_AT_STOP_MS) : stream.finish(timers, CLOSING_MS);
+  const finish = async (stream: Stream) => {
+    const running = stream.isStepping ? undefined : scope.suspend(stream);
+    await (isStop ? stream.finish(pacing, CLOSING_AT_STOP_MS) : stream.finish(timers, CLOSING_MS));
+    running?.end();
+  };
   for (const stream of streams) stream.cut(error);
   const mustWait = (stream: Stream) => !stream.isStepping && stream.access !== FREE;
   const later = streams.filter(mustWait);
@@ -140,13 +140,18 @@ export function closeAndDeactivate(
   whenWritten: () => Promise<unknown> | undefined,
 ): Promise<unknown> | undefined {
   const deactivate = () => {
+    // At a stop, requests that interleave may still be running, and their context is not this hook's.
+    const hook = { method: ON_DEACTIVATE, access: ORDINARY as Access, context: undefined };
     let result: unknown;
     try {
-      result = scope.behaviour.grainClass && scope.instance?.onDeactivate?.(reason);
+      result =
+        scope.behaviour.grainClass && scope.asRequest(hook, () => scope.instance?.onDeactivate?.(reason));
     } catch (error) {
       result = Promise.reject(error);
     }
+    const running = isThenable(result) ? scope.suspend(hook) : undefined;
     const finish = () => {
+      running?.end();
       if (scope.gate) scope.gate.isDirty ||= overrides(scope, 'onDeactivate');
       const saving = scope.gate?.close();
       const written = saving ? saving.then(whenWritten) : whenWritten();

@@ -28,7 +28,7 @@ export interface Carrier {
   /** Before `onActivate`. */
   bring(activation: Carried): Promise<void> | undefined;
   /** After `onDeactivate`. */
-  take(activation: Carried): void;
+  take(activation: Carried): Promise<unknown> | undefined;
 }
 
 /** An origin grain's right to be active on this worker. */
@@ -107,6 +107,8 @@ export interface WorkItemGroup {
   schedule(): void;
   /** Ends the present run after this turn. */
   yield(): void;
+  /** The present turn goes on, through a chain of microtasks, until `isDone` or for a short while. */
+  extendTurn(isDone: () => boolean): void;
   /** When the latest turn began, on the clock of `pacing`. */
   readonly turnBeganAt: number;
   beginTurn(method: MethodInfo): void;

@@ -55,13 +55,19 @@ export class SuspendedList {
     this.#abandon = abandon;
   }
 
-  add(request: Awaiting, fail: (error: unknown) => void): Suspended {
+  /** Without `fail` it has a time limit of its own, and is here only so that its context is known. */
+  add(request: Awaiting, fail?: (error: unknown) => void): Suspended {
     const { group, host, behaviour } = this.#scope;
-    const suspended = new Suspended(this, request, group.turnBeganAt, fail);
+    const suspended: Suspended = new Suspended(
+      this,
+      request,
+      group.turnBeganAt,
+      fail ?? (() => suspended.end()),
+    );
     suspended.earlier = this.latest;
     if (this.latest) this.latest.later = suspended;
     this.latest = suspended;
-    if (behaviour.requestLimitMs < Infinity)
+    if (fail && behaviour.requestLimitMs < Infinity)
       suspended.limit = new Countdown(host.platform.timers, behaviour.requestLimitMs, () =>
         this.#overran(request.method),
       );

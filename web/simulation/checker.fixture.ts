@@ -1,5 +1,14 @@
 // Holds a history against the guarantees. A rule yields what is wrong; a new one is a row of `rules`.
 
+import {
+  autoSave,
+  clearing,
+  contexts,
+  lacking,
+  liveValues,
+  mayBeCleared,
+  reminders,
+} from './feature-rules.fixture.js';
 import { isKilled, NEVER } from './history.fixture.js';
 
 /** How long a stream's step is waited for, once the stream has to end. */
@@ -17,7 +26,6 @@ const mayBeFree = (request) =>
   isFree(request) || request.permits.some(({ sender }) => sender.grain === request.grain);
 const isOpen = (run) => run.endedAt === NEVER && (run.activation?.endedAt ?? NEVER) === NEVER;
 const isLive = (activation) => activation.endedAt === NEVER;
-const lacking = (marks, wanted) => wanted.filter((mark) => !marks.includes(mark));
 const isReported = ({ diagnostics }, grain, kinds, after) =>
   diagnostics.some(
     ({ kind, grains, at }) => kinds.includes(kind) && grains.includes(grain.name) && at > after,
@@ -25,7 +33,7 @@ const isReported = ({ diagnostics }, grain, kinds, after) =>
 
 /** Every request from a call with `allowCallChainReentrancy` down to this one is still awaited. */
 function isPermittedReentry(request) {
-  if (request.kind === 'timer') return false;
+  if (request.isFromRuntime) return false;
   for (let link = request.parent?.request; link?.parent && link.kind === 'call'; link = link.parent.request) {
     if (link.settledAt !== NEVER || link.finishedAt !== NEVER || !isOpen(link.parent)) return false;
     if (link.plan.reentry && link.sender.grain === request.grain) return true;
@@ -95,7 +103,7 @@ function* order({ requests }) {
   const lines = new Map();
   for (const later of requests) {
     const { grain, sender, starts } = later;
-    if (!grain || later.kind === 'timer' || starts.length === 0) continue;
+    if (!grain || later.isFromRuntime || starts.length === 0) continue;
     const from = sender?.grain.options.stateless ? sender.name : sender?.grain.name;
     const name = `${from} to ${grain.options.stateless ? starts[0].activation.name : grain.name}`;
     const line = lines.get(name) ?? [];
@@ -138,8 +146,11 @@ const causes = {
   closed: ({ gaveUpAt }) => gaveUpAt !== NEVER,
   aborted: ({ gaveUpAt }) => gaveUpAt !== NEVER,
   planned: wasThrown,
-  STATE_CONFLICT: wasThrown,
-  STORAGE_FAILED: wasThrown,
+  STATE_CONFLICT: (request) =>
+    wasThrown(request) || (request.grain.options.autoSave && request.grain.wasRefused),
+  STORAGE_FAILED: (request) =>
+    wasThrown(request) || (request.grain.options.autoSave && request.grain.hasStorageFailed),
+  STATE_CLEARED: ({ starts }) => starts[0]?.activation.ending === 'discarded',
   TIMEOUT: ({ timeoutMs }) => timeoutMs !== undefined,
   WORKER_LOST: ({ settledAt }, { losses }) => losses.some(({ at }) => at < settledAt),
   STOPPED: ({ settledAt }, { stopAt }) => stopAt < settledAt,
@@ -153,7 +164,8 @@ function* outcomes(history) {
   for (const request of history.requests) {
     const { name, outcome, sender, kind, isStream, reads, plan } = request;
     if (outcome === undefined) {
-      if (!sender && kind !== 'oneWay' && !(isStream && reads === 'none')) yield `${name} never settled`;
+      if (!sender && !request.isFromRuntime && kind !== 'oneWay' && !(isStream && reads === 'none'))
+        yield `${name} never settled`;
     } else if (plan.mustSucceed ? outcome !== 'ok' : !causes[outcome]?.(request, history)) {
       yield `${name} ended without cause as ${outcome}`;
     }
@@ -191,7 +203,9 @@ function* memory(history) {
       else if (`${source.lastMarks}` !== `${firstMarks}`)
         yield `${name} did not get the state of ${source.name}`;
     } else if (source?.ending === 'moved' && !grain.options.idleTimeoutMs) {
+      const mayReload = grain.options.persistent && mayBeCleared(history, source.beganAt, activation.beganAt);
       if (
+        !mayReload &&
         !isReported(history, grain, ['worker-lost', 'unhandled-error'], source.endedAt) &&
         history.stopAt === NEVER
       )
@@ -200,7 +214,8 @@ function* memory(history) {
   }
 }
 
-function* storedState({ versions, stateOperations, activations, stopAt, diagnostics }) {
+function* storedState(history) {
+  const { versions, stateOperations, activations, stopAt, diagnostics } = history;
   const committed = [...versions.values()].filter(({ committedAt }) => committedAt !== NEVER);
   for (const { grain, marks, replaces } of committed) {
     const lost = marks && replaces?.marks ? lacking(marks, replaces.marks) : [];
@@ -213,7 +228,10 @@ function* storedState({ versions, stateOperations, activations, stopAt, diagnost
     if (outcome === undefined) {
       const mayBeCut =
         stopAt !== NEVER && (run.name !== 'onDeactivate' || diagnostics.some(({ at }) => at > askedAt));
-      const isLost = activation.ending === 'lost' || diagnostics.some(({ kind }) => kind === 'worker-lost');
+      const isLost =
+        activation.ending === 'lost' ||
+        activation.ending === 'discarded' ||
+        diagnostics.some(({ kind }) => kind === 'worker-lost');
       if (!mayBeCut && !isLost) yield `${what} never settled`;
     } else if (outcome !== 'ok') {
       if (outcome !== 'STATE_CONFLICT' && !(outcome === 'STORAGE_FAILED' && grain.hasStorageFailed))
@@ -230,14 +248,20 @@ function* storedState({ versions, stateOperations, activations, stopAt, diagnost
     const all = [...versions.values()].filter((version) => version.grain === grain);
     const own = all.findLast(({ isForeign, committedAt }) => !isForeign && committedAt < beganAt);
     const wasCleared = all.slice(all.indexOf(own)).some(({ marks }) => !marks);
-    if (own && !wasCleared && lacking(firstMarks, own.marks).length > 0)
+    if (
+      own &&
+      !wasCleared &&
+      !mayBeCleared(history, own.askedAt, beganAt) &&
+      lacking(firstMarks, own.marks).length > 0
+    )
       yield `${name} did not load [${own.marks}]`;
   }
 }
 
-function* freeing({ rests: [first, last = first], requests, timersAfterStop }) {
+function* freeing({ rests: [first, last = first], requests, clears, reminders, timersAfterStop }) {
   // Each worker that has run a task keeps one activation for them, and these share one mailbox.
-  const tasks = requests.filter(({ grain }) => !grain).length;
+  const tasks =
+    reminders.length > 0 ? Infinity : requests.filter(({ grain }) => !grain).length + clears.length;
   const { usedBytes, activations, enqueued, unfinished, processors } = last;
   if (activations > Math.min(tasks, processors)) yield `${activations} activations are left`;
   if (usedBytes > first.usedBytes + (activations && activations + 1) * ENTRY_BYTES)
@@ -256,7 +280,12 @@ const rules = {
   '4, outcomes': outcomes,
   '5, memory': memory,
   '5, stored state': storedState,
+  '5, autoSave': autoSave,
   '9, freeing': freeing,
+  clearing,
+  reminders,
+  context: (history) => contexts(history, (run, at) => wasLeftBehind(history, run, at)),
+  'live values': liveValues,
 };
 
 /** The first violation in a history that has run to its end, as `rule: what`. */
@@ -312,6 +341,7 @@ function* waits(history) {
   }
   for (const request of history.requests) {
     const { name, kind, grain, starts, runs, sender, isStream } = request;
+    if (request.isFromRuntime && kind !== 'timer') continue;
     const isRunning = runs.some(isOpen);
     const live = () => grain?.activations.filter(isLive) ?? [];
     if (kind === 'timer') {

@@ -1,7 +1,7 @@
 // One class for each type of grain. Every method and hook runs a script, and records what it did.
 
 import { Grain, host } from 'grainmill/worker';
-import { isKilled } from './history.fixture.js';
+import { isCutOff } from './history.fixture.js';
 import { grainTypes, values } from './program.fixture.js';
 import { Execution, forEver, isWhole, outcomeOf } from './script.fixture.js';
 
@@ -35,6 +35,7 @@ function start(grain, request, message) {
   const execution = new Execution(world, grain, request, message);
   execution.begin(request.name);
   request.starts.push(execution.run);
+  if (grain) request.context = execution.readContext();
   if (message && !isWhole(message.value, request.size)) request.isDamaged = true;
   return execution;
 }
@@ -43,15 +44,16 @@ function finish(execution, error) {
   const { request, activation, run } = execution;
   execution.end();
   request.finishedAt = run.endedAt;
+  request.lastMarks = execution.marks;
   request.thrown = error && outcomeOf(error);
   if (request.thrown === 'STATE_CONFLICT' && !activation.hasReread && !request.isStream)
     activation.mustLeave = true;
   return { id: request.id, value: values[request.size] };
 }
 
-function call(grain, message) {
-  if (isKilled(grain?.activation)) return forEver();
-  const execution = start(grain, world.history.requests[message.id], message);
+function call(grain, message, request = world.history.requests[message.id]) {
+  if (isCutOff(grain?.activation)) return forEver();
+  const execution = start(grain, request, message);
   return finishing(
     () => execution.perform(execution.request.plan.script),
     (error) => finish(execution, error),
@@ -60,7 +62,7 @@ function call(grain, message) {
 
 function tick(grain, access) {
   const { activation } = grain;
-  if (isKilled(activation)) return forEver();
+  if (isCutOff(activation)) return forEver();
   const timer = activation.timers[access];
   if (!timer) {
     activation.hasStrayTick = true;
@@ -76,11 +78,18 @@ function tick(grain, access) {
   );
 }
 
+/** For a request that no script has sent. */
+function serve(grain, plan) {
+  const { activation } = grain;
+  if (isCutOff(activation)) return forEver();
+  return call(grain, undefined, world.history.addRequest(plan, activation.grain));
+}
+
 /** Not delegated to with `yield*`, which would put microtasks between the runtime and the script. */
 const generator = (isTask) =>
   async function* (message) {
     const grain = isTask ? undefined : this;
-    if (isKilled(grain?.activation)) await forEver();
+    if (isCutOff(grain?.activation)) await forEver();
     const execution = start(grain, world.history.requests[message.id], message);
     const { request } = execution;
     let thrown: unknown;
@@ -93,7 +102,8 @@ const generator = (isTask) =>
           try {
             yield execution.emit(action.size);
           } finally {
-            if (isKilled(execution.activation)) await forEver();
+            world.history.noticeDiscarded();
+            if (isCutOff(execution.activation)) await forEver();
             execution.begin(`a step of ${request.name}`);
             if (execution.isOver) await forEver();
           }
@@ -127,6 +137,15 @@ function runHook(grain, hook, then) {
   );
 }
 
+function isDisposed(ctx) {
+  try {
+    ctx.clearTimer('remind');
+    return false;
+  } catch {
+    return true;
+  }
+}
+
 class Scripted extends Grain {
   static options = {
     methods: Object.fromEntries(
@@ -148,6 +167,8 @@ class Scripted extends Grain {
     if (world.hasStopped || history.losses.some((loss) => loss.workerId === workerId)) return forEver();
     const activation = history.addActivation(history.grains[key], workerId, reason, this.state.marks);
     this.activation = activation;
+    activation.state = () => this.state;
+    activation.isDisposed = () => isDisposed(this.ctx);
     return runHook(this, 'onActivate', (error) => {
       if (!error) return;
       history.endActivation(activation, 'failed');
@@ -155,9 +176,21 @@ class Scripted extends Grain {
     });
   }
 
+  remind() {
+    const { grain } = this.activation;
+    const script = [{ do: grain.failsReminder ? 'throw' : 'change' }];
+    grain.failsReminder = false;
+    return serve(this, { kind: 'reminder', access: 'ordinary', script });
+  }
+
+  peek() {
+    serve(this, { kind: 'live', access: 'readOnly', script: [] });
+    return this.state.marks;
+  }
+
   onDeactivate(reason) {
     const { activation } = this;
-    if (isKilled(activation)) return forEver();
+    if (isCutOff(activation)) return forEver();
     activation.leavesFor = reason;
     return runHook(this, 'onDeactivate', () => {
       activation.lastMarks = [...this.state.marks];
@@ -185,5 +218,11 @@ const grains = Object.fromEntries(
   ]),
 );
 
-export const appOf = (types) =>
-  host({ grains: Object.fromEntries(types.map((type) => [type, grains[type]])), tasks });
+export const passOn = (_call, next) => next();
+
+export const appOf = (types, filtered) =>
+  host({
+    grains: Object.fromEntries(types.map((type) => [type, grains[type]])),
+    filters: filtered ? { incoming: [passOn], outgoing: [passOn] } : {},
+    tasks,
+  });

@@ -4,7 +4,7 @@ import { grainTypes } from './program.fixture.js';
 
 export const NEVER = Infinity;
 
-/** A call, a stream, a task or a timer. */
+/** A call, a stream, a task, a timer, a reminder's tick or a run of a live value. */
 class Request {
   sentAt = NEVER;
   starts = [];
@@ -15,6 +15,11 @@ class Request {
   isDamaged = false;
   finishedAt = NEVER;
   thrown;
+  /** The state's marks when it ended, and at each item. */
+  lastMarks;
+  itemMarks = [];
+  /** The keys of its context, as its method found them. */
+  context = [];
   /** Aborts or closes it, if that can be done. */
   giveUp;
   gaveUpAt = NEVER;
@@ -23,7 +28,7 @@ class Request {
   /** 'ok', 'closed', an error's code, or its message. */
   outcome;
 
-  constructor(id, plan, grain, parent) {
+  constructor(id, plan, grain, parent, filtered) {
     this.id = id;
     this.name = `${plan.kind} ${id}`;
     this.plan = plan;
@@ -32,10 +37,14 @@ class Request {
     this.size = plan.size;
     this.reads = plan.reads;
     this.isStream = plan.kind === 'stream' || plan.kind === 'taskStream';
+    this.isFromRuntime = ['timer', 'reminder', 'live'].includes(plan.kind);
     this.grain = grain;
     this.parent = parent;
     this.sender = parent?.activation;
-    const served = this.sender?.runs.filter(({ request }) => request?.finishedAt === NEVER) ?? [];
+    // A request lasts until its filters have returned, which nothing here sees.
+    const mayBeServed = ({ request }) =>
+      request?.finishedAt === NEVER || (filtered && request?.settledAt === NEVER);
+    const served = this.sender?.runs.filter(mayBeServed) ?? [];
     /** The calls with `allowCallChainReentrancy` that this one may be part of. */
     this.permits =
       plan.kind === 'timer' ? [] : [...new Set(served.flatMap(({ request }) => request.permits))];
@@ -54,6 +63,15 @@ export class History {
   versions = new Map();
   /** What grains asked of the storage. */
   stateOperations = [];
+  /** Calls of `storage.clear()` and of `setReminder`. */
+  clears = [];
+  reminders = [];
+  /** Subscriptions to live values. */
+  watches = [];
+  /** What code found in `ctx.requestContext` later than at its start. */
+  contextReads = [];
+  /** For each mark, when its maker began: an activation, or another runtime's write. */
+  marks = [];
   diagnostics = [];
   losses = [];
   /** The region's bytes and the activations, when nothing was going on. */
@@ -64,7 +82,8 @@ export class History {
   timersAfterStop = 0;
   #began = Date.now();
 
-  constructor({ isolated, grains }) {
+  constructor({ isolated, filtered, grains }) {
+    this.filtered = filtered;
     this.isolated = isolated;
     this.grains = grains.map((type, index) => ({
       type,
@@ -75,12 +94,27 @@ export class History {
       /** Scripts for the next runs of each hook. */
       hooks: { onActivate: [], onDeactivate: [] },
       failedAt: [],
+      /** In the storage when the run has ended. */
+      storedMarks: [],
     }));
   }
 
   /** Returns its place in the log. */
   note(text) {
+    this.noticeDiscarded();
     return this.log.push({ text, ms: Date.now() - this.#began }) - 1;
+  }
+
+  /** `storage.clear()` ends an activation without a hook, so each has to be asked. */
+  noticeDiscarded() {
+    if (this.clears.length === 0) return;
+    for (const activation of this.activations)
+      if (activation.endedAt === NEVER && !activation.ending && activation.isDisposed?.())
+        this.endActivation(activation, 'discarded');
+  }
+
+  newMark(sinceAt) {
+    return this.marks.push(sinceAt) - 1;
   }
 
   msBetween(from, to) {
@@ -108,7 +142,7 @@ export class History {
       mayLeaveAt: NEVER,
       mustLeave: false,
       endedAt: NEVER,
-      /** A reason for deactivation, 'failed', 'lost' or 'terminated'. */
+      /** A reason for deactivation, 'failed', 'discarded', 'lost' or 'terminated'. */
       ending: undefined,
     };
     grain.activations.push(activation);
@@ -124,10 +158,9 @@ export class History {
 
   /** `parent` is the run that makes it, if a grain does. */
   addRequest(plan, grain, parent) {
-    const request = new Request(this.requests.length, plan, grain, parent);
-    request.sentAt = this.note(
-      `${request.sender?.name ?? 'the page'} sends ${request.name} to ${grain?.name ?? 'any worker'}`,
-    );
+    const request = new Request(this.requests.length, plan, grain, parent, this.filtered);
+    const from = request.sender?.name ?? (request.isFromRuntime ? 'the runtime' : 'the page');
+    request.sentAt = this.note(`${from} sends ${request.name} to ${grain?.name ?? 'any worker'}`);
     this.requests.push(request);
     return request;
   }
@@ -158,3 +191,6 @@ export class History {
 
 /** Its thread is gone. Promises cannot be killed, so its scripts have to stop by themselves. */
 export const isKilled = (activation) => activation?.ending === 'lost' || activation?.ending === 'terminated';
+
+/** Its code may go on, but the runtime no longer answers for it. */
+export const isCutOff = (activation) => isKilled(activation) || activation?.ending === 'discarded';

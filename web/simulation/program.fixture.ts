@@ -18,6 +18,10 @@ const lives = {
   MovableIdle: { movable: true, idleTimeoutMs: 20 },
   Persistent: { persistent: true },
   PersistentMovable: { persistent: true, movable: true },
+  AutoSave: { persistent: true, autoSave: true },
+  AutoSaveMovable: { persistent: true, autoSave: true, movable: true },
+  Origin: { scope: 'origin' },
+  OriginAutoSave: { scope: 'origin', persistent: true, autoSave: true, idleTimeoutMs: 20 },
 };
 
 /** The options of each grain type. */
@@ -54,6 +58,7 @@ const access = oneOf('ordinary', 'ordinary', 'readOnly', 'alwaysInterleave');
 const actionRows = (inner) => ({
   change: [4, {}],
   changeAcrossAwait: [2, { ms }],
+  changeLater: [1, { ms }],
   delay: [3, { ms }],
   sleep: [3, { ms }],
   writeState: [4, { awaited }],
@@ -61,6 +66,8 @@ const actionRows = (inner) => ({
   clearState: [1, { awaited }],
   resizeState: [1, { size }],
   deactivate: [3, {}],
+  setReminder: [1, { ms, fails: oneOf(false, false, true) }],
+  readContext: [2, {}],
   callBack: [1, { size }],
   yield: [4, { size, times: oneOf(1, 1, 1, 20) }],
   waitForEver: [2, {}],
@@ -84,6 +91,9 @@ const stepRows = ({ request, script }) => ({
   loseWorker: [1, { nth }],
   failStorage: [1, { operation: oneOf('write', 'write', 'read') }],
   writeElsewhere: [2, { grain }],
+  clearStorage: [1, {}],
+  watch: [2, { grain }],
+  unwatch: [0.5, { nth }],
   hook: [2, { grain, hook: oneOf('onActivate', 'onDeactivate'), script, fails: fc.boolean() }],
   stop: [0.3, { graceMs: oneOf(0, 20, 200) }],
 });
@@ -112,6 +122,7 @@ export function programs(seed) {
       /** What `mayInterleave` answers. */
       interleaves: oneOf(false, false, true),
       size,
+      hasContext: fc.boolean(),
       limit: oneOf('none', 'none', 'none', 'signal', 'signal', 'timeout'),
       reads: oneOf('all', 'all', 'one', 'none'),
       script,
@@ -126,6 +137,8 @@ export function programs(seed) {
   return record({
     isolated: oneOf(true, true, true, false),
     workers: oneOf(1, 2, 2, 3, 3),
+    /** Filters that only pass the call on: outgoing in the page and in workers, and incoming. */
+    filtered: oneOf(false, false, true),
     quantumMs: oneOf(2, 0),
     /** Grains then gather on one worker, and have reason to move later. */
     startsRecalled: fc.boolean(),

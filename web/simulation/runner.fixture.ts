@@ -2,13 +2,17 @@
 // taken away, then to rest, and then stops the runtime.
 
 import { setImmediate } from 'node:timers/promises';
+import { live } from 'grainmill';
 import { vi } from 'vitest';
 import { arrive } from '../resource-manager/scheduler.fixture.js';
+import { REMINDERS } from '../storage/reminders.js';
 import { simulate } from '../testing/simulate.js';
+import { Site } from '../testing/site.js';
 import { unexplainedWait, violationIn } from './checker.fixture.js';
-import { appOf, enter } from './grains.fixture.js';
+import { staleLiveValue } from './feature-rules.fixture.js';
+import { appOf, enter, passOn } from './grains.fixture.js';
 import { History, NEVER } from './history.fixture.js';
-import { send } from './script.fixture.js';
+import { outcomeOf, send } from './script.fixture.js';
 import { WatchedStorage } from './storage.fixture.js';
 
 /** Longer than the runtime may hold a request back, and than `onDeactivate` and `stop` may take. */
@@ -60,6 +64,31 @@ const steps = {
     const grain = history.grain(step.grain);
     if (grain.options.persistent) void storage.writeElsewhere(grain);
   },
+  clearStorage({ history, runtime }) {
+    const clear = { askedAt: history.log.length - 1, resolvedAt: NEVER };
+    history.clears.push(clear);
+    runtime.storage.clear().then(
+      () => Object.assign(clear, { outcome: 'ok', resolvedAt: history.note('the storage is cleared') }),
+      (error) => Object.assign(clear, { outcome: outcomeOf(error) }),
+    );
+  },
+  watch({ history, route }, step) {
+    const grain = history.grain(step.grain);
+    if (grain.options.stateless) return;
+    const watch = { grain, states: [], isEnded: false };
+    const unsubscribe = live(route.grain(grain))
+      .peek()
+      .subscribe((state) => {
+        const at = history.note(`the live value of ${grain.name} is ${state.status}: [${state.value}]`);
+        watch.states.push({ ...state, at, isLate: watch.isEnded });
+      });
+    watch.end = () => {
+      watch.isEnded = true;
+      unsubscribe();
+    };
+    history.watches.push(watch);
+  },
+  unwatch: ({ history }, { nth }) => pick(history.watches, nth)?.end(),
   hook: ({ history }, step) => void history.grain(step.grain).hooks[step.hook].push(step),
   stop: (world, { graceMs }) => world.stop(graceMs),
 };
@@ -67,7 +96,7 @@ const steps = {
 class Violation extends Error {}
 
 class World {
-  marks = 0;
+  site = new Site();
   hasStopped = false;
   abortReason = new Error('aborted');
   storage = new WatchedStorage(this);
@@ -82,7 +111,7 @@ class World {
     this.history = new History(program);
   }
 
-  async start({ isolated, workers, quantumMs, grains, startsRecalled }, seed) {
+  async start({ isolated, workers, quantumMs, grains, startsRecalled, filtered }, seed) {
     const { history } = this;
     const options = {
       workers,
@@ -90,6 +119,7 @@ class World {
       // A call that is forgotten must hang, and not pass for one that timed out.
       callTimeoutMs: Infinity,
       schedulers: { default: { quantumMs } },
+      filters: filtered ? { outgoing: [passOn] } : {},
       onDiagnostic(diagnostic) {
         history.diagnostics.push({
           ...diagnostic,
@@ -98,7 +128,11 @@ class World {
       },
     };
     const wrapStorage = (storage) => this.storage.wrap(storage);
-    this.#simulation = await simulate(appOf(grains), seed, options, { isolated, wrapStorage });
+    this.#simulation = await simulate(appOf(grains, filtered), seed, options, {
+      isolated,
+      wrapStorage,
+      site: this.site,
+    });
     this.runtime = this.#simulation.runtime;
     this.route = { grain: ({ type, key }) => this.runtime.grain(type, key), run: this.runtime.run };
     if (startsRecalled) steps.recall(this, { threads: workers });
@@ -164,6 +198,7 @@ class World {
     const { history } = this;
     for (let timers = 0; ; timers++) {
       await this.run();
+      history.noticeDiscarded();
       const text = await complaint();
       if (!text) return;
       const isSilent = history.msBetween(history.log.length - 1, NEVER) > longestSilenceMs;
@@ -180,6 +215,10 @@ class World {
     this.storage.failures = { read: 0, write: 0 };
     if (this.rival) steps.recall(this, {});
     this.#release();
+  }
+
+  get hasReminders() {
+    return [...this.site.records.byKey.keys()].some((key) => key.includes(REMINDERS));
   }
 
   async measureRest() {
@@ -217,6 +256,9 @@ async function play(world, program) {
     await settle();
     world.release();
     await settle();
+    await world.until(() => world.hasReminders && '4, reminders: one is stored, and does not tick', Infinity);
+    await world.until(() => unexplainedWait(history) ?? staleLiveValue(history));
+    for (const watch of history.watches) watch.end();
     for (const grain of history.grains.keys())
       world.send({ ...plainCall, grain, script: [{ do: 'deactivate' }], mustSucceed: true });
     await settle();
@@ -226,6 +268,9 @@ async function play(world, program) {
   }
   await world.until(() => !world.hasStopped && '4, settling: stop does not resolve');
   history.timersAfterStop = vi.getTimerCount();
+  for (const grain of history.grains)
+    grain.storedMarks =
+      world.site.records.byKey.get(JSON.stringify([grain.type, grain.key]))?.state.marks ?? [];
 }
 
 /** Gives the history, and the first guarantee that it breaks, if any. */

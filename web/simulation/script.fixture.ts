@@ -1,7 +1,7 @@
 // Carries out scripts, and makes requests, for grains, tasks and the page alike.
 
 import { oneWay, withOptions } from 'grainmill';
-import { isKilled, NEVER } from './history.fixture.js';
+import { isCutOff, isKilled, NEVER } from './history.fixture.js';
 import { values } from './program.fixture.js';
 
 const TIMEOUT_MS = 20;
@@ -23,13 +23,15 @@ export function send(world, route, plan, parent) {
   const { limit } = plan;
   const settle = (outcome) => isKilled(request.sender) || history.settle(request, outcome);
   const receive = ({ number, size, value }) => {
-    request.received.push({ number, isWhole: isWhole(value, size), isLate: request.settledAt !== NEVER });
+    const isLate = request.settledAt !== NEVER;
+    request.received.push({ number, isWhole: isWhole(value, size), isLate, at: history.log.length });
   };
   const message = { id, interleaves: plan.interleaves, value: values[size] };
   if (uses(plan, 'callBack') && kind === 'call') message.callBack = receive;
   if (uses(plan, 'waitForAbort')) message.signal = new AbortController().signal;
 
   const options = grain && plan.reentry ? { allowCallChainReentrancy: true } : {};
+  if (plan.hasContext && grain) options.context = { [request.name]: true };
   const controller =
     limit === 'signal' && kind !== 'oneWay' ? (plan.controller ?? new AbortController()) : undefined;
   if (controller) options.signal = controller.signal;
@@ -86,11 +88,30 @@ export class Execution {
   }
 
   get isOver() {
+    this.history.noticeDiscarded();
     return this.activation ? this.activation.endedAt !== NEVER : this.world.hasStopped;
   }
 
   begin(name) {
     this.run = this.history.beginRun(this.activation, this.request, name);
+  }
+
+  /** The keys of the request's context, or undefined if the runtime refuses to guess. */
+  readContext() {
+    try {
+      return Object.keys(this.ctx.requestContext);
+    } catch (error) {
+      if (error.code !== 'INVALID_OPERATION') throw error;
+      return undefined;
+    }
+  }
+
+  get marks() {
+    return this.grain && [...this.grain.state.marks];
+  }
+
+  newMark() {
+    return this.history.newMark(this.activation.beganAt);
   }
 
   end() {
@@ -136,22 +157,23 @@ export class Execution {
   }
 
   emit(size) {
+    this.request.itemMarks.push(this.marks);
     return { number: this.request.emitted++, size, value: values[size] };
   }
 
   useState(name, awaited) {
-    const { history, activation, run } = this;
-    const marks = [...this.grain.state.marks];
+    const { history, activation, run, marks } = this;
     const operation = { name, run, marks, askedAt: history.log.length, settledAt: NEVER };
     history.stateOperations.push(operation);
     const settle = (outcome) => {
-      if (isKilled(activation)) return;
+      history.noticeDiscarded();
+      if (isCutOff(activation)) return;
       operation.outcome = outcome;
       operation.settledAt = history.note(`${name} of ${run.name}, with [${marks}], settles: ${outcome}`);
       if (outcome === 'STATE_CONFLICT')
         activation.mayLeaveAt = Math.min(activation.mayLeaveAt, operation.askedAt);
     };
-    if (name === 'readState') activation.hasReread = true;
+    if (name !== 'writeState') activation.hasReread = true;
     const done = this.ctx[name]();
     done.then(
       () => settle('ok'),
@@ -163,27 +185,39 @@ export class Execution {
 
 const always = () => true;
 const inGrain = ({ grain }) => grain !== undefined;
-const ifPersistent = ({ activation }) => activation?.grain.options.persistent;
-const stateAction = (name) => [ifPersistent, (execution, { awaited }) => execution.useState(name, awaited)];
+const mayChange = (execution) => inGrain(execution) && execution.request?.access !== 'readOnly';
+const stateAction = (name, applies) => [
+  (execution) => applies(execution) && execution.activation.grain.options.persistent,
+  (execution, { awaited }) => execution.useState(name, awaited),
+];
 
 /** Each row says when an action applies, and does it. It returns a promise if the script must wait. */
 const actions = {
-  change: [inGrain, ({ grain, world }) => void grain.state.marks.push(++world.marks)],
+  change: [mayChange, (execution) => void execution.grain.state.marks.push(execution.newMark())],
   changeAcrossAwait: [
-    inGrain,
+    mayChange,
     async (execution, { ms }) => {
       const { grain, world } = execution;
       const { state } = grain;
       await execution.wait('a timeout', world.sleep(ms));
-      state.marks.push(++world.marks);
+      state.marks.push(execution.newMark());
     },
+  ],
+  /** Perhaps when its request has ended. */
+  changeLater: [
+    (execution) => mayChange(execution) && execution.request,
+    (execution, { ms }) =>
+      void execution.ctx.delay(ms).then(() => execution.isOver || execution.act({ do: 'change' })),
   ],
   delay: [inGrain, (execution, { ms }) => execution.wait('a delay', execution.ctx.delay(ms))],
   sleep: [always, (execution, { ms }) => execution.wait('a timeout', execution.world.sleep(ms))],
-  writeState: stateAction('writeState'),
-  readState: stateAction('readState'),
-  clearState: stateAction('clearState'),
-  resizeState: [inGrain, ({ grain }, { size }) => void Object.assign(grain.state, { padding: values[size] })],
+  writeState: stateAction('writeState', inGrain),
+  readState: stateAction('readState', mayChange),
+  clearState: stateAction('clearState', mayChange),
+  resizeState: [
+    mayChange,
+    ({ grain }, { size }) => void Object.assign(grain.state, { padding: values[size] }),
+  ],
   deactivate: [
     inGrain,
     ({ activation, ctx, history, run }) => {
@@ -191,6 +225,25 @@ const actions = {
       activation.mustLeave ||= run.name !== 'onDeactivate';
       run.hasAskedToLeave = true;
       ctx.requestDeactivation();
+    },
+  ],
+  setReminder: [
+    inGrain,
+    ({ history, activation: { grain }, ctx }, { ms, fails }) => {
+      const reminder = { grain, ms, askedAt: history.log.length - 1 };
+      history.reminders.push(reminder);
+      grain.failsReminder = fails;
+      ctx.setReminder('remind', { dueMs: ms }).then(
+        () => Object.assign(reminder, { outcome: 'ok' }),
+        (error) => Object.assign(reminder, { outcome: outcomeOf(error) }),
+      );
+    },
+  ],
+  readContext: [
+    inGrain,
+    (execution) => {
+      const { history, run } = execution;
+      history.contextReads.push({ run, keys: execution.readContext(), at: history.log.length - 1 });
     },
   ],
   callBack: [

@@ -49,7 +49,18 @@ function featuresOf({ requests, activations, diagnostics, stateOperations }) {
 }
 
 const WANTED = [
-  ...['call', 'oneWay', 'stream', 'timer', 'task', 'taskStream'],
+  ...[
+    'call',
+    'oneWay',
+    'stream',
+    'timer',
+    'task',
+    'taskStream',
+    'reminder',
+    'live',
+    'discarded',
+    'STATE_CLEARED',
+  ],
   ...['ok', 'aborted', 'closed', 'TIMEOUT', 'WORKER_LOST', 'STOPPED', 'STATE_CONFLICT', 'STORAGE_FAILED'],
   ...['requested', 'idle', 'moved', 'stopped', 'failed', 'lost', 'INVALID_OPERATION', 'stuck-request'],
 ];

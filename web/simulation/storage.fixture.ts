@@ -1,3 +1,4 @@
+import { EPOCH } from '../storage/records.js';
 import { NEVER } from './history.fixture.js';
 
 /** Stands between the workers and their storage: records what is written, fails, and plays another runtime. */
@@ -22,6 +23,7 @@ export class WatchedStorage {
       const at = history.note(`the storage fails to ${operation} ${key.join('/')}`);
       history.grains[key[1]].hasStorageFailed = true;
       if (operation === 'read') history.grains[key[1]].failedAt.push(at);
+      else this.#noteNotWritten(history.grains[key[1]], at);
       throw new Error('planned');
     };
     const isOwn = ([type]) => type === '(task)';
@@ -43,13 +45,16 @@ export class WatchedStorage {
     const storage = this.#latest;
     if (!storage) return;
     const key = [type, name];
+    const { history } = this.#world;
+    const sinceAt = history.log.length;
+    const epoch = { key: EPOCH, revision: (await storage.read(EPOCH))?.revision };
     const found = await this.#read(storage, key);
-    const mark = ++this.#world.marks;
+    const mark = history.newMark(sinceAt);
     const state = { marks: [...(found?.state.marks ?? []), mark] };
     const record = { revision: `elsewhere ${mark}`, version: 1, state, references: [] };
     await this.#write(
       storage,
-      { checks: [{ key, revision: found?.revision }], changes: [{ key, record }] },
+      { checks: [{ key, revision: found?.revision }, epoch], changes: [{ key, record }] },
       true,
     );
   }
@@ -67,6 +72,7 @@ export class WatchedStorage {
     const version = {
       grain: grains[key[1]],
       isForeign,
+      askedAt: this.#world.history.log.length,
       replaces: versions.get(commit.checks[0].revision),
       /** Undefined for a deletion. */
       marks: record && [...record.state.marks],
@@ -75,7 +81,17 @@ export class WatchedStorage {
     versions.set(record?.revision ?? version, version);
     const isCommitted = await storage.commit(commit);
     if (isCommitted) this.#noteCommitted(version);
+    else if (!isForeign) {
+      version.grain.wasRefused = true;
+      this.#noteNotWritten(version.grain, this.#world.history.note(`${version.grain.name} is refused`));
+    }
     return isCommitted;
+  }
+
+  /** With `autoSave`, the grain then reloads. */
+  #noteNotWritten({ options, activations }, at) {
+    const activation = activations.at(-1);
+    if (options.autoSave) activation.mayLeaveAt = Math.min(activation.mayLeaveAt, at);
   }
 
   #noteCommitted(version) {

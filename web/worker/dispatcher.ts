@@ -19,6 +19,8 @@ const INACTIVE_MS = 18;
 const RECALL_RETRY_MS = 100;
 /** With a quantum of 0, a shorter wait is still not worth a move. */
 const SHORTEST_WAIT_MS = 0.5;
+/** Each is two microtasks. A filter that does not wait takes about four of those. */
+const MOST_EXTRA_STEPS = 64;
 
 /** A worker's dispatch loop: which group runs, for how long, and what that did. */
 export class Dispatcher implements Work, Runner {
@@ -48,6 +50,7 @@ export class Dispatcher implements Work, Runner {
   #isSharedNext = false;
   /** The activation whose turn began at `now`. */
   #turnOf: Activation | undefined;
+  #extension: { isDone(): boolean; steps: number } | undefined;
   #progress: Progress = NOTHING;
   #isIdle = false;
   #hasWorked = false;
@@ -89,6 +92,10 @@ export class Dispatcher implements Work, Runner {
     this.#progress = WORKED;
   }
 
+  extendTurn(isDone: () => boolean): void {
+    this.#extension = { isDone, steps: MOST_EXTRA_STEPS };
+  }
+
   yield(group: Group): void {
     if (group === this.#running) this.#mustYield = true;
   }
@@ -116,6 +123,10 @@ export class Dispatcher implements Work, Runner {
   step(now: number): Progress {
     const worker = this.#worker;
     const core = this.#core;
+    if (this.#extension) {
+      if (this.#extension.steps-- > 0 && !this.#extension.isDone()) return RESUMED;
+      this.#extension = undefined;
+    }
     if (this.#turnOf) this.#endTurn(now);
     this.now = now;
     this.#progress = NOTHING;

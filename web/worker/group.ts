@@ -16,6 +16,7 @@ export interface Runner {
   yield(group: Group): void;
   beginTurn(group: Group, method: MethodInfo): void;
   resumedNothing(): void;
+  extendTurn(isDone: () => boolean): void;
   /** The running group is another worker's now. */
   handedOver(group: Group): void;
   recallAgainLater(): void;
@@ -73,6 +74,10 @@ export class Group extends RegionMailbox implements WorkItemGroup {
 
   resumedNothing(): void {
     this.#runner.resumedNothing();
+  }
+
+  extendTurn(isDone: () => boolean): void {
+    this.#runner.extendTurn(isDone);
   }
 
   countRequests(change: 1 | -1): void {
