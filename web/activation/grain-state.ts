@@ -143,6 +143,8 @@ export class GrainState {
       if (isOvertaken || (isNew && !record)) return;
       const state = () => (record ? upgradedStateOf(this.#scope, record) : initialStateOf(this.#scope));
       this.#replace(state, lineageFrom(record?.revision));
+      // Or else a tab that only looks would write the same state again, and give the others a conflict.
+      if (record?.version === this.#scope.behaviour.persistence?.version) this.#takeAsSaved();
     });
   }
 
@@ -166,6 +168,11 @@ export class GrainState {
     const clearing = this.#clearing;
     const lineage = clearing && clearing.state !== instance?.state ? clearing.lineage : this.#lineage;
     return { snapshot: snapshotOf(host, instance?.state, label), lineage, written: undefined, isOpen: true };
+  }
+
+  /** `save` writes nothing until the state differs from what it is now. */
+  #takeAsSaved(): void {
+    if (this.#scope.behaviour.autoSave) this.#saved = { ...this.#copy(), isOpen: false };
   }
 
   #write(save: Save, onFailure?: (error: unknown) => void): Promise<void> {
@@ -220,7 +227,7 @@ export class GrainState {
         clearing.lineage,
       );
       // Or else the end of this request would store the initial state.
-      if (!isAssigned && this.#scope.behaviour.autoSave) this.#saved = { ...this.#copy(), isOpen: false };
+      if (!isAssigned) this.#takeAsSaved();
     });
   }
 

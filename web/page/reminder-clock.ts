@@ -1,6 +1,6 @@
-import { within } from '../platform/countdown.js';
-import { Timer } from '../platform/timer-queue.js';
+import type { Timer } from '../platform/timer-queue.js';
 import type { Claim } from '../storage/reminders.js';
+import type { Library } from './library.js';
 import type { PageEndpoint } from './page-endpoint.js';
 
 /** Timers do not follow the wall clock, which may jump, so a long wait looks at it this often. */
@@ -13,11 +13,13 @@ const BATCH_MS = 1000;
 /** A runtime's one timer for all reminders. When it rings, workers claim and run those that are due. */
 export class ReminderClock {
   readonly #endpoint: PageEndpoint;
+  readonly #within: Library['within'];
   readonly #timer: Timer;
   #dueAt = Infinity;
   #isClaiming = false;
 
-  constructor(endpoint: PageEndpoint) {
+  constructor(endpoint: PageEndpoint, { Timer, within }: Library) {
+    this.#within = within;
     this.#endpoint = endpoint;
     this.#timer = new Timer(endpoint.platform.timers, () => void this.#ring(), true);
     endpoint.ending.signal.addEventListener('abort', () => this.#timer.clear());
@@ -48,7 +50,7 @@ export class ReminderClock {
           (await endpoint.system('runReminder', claim).catch((error) => this.#failed(error))) as number,
         ),
       );
-      if (runs.length >= MANY) await within<unknown>(timers, BATCH_MS, Promise.all(runs), () => {});
+      if (runs.length >= MANY) await this.#within<unknown>(timers, BATCH_MS, Promise.all(runs), () => {});
       this.#isClaiming = false;
       this.#dueAt = Math.min(this.#dueAt, nextAt);
     }

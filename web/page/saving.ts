@@ -1,12 +1,11 @@
 // The page's part in storage. Workers do the reading and writing; the page tells the other tabs.
 
-import { aString, checkOptions } from '../base/options.js';
-import { awaitable } from '../calls/awaitable.js';
 import type { Channel } from '../platform/platform.js';
-import { post, type StorageChange } from '../protocol/control.js';
+import type { StorageChange } from '../protocol/control.js';
 import type { StorageKey } from '../storage/provider.js';
 import type { ExportedGrain } from '../storage/types.js';
 import { ImportReader } from './import-reader.js';
+import type { Library } from './library.js';
 import type { PageEndpoint } from './page-endpoint.js';
 import { ReminderClock } from './reminder-clock.js';
 
@@ -22,13 +21,15 @@ function isChange(data: unknown[]): data is StorageChange {
 
 export class Saving {
   readonly #endpoint: PageEndpoint;
+  readonly #library: Library;
   readonly #reminders: ReminderClock;
   readonly #channel: Channel | undefined;
 
-  constructor(endpoint: PageEndpoint) {
+  constructor(endpoint: PageEndpoint, library: Library) {
     const { platform, settings, ending } = endpoint;
     this.#endpoint = endpoint;
-    this.#reminders = new ReminderClock(endpoint);
+    this.#library = library;
+    this.#reminders = new ReminderClock(endpoint, library);
     if (ending.signal.aborted) return;
     const channel = platform.openChannel(JSON.stringify(['grainmill storage', settings.name]));
     channel.onmessage = ({ data }) => {
@@ -47,7 +48,7 @@ export class Saving {
   /** Resolves when no call can reach an activation that has the old state. */
   async #tellWorkers(change: StorageChange): Promise<void> {
     const told = [...this.#endpoint.workers].map((worker) => {
-      post(worker.port, 'storage', change);
+      this.#library.post(worker.port, 'storage', change);
       return worker.unlessEnded(worker.ping());
     });
     await Promise.allSettled(told);
@@ -59,6 +60,7 @@ export class Saving {
   }
 
   async *keys(type: string, options: { prefix?: string } = {}): AsyncGenerator<string> {
+    const { checkOptions, aString } = this.#library;
     checkOptions('options', options, { prefix: aString });
     this.#endpoint.reference(type, '', undefined);
     const { prefix = '' } = options;
@@ -84,10 +86,10 @@ export class Saving {
   }
 
   async import(grains: Iterable<ExportedGrain> | AsyncIterable<ExportedGrain>): Promise<void> {
-    const reader = new ImportReader(grains, this.#endpoint.codec);
+    const reader = new ImportReader(grains, this.#endpoint.codec, this.#library);
     const importing = this.#endpoint.system(
       'import',
-      awaitable(() => reader.nextPage()),
+      this.#library.awaitable(() => reader.nextPage()),
     );
     const [revision, dueAt] = (await importing.catch((error) => reader.abandon(error))) as [string, number];
     if (dueAt < Infinity) this.announceDue(dueAt);

@@ -1,5 +1,6 @@
 import { listen } from '../protocol/control.js';
 import type { Features } from './features.js';
+import { library } from './library.js';
 import type { PageEndpoint } from './page-endpoint.js';
 import type { Saving } from './saving.js';
 import type { HostedApp, Runtime } from './types.js';
@@ -8,7 +9,7 @@ import type { HostedApp, Runtime } from './types.js';
 export function storageOf(endpoint: PageEndpoint, features: Features) {
   let saving: Promise<Saving> | undefined;
   const openSaving = () => {
-    saving ??= features.saving().then(({ Saving }) => new Saving(endpoint));
+    saving ??= features.saving().then(({ Saving }) => new Saving(endpoint, library));
     return saving;
   };
   const due = (at: number) =>

@@ -1,7 +1,7 @@
 // Export and import. The page has checked the shape of what it imports.
 
 import type { StorageCommit, StorageKey } from './provider.js';
-import { OWN, PAGE, type Records } from './records.js';
+import { EPOCH, OWN, PAGE, type Records } from './records.js';
 import { REMINDERS, type ReminderRecord, reminderAt, remindersKey, replacement } from './reminders.js';
 import type { ExportedGrain, StateRecord } from './types.js';
 
@@ -50,6 +50,8 @@ export async function importAll(
 ): Promise<[revision: string, dueAt: number]> {
   const { host } = records;
   const revision = host.randomId();
+  const what = 'The import';
+  let epoch = (await records.read(EPOCH, what))?.revision;
   const states: StorageCommit['changes'] = [];
   const timers: NonNullable<ExportedGrain['reminders']>[] = [];
   for (let page = await nextPage(); page.length > 0; page = await nextPage()) {
@@ -60,10 +62,9 @@ export async function importAll(
       timers.push(reminders);
     }
   }
-  const what = 'The import';
   const dueAt = timers.flat().reduce((first, each) => Math.min(first, each.dueAt), Infinity);
   for (;;) {
-    const commit: StorageCommit = { checks: [], changes: [...states] };
+    const commit: StorageCommit = { checks: [{ key: EPOCH, revision: epoch }], changes: [...states] };
     const olds = await Promise.all(
       states.map(({ key }) => records.read<ReminderRecord>(remindersKey(key), what)),
     );
@@ -77,5 +78,12 @@ export async function importAll(
       commit.changes.push(...changes);
     }
     if (await records.commit(commit, what)) return [revision, dueAt];
+    const found = (await records.read(EPOCH, what))?.revision;
+    if (found !== undefined && found !== epoch)
+      throw host.error(
+        'STATE_CLEARED',
+        'Nothing was imported: storage.clear() ran meanwhile. Import again if that is meant.',
+      );
+    epoch = found;
   }
 }

@@ -55,7 +55,7 @@ async function readAll(database: IDBPDatabase, keys: StorageKey[]): Reading['rec
 /** Gives each commit's outcome, or the error of its one change. Rejects if nothing was written. */
 async function commitAll(database: IDBPDatabase, commits: StorageCommit[], host: Host): Promise<unknown[]> {
   const writes: IDBRequest[][] = [];
-  const outcomes: boolean[] = [];
+  const outcomes: unknown[] = [];
   await transact(database, 'readwrite', (store, fail) => {
     const found = commits.map(({ checks }) => checks.map(({ key }) => store.get(key)));
     const change = () => {
@@ -63,12 +63,17 @@ async function commitAll(database: IDBPDatabase, commits: StorageCommit[], host:
         host.checkNotFenced();
         for (const [index, { checks, changes }] of commits.entries()) {
           const holds = checks.every(({ revision }, at) => found[index]?.[at]?.result?.revision === revision);
-          outcomes.push(holds);
-          writes.push(
-            holds
-              ? changes.map(({ key, record }) => (record ? store.put(record, key) : store.delete(key)))
-              : [],
-          );
+          outcomes[index] = holds;
+          try {
+            if (holds)
+              writes[index] = changes.map(({ key, record }) =>
+                record ? store.put(record, key) : store.delete(key),
+              );
+          } catch (error) {
+            // Only an abort takes back the changes before it.
+            if (changes.length > 1) throw error;
+            outcomes[index] = error;
+          }
         }
         // Now, so that a long turn on this worker cannot keep the store locked for the others. But after
         // `commit`, Firefox keeps the other changes if one fails.
@@ -82,7 +87,7 @@ async function commitAll(database: IDBPDatabase, commits: StorageCommit[], host:
     if (last) last.onsuccess = change;
     else change();
   });
-  return outcomes.map((holds, index) => writes[index]?.[0]?.error ?? holds);
+  return outcomes.map((outcome, index) => writes[index]?.[0]?.error ?? outcome);
 }
 
 /** One worker's connection. Commits that are ready while a transaction runs share the next, and so do reads. */

@@ -179,13 +179,26 @@ export class Reminders {
       return { ...old, wakeAt: now + CLAIM_MS, attempts: old.attempts + 1, isParked: false, claim };
     };
     const due = entries.filter((entry) => timeIn(entry) <= now).map(nameIn);
-    const taken = await Promise.all(
-      due.map(([type, key, method]) => this.#update([type, key], method, take)),
+    const claims: Claim[] = [];
+    const failures: [label: string, error: unknown][] = [];
+    await Promise.all(
+      due.map(([type, key, method]) =>
+        this.#update([type, key], method, take).then(
+          (taken) => taken?.claim === claim && claims.push([type, key, method, claim]),
+          (error) => failures.push([`${type}/${key}`, error]),
+        ),
+      ),
     );
-    const claims = due
-      .filter((_, index) => taken[index]?.claim === claim)
-      .map((name): Claim => [...name, claim]);
-    return [claims, due.length > 0 ? now : entries[0] ? timeIn(entries[0]) : Infinity];
+    if (failures.length < due.length) return [claims, now];
+    const later = entries[due.length];
+    const nextAt = later ? timeIn(later) : Infinity;
+    if (!failures[0]) return [claims, nextAt];
+    host.reportError(
+      'Reminders could not be run',
+      failures.map(([label]) => label),
+      failures[0][1],
+    );
+    return [claims, Math.min(nextAt, now + CLAIM_MS)];
   }
 
   /** Runs a tick that is claimed, and stores how it went. Gives the time of the next try or tick. */
@@ -196,6 +209,9 @@ export class Reminders {
       this.#update([type, key], method, (old) =>
         old?.claim === claim ? change(old, host.wallClock()) : old,
       );
+    // Since the claim, this tab may have been frozen, and the reminder cleared or run by another.
+    const current = await ifClaimed((old) => old);
+    if (current?.claim !== claim) return current?.wakeAt ?? Infinity;
     const outcome = (async () => host.tick(type, key, method))().then(
       () => 'done',
       (error) => host.reportError(`The reminder ${label}.${method} failed`, [label], error),

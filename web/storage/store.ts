@@ -20,6 +20,8 @@ const stateOf = (key: StorageKey) => `The state of ${key.join('/')}`;
 export class Store implements GrainStore {
   readonly reminders: Reminders;
   readonly #records: Records;
+  /** As the latest load found it. */
+  #epoch: string | undefined;
 
   constructor(host: StorageHost, provider: StorageProvider) {
     this.#records = new Records(host, provider);
@@ -29,11 +31,15 @@ export class Store implements GrainStore {
   async load(key: StorageKey, isOrigin: boolean) {
     const records = this.#records;
     const what = stateOf(key);
+    const known = this.#epoch;
     const [guards, record] = await Promise.all([
       records.guardsOf(key, isOrigin, what),
       records.read<StateRecord>(key, what),
     ]);
-    return { record, guards };
+    this.#epoch = guards.epoch;
+    // A clear may have come between the two reads, and its epoch would then vouch for a record that it deleted.
+    const mayBeCleared = record && guards.epoch !== known;
+    return { record: mayBeCleared ? await records.read<StateRecord>(key, what) : record, guards };
   }
 
   async write(
