@@ -4,6 +4,7 @@ import type { PagePlatform } from '../platform/platform.js';
 import type { ResourceManager } from '../resource-manager/index.js';
 import type { Cluster } from './cluster.js';
 import type { Features } from './features.js';
+import { library } from './library.js';
 import { PoolWorker } from './pool-worker.js';
 import { createRuntime, type Stopping } from './runtime.js';
 import { copyConfig, DEFAULT_MEMORY_BYTES, DEFAULT_NAME, settingsOf } from './settings.js';
@@ -62,7 +63,7 @@ export async function launch(platform: PagePlatform, page: Page, options: Runtim
     const { storage, openSaving } = storageOf(cluster.endpoint, features);
     const [origins] = await Promise.all([
       manifest.grains.some(({ isOrigin }) => isOrigin)
-        ? features.origins().then(({ Origins }) => new Origins(cluster as Cluster))
+        ? features.origins().then(({ Origins }) => new Origins(cluster as Cluster, library))
         : undefined,
       // It must hear of other tabs' clears before it has any state.
       manifest.grains.some(({ persists }) => persists) && openSaving(),

@@ -1,17 +1,18 @@
-import { listen, post } from '../protocol/control.js';
 import { commonChannel, type Message, VERSION } from '../tabs/frames.js';
 import type { Cluster } from './cluster.js';
+import type { Library } from './library.js';
 import type { PoolWorker } from './pool-worker.js';
-import { catchUp } from './shutdown.js';
 
 /** The page's part in origin grains. It vouches for a worker that is in a long turn, and lets go before it is frozen. */
 export class Origins {
   readonly #cluster: Cluster;
+  readonly #library: Library;
   readonly #hosted = new Map<PoolWorker, Set<string>>();
 
-  constructor(cluster: Cluster) {
+  constructor(cluster: Cluster, library: Library) {
     const { platform, settings, workers, onAdmit, ending } = cluster.endpoint;
     this.#cluster = cluster;
+    this.#library = library;
     if (ending.signal.aborted) return;
     for (const worker of workers) this.#follow(worker);
     onAdmit.push((worker) => this.#follow(worker));
@@ -30,7 +31,11 @@ export class Origins {
     const { port, signal } = worker;
     const grains = new Set<string>();
     this.#hosted.set(worker, grains);
-    listen(port, { hosting: ([grain, isHosted]) => grains[isHosted ? 'add' : 'delete'](grain) }, { signal });
+    this.#library.listen(
+      port,
+      { hosting: ([grain, isHosted]) => grains[isHosted ? 'add' : 'delete'](grain) },
+      { signal },
+    );
     signal.addEventListener('abort', () => this.#hosted.delete(worker));
   }
 
@@ -42,12 +47,12 @@ export class Origins {
           worker,
           'was ended as its page was left, so that other tabs could have its origin grains',
         );
-      else post(worker.port, 'letGo', null);
+      else this.#library.post(worker.port, 'letGo', null);
     }
   }
 
   async labels(): Promise<string[]> {
-    await catchUp(this.#cluster);
+    await this.#library.catchUp(this.#cluster);
     return [...this.#hosted.values()].flatMap((grains) =>
       [...grains].map((grain) => JSON.parse(grain).join('/')),
     );

@@ -1,3 +1,4 @@
+import { watchAbort } from '../base/abort-listeners.js';
 import { Fifo } from '../base/fifo.js';
 import type { Port } from '../platform/platform.js';
 import { withGlobalClasses } from './realm.js';
@@ -40,7 +41,7 @@ export class SimulatedPort implements Port {
   addEventListener(type: string, listener: Listener, options?: AddEventListenerOptions): void {
     if (type !== 'message' || !this.#scheduler || options?.signal?.aborted) return;
     this.#listeners.add(listener);
-    options?.signal?.addEventListener('abort', () => this.#listeners.delete(listener), { once: true });
+    if (options?.signal) watchAbort(options.signal, () => this.#listeners.delete(listener));
     const early = this.#early ?? [];
     this.#early = undefined;
     for (const data of early) this.#receive(data);
