@@ -1,10 +1,10 @@
 import { mountFaults } from './faults/view.js';
 import { Mill } from './mill/mill.js';
-import { defaultSettings } from './mill/settings.js';
 import { mountPlayground } from './playground/view.js';
 import { mountResources } from './resources/view.js';
 import { mountTimeline } from './timeline/view.js';
 import { byId, reducedMotion } from './ui/dom.js';
+import { clearFailures } from './ui/failure.js';
 import { mountTabs } from './ui/tabs.js';
 import { mountWorkloads } from './workloads/view.js';
 
@@ -13,15 +13,11 @@ const mill = new Mill();
 const standalone: Record<string, () => void> = { playground: mountPlayground(), faults: mountFaults() };
 const pauseButtons = document.querySelectorAll('.pause');
 let isPaused = reducedMotion.matches;
-let showsMill = false;
-let hasStarted = false;
+let shownView = '';
 
 function update(): void {
-  const isWatched = showsMill && !document.hidden;
-  if (isWatched && !hasStarted) {
-    hasStarted = true;
-    mill.restart(defaultSettings);
-  }
+  const isWatched = !standalone[shownView] && !document.hidden;
+  if (isWatched) mill.start();
   mill.isRunning = isWatched && !isPaused;
   for (const button of pauseButtons) {
     button.textContent = isPaused ? 'Play' : 'Pause';
@@ -38,12 +34,18 @@ mountWorkloads(mill);
 mountResources(mill);
 mountTimeline(mill, () => setPaused(true));
 mountTabs((view) => {
-  showsMill = !standalone[view];
+  shownView = view;
+  clearFailures();
   standalone[view]?.();
   update();
 });
 
 for (const button of pauseButtons) button.addEventListener('click', () => setPaused(!isPaused));
+byId('try-again').addEventListener('click', () => {
+  clearFailures();
+  byId(`tab-${shownView}`).focus();
+  (standalone[shownView] ?? (() => mill.restart()))();
+});
 document.addEventListener('visibilitychange', update);
 reducedMotion.addEventListener('change', () => setPaused(isPaused || reducedMotion.matches));
 byId('not-isolated').hidden = crossOriginIsolated;

@@ -35,6 +35,21 @@ async function activity(): Promise<number> {
   return seen;
 }
 
+/** In the page. Until the returned function is called, no worker starts and the console is silent. */
+function breakWorkers(): () => void {
+  const [original, { error }] = [window.Worker, console];
+  console.error = () => {};
+  window.Worker = new Proxy(original, {
+    construct() {
+      throw new Error('No workers today');
+    },
+  });
+  return () => {
+    window.Worker = original;
+    console.error = error;
+  };
+}
+
 const expectQuiet = (page: Page) => expect.poll(() => page.evaluate(activity), { intervals: [0] }).toBe(0);
 
 const setHidden = (page: Page, value: boolean) =>
@@ -70,6 +85,7 @@ test.describe('the built demo, under a sub-path', () => {
       await expect(demo.getByRole('tab', { name: 'Resources' })).toBeFocused();
       await demo.getByLabel('Samples for each pixel').press('End');
       await demo.locator('#threads').selectOption('3');
+      await press(demo, 'Apply');
       const lanes = demo.locator('#lanes > li');
       await expect(lanes).toHaveCount(3);
       const reserved = lanes.filter({ hasText: 'custom owns' });
@@ -82,6 +98,7 @@ test.describe('the built demo, under a sub-path', () => {
       await expect(decisions).toContainText('custom is alone on thread');
       await demo.getByLabel('Samples for each pixel').press('Home');
       await demo.getByLabel('interactive minimum').selectOption('2');
+      await press(demo, 'Apply');
       await expect(lanes.locator('.chip', { hasText: 'interactive owns' })).toHaveCount(2);
       await demo.getByRole('slider', { name: 'Birds' }).fill('4000');
       await expectAbove(demo, 'moves', 0);
@@ -99,7 +116,7 @@ test.describe('the built demo, under a sub-path', () => {
       for (const row of [46, 86, 126]) await demo.mouse.move(x + width - 3, y + row);
       await expect(details).toHaveText(/(Flock|Painter)\/.*(ran for|moved from)/);
       const pointedAt = (await details.textContent()) ?? '';
-      for (const key of ['ArrowLeft', 'ArrowLeft']) await turns.press(key);
+      for (const key of ['ArrowUp', 'ArrowUp']) await turns.press(key);
       await expect(details).not.toHaveText(pointedAt);
       await press(demo, 'Zoom in');
       await expect(demo.locator('#span')).toHaveText('1.0 s');
@@ -119,10 +136,29 @@ test.describe('the built demo, under a sub-path', () => {
       );
     });
 
+    await test.step('changes while paused', async () => {
+      await open(demo, 'Resources');
+      const reserved = demo.locator('#lanes .chip.custom');
+      await demo.getByLabel('Wake the custom scheduler').uncheck();
+      await expect(reserved).toHaveText('custom owns, idle');
+      await demo.locator('#threads').selectOption('2');
+      await expect(demo.locator('#policy-status')).toHaveText('Not applied yet');
+      await expect(demo.locator('#lanes > li')).toHaveCount(3);
+      await press(demo, 'Restore defaults');
+      await expect(demo.getByLabel('interactive minimum')).toHaveValue('1');
+      await expect(demo.locator('#birds-value')).toHaveText('1,600');
+      await expect(demo.locator('#lanes > li')).toHaveCount(Number(await demo.inputValue('#threads')));
+      await expect(demo.locator('#statistics .interactive b').first()).toHaveText('–');
+      await open(demo, 'Timeline');
+      await expect(demo.locator('#turn-details')).toContainText('Point at a turn');
+      await expect(demo.locator('#event-count')).toContainText(/^[1-9]/);
+    });
+
     await test.step('on the main thread, and hidden', async () => {
       await press(demo, 'Play');
       await open(demo, 'Workloads');
       await demo.getByLabel('On the main thread').check();
+      await expect(demo.getByLabel('Auto')).toBeChecked();
       await expect(demo.locator('#overview .interactive.active, #overview .batch.active')).toHaveCount(0);
       const painted = await count(demo, 'tiles-painted');
       await press(demo, 'Zoom out');
@@ -152,7 +188,7 @@ test.describe('the built demo, under a sub-path', () => {
       ['Read-only', 'read-only.ts', ['100', '100', 'true', '70'], 8],
       ['Interleaving', 'interleaving.ts', ['100', '0', 'false', '70'], 8],
       ['Reentrant', 'reentrant.ts', ['100', '0', 'false', '-30'], 8],
-      ['The cycle, allowed', 'cycle.ts', ['"3 reserved"', '', ''], 5],
+      ['The cycle, allowed', 'cycle-allowed.ts', ['"3 reserved"', '', ''], 5],
       ['A cycle', 'cycle.ts', ['TIMEOUT', '', 'never ran'], 4],
     ] as const) {
       await demo.getByRole('radio', { name }).check();
@@ -182,6 +218,43 @@ test.describe('the built demo, under a sub-path', () => {
       await expect(heard).toContainText(`SavedCounter/${HTML_KEY}`);
       await expect(demo.locator('main img')).toHaveCount(0);
     }
+
+    await test.step('two hangs in a row', async () => {
+      await demo.getByRole('button', { name: 'Hang it in a loop' }).dblclick();
+      await expect(heard.getByText('WORKER_LOST', { exact: true })).toHaveCount(2);
+      await press(demo, 'Add one to both');
+      await expect(counts).toHaveText(['1', '4']);
+      await expect(heard).toContainText('which replaces worker');
+    });
+
+    await test.step('an Add that is not saved', async () => {
+      await demo.evaluate(async () => {
+        for (const { name = '' } of await indexedDB.databases()) {
+          await new Promise((resolve) => indexedDB.deleteDatabase(name).addEventListener('success', resolve));
+        }
+      });
+      await press(demo, 'Add one to both');
+      await expect(demo.locator('.problem')).toHaveText(['', 'Add failed: STATE_CONFLICT']);
+      await expect(counts).toHaveText(['2', '0']);
+    });
+
+    await test.step('a start that fails is tried again', async () => {
+      const mend = await demo.evaluateHandle(breakWorkers);
+      await open(demo, 'Playground');
+      await expect(demo.locator('#failure')).toContainText('No workers today');
+      await mend.evaluate((mend) => mend());
+      await press(demo, 'Try again');
+      await expect(demo.locator('#lesson-log')).toContainText('First turn');
+      await expect(demo.locator('#failure')).toBeHidden();
+    });
+
+    await test.step('going back keeps the key', async () => {
+      await open(demo, 'Faults');
+      await demo.getByLabel('Grain key').fill('later');
+      await demo.evaluate(() => history.back());
+      const address = () => demo.evaluate(() => location.search + location.hash);
+      await expect.poll(address).toBe('?key=later#playground');
+    });
   });
 
   test('is still, and fits a phone, with reduced motion and no isolation', async ({
@@ -202,6 +275,7 @@ test.describe('the built demo, under a sub-path', () => {
     await expect(demo.locator('#not-isolated')).toBeVisible();
     await expect(demo.locator('#tiles-painted')).toHaveText('40');
     await expectQuiet(demo);
+    await expect(demo.locator('#statistics li:last-child')).toHaveText(['1 processor', '1 processor']);
     await press(demo, 'Play');
     await expectAbove(demo, 'call-rate', 0);
     for (const tab of await demo.getByRole('tab').all()) {

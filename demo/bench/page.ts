@@ -22,23 +22,43 @@ export function showPage(tiny: boolean): void {
     return { id, title, output, button };
   });
 
+  const status = byId('status');
+  const stopButton = byId('stop');
+  let running: AbortController | undefined;
+
+  function setRunning(controller: AbortController | undefined): void {
+    running = controller;
+    // Not `disabled`, which would take the focus from the button that was pressed.
+    for (const button of document.querySelectorAll('button')) {
+      button.setAttribute('aria-disabled', String(button === stopButton ? !running : Boolean(running)));
+    }
+  }
+
   async function run(chosen: typeof entries): Promise<void> {
-    const buttons = document.querySelectorAll('button');
-    for (const button of buttons) button.disabled = true;
+    if (running) return;
+    const controller = new AbortController();
+    const { signal } = controller;
+    setRunning(controller);
     for (const [index, { id, title, output }] of chosen.entries()) {
-      byId('status').textContent = `Running ${index + 1} of ${chosen.length}: ${title}`;
-      const result = await runCase({ id, tiny });
+      status.textContent = `Running ${index + 1} of ${chosen.length}: ${title}`;
+      const result = await runCase({ id, tiny }, {}, signal);
+      if (signal.aborted) break;
       results.set(id, result);
       output.replaceChildren(...drawResult(result, venue));
       byId('markdown').textContent = toMarkdown([...results.values()], venue);
     }
-    byId('status').textContent = 'Done.';
-    for (const button of buttons) button.disabled = false;
+    status.textContent = signal.aborted ? 'Stopped.' : 'Done.';
+    setRunning(undefined);
   }
 
+  stopButton.onclick = () => {
+    if (!running) return;
+    status.textContent = 'Stopping…';
+    running.abort();
+  };
   for (const entry of entries) entry.button.onclick = () => run([entry]);
   byId('run-all').onclick = () => run(entries.filter(({ id }) => id !== ON_REQUEST_ONLY));
-  byId('status').textContent = crossOriginIsolated
+  status.textContent = crossOriginIsolated
     ? `${threads} hardware threads.`
     : 'This page is not cross-origin isolated, so grainmill runs in one worker, over postMessage.';
 }

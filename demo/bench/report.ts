@@ -9,6 +9,8 @@ export interface Row {
   value: number;
   figure: string;
   ratio: string;
+  /** The ratio as a sentence that names both sides. */
+  comparison: string;
   must: string;
   goal: string;
   verdict: string;
@@ -33,10 +35,10 @@ function ratiosOf(metric: Metric, subject: number[], other: number[]): number[] 
     .filter(Number.isFinite);
 }
 
-function describeRatios(metric: Metric, ratios: number[]): string {
+function describeRatios(metric: Metric, ratios: number[], rival = ''): string {
   if (ratios.length === 0) return '';
   const spread = `${format(Math.min(...ratios))}–${format(Math.max(...ratios))}`;
-  return `${format(median(ratios))}× the ${metric.ratio} (${spread})`;
+  return `${format(median(ratios))}× the ${metric.ratio}${rival && ` of ${rival}`} (${spread})`;
 }
 
 function judge(value: number, { must, goal }: Target, isFloor: boolean, show: (bound: number) => string) {
@@ -70,7 +72,9 @@ export function sectionsOf(result: Result, venue: Venue): Section[] {
         ? judge(value, target, metric.higherIsBetter === true, (bound) => withUnit(bound, metric.unit))
         : judge(median(ratios), target, metric.ratio === 'speed', (bound) => `${format(bound)}×`);
       const figure = withUnit(value, metric.unit);
-      return [{ contender, isSubject, value, figure, ratio: describeRatios(metric, ratios), ...judgement }];
+      const ratio = describeRatios(metric, ratios);
+      const comparison = ratio && `${result.subject} has ${describeRatios(metric, ratios, contender)}`;
+      return [{ contender, isSubject, value, figure, ratio, comparison, ...judgement }];
     });
     return { title: metric.label ? `${result.title}: ${metric.label}` : result.title, metric, rows };
   });

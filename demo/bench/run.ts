@@ -1,11 +1,13 @@
 import { actorCases } from './cases/actors.js';
 import { callCases } from './cases/calls.js';
 import { coldCases } from './cases/cold.js';
+import { featureCases } from './cases/features.js';
 import { footprintCases } from './cases/footprint.js';
 import { pageHealthCases } from './cases/page-health.js';
 import { savingCases } from './cases/saving.js';
 import { scalingCases } from './cases/scaling.js';
 import { schedulingCases } from './cases/scheduling.js';
+import { tabCases } from './cases/tabs.js';
 import { taskCases } from './cases/tasks.js';
 import { sleep } from './timing.js';
 import type { Case, Contender, Driver, Figures, Job, Result } from './types.js';
@@ -14,6 +16,8 @@ export const cases: Case[] = [
   ...callCases,
   ...coldCases,
   ...savingCases,
+  ...featureCases,
+  ...tabCases,
   ...taskCases,
   ...scalingCases,
   ...pageHealthCases,
@@ -31,7 +35,23 @@ const TINY_BOX_MS = 5;
 /** Lets the workers of one contender park before the next begins. */
 const PAUSE_MS = 5;
 
-export async function runCase(job: Job, driver: Partial<Driver> = {}): Promise<Result> {
+/** Stops waiting for a round when the signal aborts, since one round may take minutes. */
+function stoppable(contender: Contender, signal: AbortSignal): Contender {
+  const stopped = new Promise<never>((_, reject) =>
+    signal.addEventListener('abort', () => reject(signal.reason)),
+  );
+  stopped.catch(() => {});
+  return {
+    async sample(boxMs) {
+      signal.throwIfAborted();
+      return Promise.race([contender.sample(boxMs), stopped]);
+    },
+    close: () => contender.close?.(),
+  };
+}
+
+/** A case that is stopped ends as one that failed. */
+export async function runCase(job: Job, driver: Partial<Driver> = {}, signal?: AbortSignal): Promise<Result> {
   const chosen = cases.find(({ id }) => id === job.id);
   if (!chosen) throw new Error(`There is no case "${job.id}".`);
   const { id, title, metrics, isCall, contenders } = chosen;
@@ -61,7 +81,7 @@ export async function runCase(job: Job, driver: Partial<Driver> = {}): Promise<R
   try {
     for (const [name, open] of entrants) {
       current = name;
-      const contender = await open(setting);
+      const contender = signal ? stoppable(await open(setting), signal) : await open(setting);
       opened.push({ name, contender, samples: [] });
       if (!chosen.skipsWarmUp) await contender.sample(tiny ? TINY_BOX_MS : WARM_UP_MS);
     }

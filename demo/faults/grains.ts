@@ -17,7 +17,13 @@ class SavedCounter extends Counter {
 
   override async add() {
     this.state.count++;
-    await this.ctx.writeState();
+    try {
+      await this.ctx.writeState();
+    } catch (error) {
+      // Or read() would give a count that is not saved.
+      this.state.count--;
+      throw error;
+    }
   }
 }
 

@@ -1,5 +1,6 @@
 import { GrainmillError, type Runtime, start } from 'grainmill';
-import { byId, log, showFailure } from '../ui/dom.js';
+import { byId, log } from '../ui/dom.js';
+import { startOnDemand } from '../ui/failure.js';
 import { showSources } from '../ui/source.js';
 import type app from './grains.js';
 // biome-ignore lint/correctness/useImportExtensions: this is the file's text, not its module
@@ -8,19 +9,34 @@ import source from './grains.ts?raw';
 const COUNTERS = ['Counter', 'SavedCounter'] as const;
 const TURN_LIMIT_MS = 1500;
 
-type Action = (runtime: Runtime<typeof app>, key: string) => Promise<unknown>;
+type FaultsRuntime = Runtime<typeof app>;
+type CounterType = (typeof COUNTERS)[number];
+type Action = (runtime: FaultsRuntime, key: string) => Promise<unknown>;
+
+const labelOf = (error: unknown) => (error instanceof GrainmillError ? error.code : 'error');
+
+/** The address carries the key over a reload. */
+function keepInAddress(input: HTMLInputElement): void {
+  const read = () => new URLSearchParams(location.search).get('key') ?? input.defaultValue;
+  const write = () => {
+    if (read() === input.value) return;
+    history.replaceState(null, '', `?${new URLSearchParams({ key: input.value })}${location.hash}`);
+  };
+  input.value = read().slice(0, input.maxLength);
+  input.addEventListener('input', write);
+  // Each entry of the history has an address of its own, with the key that it was left with.
+  addEventListener('popstate', write);
+}
 
 /** The returned function starts the view's own runtime if need be, and reads the counters. */
 export function mountFaults(): () => void {
   const output = byId('fault-log');
   const keyInput = byId<HTMLInputElement>('key');
-  keyInput.value =
-    new URLSearchParams(location.search).get('key')?.slice(0, keyInput.maxLength) ?? 'visitors';
+  const lastWorkers = new Map<string, number>();
+  keepInAddress(keyInput);
   showSources(byId('faults-source'), [['grains.ts', source]]);
-  let starting: Promise<Runtime<typeof app>> | undefined;
-  const homes = new Map<string, number>();
 
-  const startRuntime = () =>
+  const getRuntime = startOnDemand(() =>
     start<typeof app>({
       worker: () => new Worker(new URL('./grains.ts', import.meta.url), { type: 'module' }),
       name: 'grainmill-demo-faults',
@@ -29,49 +45,56 @@ export function mountFaults(): () => void {
       onDiagnostic({ kind, message }) {
         if (kind !== 'not-isolated') log(output, 'batch', kind, message);
       },
-    });
+    }),
+  );
 
-  const read: Action = async (runtime, key) => {
-    for (const type of COUNTERS) {
-      const { count, workerId } = await runtime.grain(type, key).read();
-      const grain = `${type}/${key}`;
-      byId(`${type}-name`).textContent = grain;
-      byId(`${type}-count`).textContent = String(count);
-      byId(`${type}-worker`).textContent = `on worker ${workerId}`;
-      if (homes.get(grain) === workerId) continue;
-      homes.set(grain, workerId);
-      log(output, 'good', 'active', `${grain} is on worker ${workerId}, with a count of ${count}`);
+  function report(error: unknown): undefined {
+    log(output, 'bad', labelOf(error), error instanceof Error ? error.message : String(error));
+  }
+
+  async function read(runtime: FaultsRuntime, type: CounterType, key: string): Promise<void> {
+    const reply = await runtime.grain(type, key).read().catch(report);
+    if (key !== keyInput.value) return;
+    const grain = `${type}/${key}`;
+    byId(`${type}-name`).textContent = grain;
+    byId(`${type}-count`).textContent = String(reply?.count ?? '–');
+    byId(`${type}-worker`).textContent = reply ? `on worker ${reply.workerId}` : 'could not be read';
+    const before = lastWorkers.get(grain);
+    if (!reply || reply.workerId === before) return;
+    lastWorkers.set(grain, reply.workerId);
+    const where = `on worker ${reply.workerId}${before ? `, which replaces worker ${before}` : ''}`;
+    log(output, 'good', 'active', `${grain} is ${where}, with a count of ${reply.count}`);
+  }
+
+  async function add(runtime: FaultsRuntime, type: CounterType, key: string): Promise<void> {
+    try {
+      await runtime.grain(type, key).add();
+    } catch (error) {
+      byId(`${type}-problem`).textContent = `Add failed: ${labelOf(error)}`;
+      report(error);
     }
-  };
-
-  function report(error: unknown): void {
-    if (error instanceof GrainmillError) log(output, 'bad', error.code, error.message);
-    else showFailure(error);
   }
 
   async function perform(action?: Action): Promise<void> {
-    starting ??= startRuntime();
-    const runtime = await starting;
+    for (const type of COUNTERS) byId(`${type}-problem`).textContent = '';
+    const runtime = await getRuntime();
+    if (!runtime) return;
     await action?.(runtime, keyInput.value).catch(report);
-    await read(runtime, keyInput.value);
+    await Promise.all(COUNTERS.map((type) => read(runtime, type, keyInput.value)));
   }
 
   const actions: Record<string, Action> = {
-    'add-one': (runtime, key) => Promise.all(COUNTERS.map((type) => runtime.grain(type, key).add())),
+    'add-one': (runtime, key) => Promise.all(COUNTERS.map((type) => add(runtime, type, key))),
     'close-worker': (runtime, key) => runtime.grain('Saboteur', key).close(),
     'hang-worker': (runtime, key) => {
-      log(output, 'batch', 'hang', `An endless loop begins. The limit for a turn is ${TURN_LIMIT_MS} ms.`);
+      log(output, 'batch', 'hang', `An endless loop is sent. The limit for a turn is ${TURN_LIMIT_MS} ms.`);
       return runtime.grain('Saboteur', key).hang();
     },
   };
-  for (const [id, action] of Object.entries(actions)) {
-    byId(id).addEventListener('click', () => perform(action).catch(report));
-  }
+  for (const [id, action] of Object.entries(actions))
+    byId(id).addEventListener('click', () => perform(action));
   byId('reload').addEventListener('click', () => location.reload());
-  const refresh = () => void perform().catch(report);
-  keyInput.addEventListener('input', () =>
-    history.replaceState(null, '', `?${new URLSearchParams({ key: keyInput.value })}${location.hash}`),
-  );
+  const refresh = () => void perform();
   keyInput.addEventListener('change', refresh);
   return refresh;
 }

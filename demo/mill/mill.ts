@@ -7,11 +7,11 @@ import {
   start,
   type TraceEvent,
 } from 'grainmill';
-import { showFailure } from '../ui/dom.js';
 import { Emitter } from '../ui/emitter.js';
+import { clearFailures, showFailure } from '../ui/failure.js';
 import type app from '../workloads/grains.js';
 import { CustomScheduler, type Happening } from './custom-scheduler.js';
-import type { Settings } from './settings.js';
+import { defaultSettings, type Settings } from './settings.js';
 
 export const SAMPLE_MS = 100;
 /** A flock's step is short, so one that has waited this long is worth moving to an idle worker. */
@@ -20,13 +20,15 @@ const INTERACTIVE_QUANTUM_MS = 0.25;
 export type MillRuntime = Runtime<typeof app>;
 
 /** Calls that a change of settings cuts short are no failure. */
-export function unlessStopped(error: unknown): void {
-  if (!(error instanceof GrainmillError && error.code === 'STOPPED')) showFailure(error);
+export function unlessStopped(source: unknown, error: unknown): void {
+  if (!(error instanceof GrainmillError && error.code === 'STOPPED')) showFailure(source, error);
 }
 
-/** The runtime that the first three views share. It is watched only while it is running. */
+/** The runtime that the first three views share. */
 export class Mill {
   readonly started = new Emitter<[MillRuntime]>();
+  /** What was seen of the old runtime says nothing of the next. */
+  readonly stopped = new Emitter();
   readonly toggled = new Emitter();
   readonly traced = new Emitter<[TraceEvent[]]>();
   readonly sampled = new Emitter<[Snapshot]>();
@@ -35,7 +37,9 @@ export class Mill {
   runtime: MillRuntime | undefined;
   #customProxy: SchedulerProxy | undefined;
   #isRunning = false;
-  #unwatch: (() => void) | undefined;
+  #settings = defaultSettings;
+  #isStarted = false;
+  #isSampleDue = false;
   #restarts = Promise.resolve();
 
   get isRunning(): boolean {
@@ -45,23 +49,49 @@ export class Mill {
   set isRunning(isRunning: boolean) {
     if (isRunning === this.#isRunning) return;
     this.#isRunning = isRunning;
-    this.#watch();
+    this.#sampleSoon();
     this.toggled.emit();
   }
 
-  /** Policies and the thread count are read once, so new ones need a new runtime. */
-  restart(settings: Settings): void {
-    this.#restarts = this.#restarts.then(() => this.#replace(settings)).catch(showFailure);
+  set isCustomAwake(isAwake: boolean) {
+    this.custom.isActive = isAwake;
+    this.#sampleSoon();
   }
 
-  async #replace({ hardwareThreads, schedulers }: Settings): Promise<void> {
+  /** Does nothing unless this is the first start, or the last one failed. */
+  start(): void {
+    if (!this.#isStarted) this.restart();
+  }
+
+  /** Policies and the thread count are read once, so new ones need a new runtime. */
+  restart(settings = this.#settings): void {
+    const wanted = structuredClone(settings);
+    this.#settings = wanted;
+    this.#isStarted = true;
+    this.#restarts = this.#restarts.then(async () => {
+      if (wanted !== this.#settings) return;
+      try {
+        await this.#stop();
+        await this.#launch(wanted);
+      } catch (error) {
+        if (wanted === this.#settings) this.#isStarted = false;
+        showFailure(this, error);
+      }
+    });
+  }
+
+  async #stop(): Promise<void> {
     const old = this.runtime;
     this.runtime = undefined;
-    this.#watch();
     await old?.stop({ graceMs: 0 });
     this.#customProxy?.shutdown();
+    this.#customProxy = undefined;
     this.custom.roots.clear();
+    clearFailures();
+    this.stopped.emit();
+  }
 
+  async #launch({ hardwareThreads, schedulers }: Settings): Promise<void> {
     const resourceManager = new ResourceManager({ hardwareThreads });
     this.#customProxy = resourceManager.registerScheduler(this.custom);
     this.#customProxy.requestInitialVirtualProcessors();
@@ -79,31 +109,34 @@ export class Mill {
       for (const { hardwareThread } of processors) this.dealt.emit('add', name, hardwareThread);
     }
     this.runtime = runtime;
-    this.#watch();
+    // Also while paused: threads still change hands, and a still picture is painted.
+    runtime.trace((events) => {
+      if (runtime === this.runtime) this.#receive(events);
+    });
     this.started.emit(runtime);
     this.sampled.emit(snapshot);
+    this.#sampleSoon();
   }
 
-  #watch(): void {
-    this.#unwatch?.();
-    this.#unwatch = undefined;
-    const { runtime } = this;
-    if (!runtime || !this.#isRunning) return;
+  #sampleSoon(): void {
+    if (this.#isSampleDue) return;
+    this.#isSampleDue = true;
+    setTimeout(() => {
+      this.#isSampleDue = false;
+      this.#sample().catch((error) => unlessStopped(this, error));
+    }, SAMPLE_MS);
+  }
 
-    let isWatching = true;
-    const endTrace = runtime.trace((events) => {
-      if (isWatching) this.#receive(events);
-    });
-    const sample = async () => {
-      const snapshot = await runtime.inspect();
-      if (isWatching) this.sampled.emit(snapshot);
-    };
-    const timer = setInterval(() => sample().catch(unlessStopped), SAMPLE_MS);
-    this.#unwatch = () => {
-      isWatching = false;
-      clearInterval(timer);
-      void endTrace();
-    };
+  /** While paused, samples follow each change and end once the workers are idle. */
+  async #sample(): Promise<void> {
+    const { runtime } = this;
+    if (!runtime) return;
+    if (this.#isRunning) this.#sampleSoon();
+    const snapshot = await runtime.inspect();
+    if (runtime !== this.runtime) return;
+    this.sampled.emit(snapshot);
+    const processors = snapshot.schedulers.flatMap((scheduler) => scheduler.processors);
+    if (processors.some(({ active }) => active)) this.#sampleSoon();
   }
 
   #receive(events: TraceEvent[]): void {
@@ -116,5 +149,6 @@ export class Mill {
       );
     }
     this.traced.emit(events);
+    this.#sampleSoon();
   }
 }

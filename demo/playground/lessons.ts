@@ -29,11 +29,11 @@ const banking = (type: AccountType, ...files: string[]): Omit<Lesson, 'title' | 
   run: (runtime, key) => bank(runtime.grain(type, key)),
 });
 
-const shopping = (mayReenter: boolean): Omit<Lesson, 'title' | 'story'> => ({
-  files: ['cycle.ts', 'cycle-calls.ts'],
+const shopping = (type: 'Cart' | 'AllowingCart', ...files: string[]): Omit<Lesson, 'title' | 'story'> => ({
+  files: [...files, 'cycle.ts', 'cycle-calls.ts'],
   methods: ['checkout', 'reserve', 'items'],
-  expectedMs: mayReenter ? 1 : 2800,
-  run: (runtime, key) => shop(runtime.grain('Cart', key), mayReenter),
+  expectedMs: type === 'Cart' ? 2800 : 1,
+  run: (runtime, key) => shop(runtime.grain(type, key)),
 });
 
 export const LESSONS: Lesson[] = [
@@ -74,12 +74,12 @@ export const LESSONS: Lesson[] = [
     title: 'A cycle',
     story:
       'The cart calls the stock, which calls the cart, which is still busy. After a second the runtime finds the cycle and names each call in it. The timeout names them too.',
-    ...shopping(false),
+    ...shopping('Cart'),
   },
   {
     title: 'The cycle, allowed',
     story:
       'With allowCallChainReentrancy the cart admits calls from those who serve its own call, and from nobody else. The same chain now ends at once.',
-    ...shopping(true),
+    ...shopping('AllowingCart', 'cycle-allowed.ts'),
   },
 ];

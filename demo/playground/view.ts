@@ -1,5 +1,6 @@
-import { GrainmillError, type Runtime, start } from 'grainmill';
-import { byId, element, log, onNextFrame, reducedMotion, showFailure } from '../ui/dom.js';
+import { GrainmillError, start } from 'grainmill';
+import { byId, element, log, onNextFrame, reducedMotion } from '../ui/dom.js';
+import { clearFailure, showFailure, startOnDemand } from '../ui/failure.js';
 import { duration } from '../ui/format.js';
 import { showSources } from '../ui/source.js';
 import { drawDiagram, type Run } from './diagram.js';
@@ -12,11 +13,10 @@ const sources = import.meta.glob<string>('./examples/*.ts', {
   eager: true,
 });
 
-/** The returned function starts the view's own runtime and first lesson, when it is first shown. */
+/** The returned function starts the view's own runtime and plays a lesson, unless one has been played. */
 export function mountPlayground(): () => void {
   const output = byId('lesson-log');
   const status = byId('lesson-status');
-  let starting: Promise<Runtime<typeof app>> | undefined;
   let chosen = LESSONS[0] as Lesson;
   let run: Run | undefined;
   /** Each run has new grains. It is also how a run knows that a later one has replaced it. */
@@ -29,7 +29,7 @@ export function mountPlayground(): () => void {
     else if (!reducedMotion.matches) redraw();
   });
 
-  const startRuntime = () =>
+  const getRuntime = startOnDemand(() =>
     start<typeof app>({
       worker: () => new Worker(new URL('./grains.ts', import.meta.url), { type: 'module' }),
       name: 'grainmill-demo-playground',
@@ -37,10 +37,10 @@ export function mountPlayground(): () => void {
       onDiagnostic({ kind, message, grains }) {
         if (grains.some((grain) => grain.endsWith(`/${currentKey}`))) log(output, 'bad', kind, message);
       },
-    });
+    }),
+  );
 
   async function play(lesson: Lesson): Promise<void> {
-    chosen = lesson;
     run = undefined;
     currentKey = String(Number(currentKey) + 1);
     const key = currentKey;
@@ -53,9 +53,12 @@ export function mountPlayground(): () => void {
       lesson.files.map((file) => [file, sources[`./examples/${file}`] as string]),
     );
 
-    starting ??= startRuntime();
-    const runtime = await starting;
+    const runtime = await getRuntime();
     if (key !== currentKey) return;
+    if (!runtime) {
+      status.textContent = 'Not started';
+      return;
+    }
     const say = (tone: string, label: string, text: string) => {
       if (key === currentKey) log(output, tone, label, text);
     };
@@ -88,15 +91,22 @@ export function mountPlayground(): () => void {
     redraw();
   }
 
-  const replay = () => void play(chosen).catch(showFailure);
+  function replay(): void {
+    clearFailure(play);
+    play(chosen).catch((error) => showFailure(play, error));
+  }
+
   for (const lesson of LESSONS) {
     const radio = Object.assign(element('input', ''), { type: 'radio', name: 'lesson' });
     radio.checked = lesson === chosen;
-    radio.addEventListener('change', () => play(lesson).catch(showFailure));
+    radio.addEventListener('change', () => {
+      chosen = lesson;
+      replay();
+    });
     byId('lessons').append(element('label', '', radio, lesson.title));
   }
   byId('run-again').addEventListener('click', replay);
   return () => {
-    if (!starting) replay();
+    if (!run) replay();
   };
 }

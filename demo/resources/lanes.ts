@@ -98,7 +98,7 @@ export function mountLanes(mill: Mill): void {
           scheduler: name,
           hardwareThread,
           borrowed,
-          active: active || worked.has(`${name}/${workerId}`),
+          active: active || (mill.isRunning && worked.has(`${name}/${workerId}`)),
         };
       }),
     );
@@ -107,6 +107,11 @@ export function mountLanes(mill: Mill): void {
 
   mill.toggled.on(() => {
     sampledAt = performance.now();
+  });
+  mill.stopped.on(() => {
+    lanes = lanes.map(() => []);
+    worked.clear();
+    redraw();
   });
   mill.started.on(({ resourceManager }) => {
     sampledAt = performance.now();
@@ -120,9 +125,12 @@ export function mountLanes(mill: Mill): void {
     const now = performance.now();
     const due = clamp(Math.round((now - sampledAt) / SAMPLE_MS), 1, SAMPLES);
     sampledAt = now;
-    lanes = lanes.map((lane, thread) =>
-      [...lane, ...Array<Holder[]>(due).fill(holdersOf(snapshot, thread))].slice(-SAMPLES),
-    );
+    lanes = lanes.map((lane, thread) => {
+      const holders = holdersOf(snapshot, thread);
+      // A pause stops the clock, so only the present changes.
+      if (!mill.isRunning) return [...lane.slice(0, -1), holders];
+      return [...lane, ...Array<Holder[]>(due).fill(holders)].slice(-SAMPLES);
+    });
     worked.clear();
     redraw();
   });

@@ -97,8 +97,12 @@ export class Plot {
     for (let at = Math.floor(this.#from / stepMs) * stepMs; at < this.#from + spanMs; at += stepMs) {
       context.fillStyle = token('border');
       context.fillRect(this.#x(at), 4, 1, height);
+      const label = `${(at / 1000).toFixed(digits)} s`;
+      const left = this.#x(at) + 5;
+      const isWhole =
+        left >= GUTTER && left + context.measureText(label).width <= this.#x(this.#from + spanMs);
       context.fillStyle = token('muted');
-      context.fillText(`${(at / 1000).toFixed(digits)} s`, this.#x(at) + 5, 12);
+      if (isWhole && at >= 0) context.fillText(label, left, 12);
     }
   }
 

@@ -9,6 +9,10 @@ import { endOf, GUTTER, type Mark, Plot } from './plot.js';
 const KEPT_EVENTS = 10_000;
 const SHORTEST_SPAN_MS = 2;
 const LONGEST_SPAN_MS = 16_000;
+/** The share of the picture that one key press moves it by. */
+const KEY_PAN = 1 / 4;
+/** In pixels. A finger that scrolls the page strays less than this before the browser takes it over. */
+const LEAST_DRAG = 12;
 
 const isMark = (event: TraceEvent): event is Mark => event.kind === 'turn' || event.kind === 'migration';
 
@@ -33,17 +37,22 @@ function download(events: TraceEvent[]): void {
 export function mountTimeline(mill: Mill, pause: () => void): void {
   const canvas = byId<HTMLCanvasElement>('turns');
   const details = byId('turn-details');
+  const invitation = details.textContent;
+  const downloadButton = byId<HTMLButtonElement>('download');
   const plot = new Plot(canvas);
   const workers = new Set<number>();
   let events: TraceEvent[] = [];
   let latest = 0;
   let until = 0;
+  let isFollowing = true;
   let spanMs = 2000;
   let chosen: Mark | undefined;
 
   const redraw = onNextFrame(() => {
     if (!isShown(canvas)) return;
-    if (mill.isRunning) until = latest;
+    if (mill.isRunning) isFollowing = true;
+    if (isFollowing) until = latest;
+    downloadButton.disabled = events.length === 0;
     const rows = [...workers].sort((a, b) => a - b);
     plot.draw(events.filter(isMark), rows, until - spanMs, spanMs, chosen);
     const dropped = events.reduce((sum, event) => sum + (event.kind === 'dropped' ? event.count : 0), 0);
@@ -52,17 +61,20 @@ export function mountTimeline(mill: Mill, pause: () => void): void {
   });
   whenStale(canvas, redraw);
 
-  mill.started.on(() => {
+  mill.stopped.on(() => {
     events = [];
     chosen = undefined;
+    isFollowing = true;
     workers.clear();
+    details.textContent = invitation;
+    redraw();
   });
   mill.traced.on((batch) => {
     for (const event of batch) {
       events.push(event);
       if (event.kind === 'turn') workers.add(event.workerId);
       if (event.kind === 'migration') workers.add(event.fromWorkerId).add(event.toWorkerId);
-      if (isMark(event)) until = latest = Math.max(latest, endOf(event));
+      if (isMark(event)) latest = Math.max(latest, endOf(event));
     }
     events.splice(0, events.length - KEPT_EVENTS);
     redraw();
@@ -76,6 +88,7 @@ export function mountTimeline(mill: Mill, pause: () => void): void {
   }
 
   function panTo(at: number): void {
+    isFollowing = false;
     until = clamp(at, Math.min(latest, (events[0]?.at ?? latest) + spanMs / 2), latest + spanMs / 2);
     redraw();
   }
@@ -87,35 +100,45 @@ export function mountTimeline(mill: Mill, pause: () => void): void {
     panTo(until - (1 - anchor) * (before - spanMs));
   }
 
+  const isInView = (mark: Mark) => mark.at <= until && endOf(mark) >= until - spanMs;
+
   function stepThrough(direction: number): void {
-    pause();
     const marks = events.filter(isMark).sort((a, b) => a.at - b.at);
-    const index = chosen ? marks.indexOf(chosen) : -1;
+    const index = chosen && isInView(chosen) ? marks.indexOf(chosen) : -1;
     choose(index < 0 ? marks.findLast(({ at }) => at <= until) : marks[index + direction]);
-    if (chosen && (chosen.at > until || chosen.at < until - spanMs)) panTo(chosen.at + spanMs / 2);
+    if (chosen && !isInView(chosen)) panTo(chosen.at + spanMs / 2);
   }
 
   const plotWidth = () => canvas.clientWidth - GUTTER;
-  let draggedTo: number | undefined;
+  let drag: { x: number; hasBegun: boolean } | undefined;
   canvas.addEventListener('pointerdown', (event) => {
-    pause();
-    draggedTo = event.clientX;
-    choose(plot.markAt(event.offsetX, event.offsetY));
+    drag = { x: event.clientX, hasBegun: false };
   });
   canvas.addEventListener('pointermove', (event) => {
-    if (!event.buttons) draggedTo = undefined;
-    if (draggedTo === undefined) return choose(plot.markAt(event.offsetX, event.offsetY));
-    panTo(until - ((event.clientX - draggedTo) / plotWidth()) * spanMs);
-    draggedTo = event.clientX;
+    if (!event.buttons) drag = undefined;
+    if (!drag) return choose(plot.markAt(event.offsetX, event.offsetY));
+    const across = event.clientX - drag.x;
+    if (!drag.hasBegun && Math.abs(across) < LEAST_DRAG) return;
+    drag = { x: event.clientX, hasBegun: true };
+    pause();
+    panTo(until - (across / plotWidth()) * spanMs);
+  });
+  canvas.addEventListener('click', (event) => {
+    pause();
+    if (!drag?.hasBegun) choose(plot.markAt(event.offsetX, event.offsetY));
   });
   onNavigation(canvas, {
     zoom(factor, wheel) {
       if (wheel) zoom(factor, (wheel.offsetX - GUTTER) / plotWidth());
       else zoom(factor, chosen && clamp(1 - (until - chosen.at) / spanMs, 0, 1));
     },
-    move: ({ x, y }) => stepThrough(x + y),
+    move({ x, y }) {
+      pause();
+      if (x) panTo(until + x * KEY_PAN * spanMs);
+      else stepThrough(y);
+    },
   });
   byId('span-in').addEventListener('click', () => zoom(2));
   byId('span-out').addEventListener('click', () => zoom(1 / 2));
-  byId('download').addEventListener('click', () => download(events));
+  downloadButton.addEventListener('click', () => download(events));
 }

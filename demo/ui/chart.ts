@@ -21,8 +21,8 @@ const axis = (more: UPlot.Axis): UPlot.Axis => ({
   ...more,
 });
 
-/** A time series that fills its host. The returned function appends one value to each line. */
-export function chart(host: HTMLElement, lines: Line[], hasAxes: boolean): (values: number[]) => void {
+/** A time series that fills its host. `append` adds one value to each line. */
+export function chart(host: HTMLElement, lines: Line[], hasAxes: boolean) {
   const columns = lines.map(() => Array<number | null>(POINTS).fill(null));
   const options: UPlot.Options = {
     width: 0,
@@ -61,11 +61,17 @@ export function chart(host: HTMLElement, lines: Line[], hasAxes: boolean): (valu
     plot.setData(data);
   });
   whenStale(host, redraw);
-  return (values) => {
-    for (const [index, column] of columns.entries()) {
-      column.shift();
-      column.push(values[index] ?? null);
-    }
-    redraw();
+  return {
+    append(values: number[]): void {
+      for (const [index, column] of columns.entries()) {
+        column.shift();
+        column.push(values[index] ?? null);
+      }
+      redraw();
+    },
+    clear(): void {
+      for (const column of columns) column.fill(null);
+      redraw();
+    },
   };
 }

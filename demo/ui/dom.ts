@@ -41,10 +41,3 @@ export function log(list: HTMLElement, tone: string, label: string, text: string
   list.prepend(element('li', '', time, element('b', tone, label), element('span', '', text)));
   list.children[LOG_LINES]?.remove();
 }
-
-export function showFailure(error: unknown): void {
-  const banner = byId('failure');
-  banner.textContent = String(error);
-  banner.hidden = false;
-  console.error(error);
-}

@@ -1,5 +1,7 @@
 export const whole = (value: number) => Math.round(value).toLocaleString('en');
 
+export const plural = (count: number, noun: string) => (count === 1 ? noun : `${noun}s`);
+
 /** Two or three significant digits, for values from 0.01 up. */
 export function rounded(value: number): string {
   if (value >= 10) return whole(value);

@@ -9,6 +9,9 @@ export const ARROWS: Record<string, Direction> = {
 
 const ZOOM_KEYS: Record<string, number> = { '+': 2, '=': 2, '-': 1 / 2 };
 
+/** Such keys are the browser's: Alt+Left goes back. */
+export const isShortcut = (event: KeyboardEvent) => event.ctrlKey || event.metaKey || event.altKey;
+
 /** Where the pointer is, from 0 to 1 across and down the element. */
 export function pointIn(node: Element, { clientX, clientY }: MouseEvent) {
   const { left, top, width, height } = node.getBoundingClientRect();
@@ -34,7 +37,7 @@ export function onNavigation(node: HTMLElement, { zoom, move }: Navigable): void
     { passive: false },
   );
   node.addEventListener('keydown', (event) => {
-    if (event.ctrlKey || event.metaKey || event.altKey) return;
+    if (isShortcut(event)) return;
     const direction = ARROWS[event.key];
     const factor = ZOOM_KEYS[event.key];
     if (direction) move(direction);

@@ -1,5 +1,5 @@
 import { byId } from './dom.js';
-import { ARROWS } from './input.js';
+import { ARROWS, isShortcut } from './input.js';
 
 /** Keeps the tabs, their panels and the address's fragment in step. */
 export function mountTabs(onShow: (view: string) => void): void {
@@ -22,7 +22,7 @@ export function mountTabs(onShow: (view: string) => void): void {
     });
     tab.addEventListener('keydown', (event) => {
       const step = { Home: -index, End: -index - 1 }[event.key] ?? (ARROWS[event.key]?.x || undefined);
-      if (step === undefined) return;
+      if (step === undefined || isShortcut(event)) return;
       event.preventDefault();
       const next = tabs.at((index + step) % tabs.length);
       next?.focus();

@@ -1,6 +1,7 @@
 import { unlessStopped } from '../mill/mill.js';
 import { clamp, contextOf } from '../ui/canvas.js';
 import { byId, element, isShown, onNextFrame, reducedMotion } from '../ui/dom.js';
+import { clearFailure } from '../ui/failure.js';
 import { whole } from '../ui/format.js';
 import type { Engine } from './engines.js';
 import { TILE_PIXELS } from './mandelbrot.js';
@@ -71,6 +72,11 @@ export class Fractal {
     this.#stale.abort();
   }
 
+  /** Forgets the earlier pictures, so that the next is seen to arrive. */
+  erase(): void {
+    this.#pictures = [];
+  }
+
   render(viewport = this.viewport): void {
     this.abort();
     this.viewport = viewport;
@@ -93,14 +99,17 @@ export class Fractal {
           contextOf(canvas).putImageData(new ImageData(pixels, TILE_PIXELS), left, top);
           const at = performance.now();
           picture.fresh.push({ left, top, colour: css(workerColour(workerId)), at });
-          if (picture.fresh.length === corners.length && !signal.aborted) this.finishedAt = at;
+          if (picture.fresh.length === corners.length && !signal.aborted) {
+            this.finishedAt = at;
+            clearFailure(this);
+          }
           this.#tally.tiles++;
           this.#counts.painted++;
           this.redraw();
         },
         (error) => {
           if (signal.aborted) this.#counts.aborted++;
-          else unlessStopped(error);
+          else unlessStopped(this, error);
         },
       );
     }
@@ -112,6 +121,7 @@ export class Fractal {
     const isGliding = this.#glide(Math.min(now - this.#drawnAt, 100));
     this.#drawnAt = now;
     const context = contextOf(this.canvas);
+    context.clearRect(0, 0, WIDTH, HEIGHT);
     const shown = this.#shown;
     let isFading = false;
     for (const { x, y, span, canvas, fresh } of this.#pictures) {

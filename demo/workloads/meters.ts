@@ -11,7 +11,7 @@ export interface Tally {
 }
 
 function meter(name: string, colour: string, format: (value: number) => string) {
-  const append = chart(byId(`${name}-chart`), [{ colour }], false);
+  const { append } = chart(byId(`${name}-chart`), [{ colour }], false);
   return (value: number) => {
     byId(name).textContent = format(value);
     append([value]);

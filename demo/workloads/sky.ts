@@ -1,7 +1,8 @@
 import { unlessStopped } from '../mill/mill.js';
 import { clamp, prepare, whenStale } from '../ui/canvas.js';
 import { byId, isShown, onNextFrame } from '../ui/dom.js';
-import { ARROWS, pointIn } from '../ui/input.js';
+import { clearFailure } from '../ui/failure.js';
+import { ARROWS, isShortcut, pointIn } from '../ui/input.js';
 import { BIRD_FIELDS, FLOCKS, SKY } from './birds.js';
 import type { Engine } from './engines.js';
 import type { Tally } from './meters.js';
@@ -44,7 +45,7 @@ export class Sky {
     });
     canvas.addEventListener('keydown', (event) => {
       const arrow = ARROWS[event.key];
-      if (!arrow) return;
+      if (!arrow || isShortcut(event)) return;
       event.preventDefault();
       this.#isSteered = true;
       const { x, y } = this.#goal;
@@ -81,13 +82,14 @@ export class Sky {
       const sentAt = performance.now();
       const { birds, workerId } = await this.engine.step(index, steering);
       this.#tally.latenciesMs.push(performance.now() - sentAt);
+      clearFailure(flock);
       flock.birds = birds;
       // Gradually: a flock that moves often would flash.
       flock.colour = workerColour(workerId).map(
         (wanted, channel) => wanted + ((flock.colour[channel] ?? wanted) - wanted) * 0.9 ** steering.ticks,
       );
     } catch (error) {
-      unlessStopped(error);
+      unlessStopped(flock, error);
     }
     flock.isStepping = false;
   }

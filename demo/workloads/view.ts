@@ -31,7 +31,12 @@ export function mountWorkloads(mill: Mill): void {
     fractal.render();
     void sky.step().then(() => sky.draw());
   }
-  byId('engine').addEventListener('change', chooseEngine);
+  byId('engine').addEventListener('change', () => {
+    // A finished fractal is no work, and would leave nothing to compare.
+    byId<HTMLInputElement>('auto-zoom').checked = true;
+    fractal.erase();
+    chooseEngine();
+  });
   mill.started.on(chooseEngine);
 
   const birds = byId<HTMLInputElement>('birds');

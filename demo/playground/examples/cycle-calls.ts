@@ -1,6 +1,6 @@
 import type { GrainRef } from 'grainmill';
 import type { Cart } from './cycle.js';
 
-export const shop = (cart: GrainRef<Cart>, mayReenter: boolean) => ({
-  checkout: cart.checkout(mayReenter),
+export const shop = (cart: GrainRef<Cart>) => ({
+  checkout: cart.checkout(),
 });

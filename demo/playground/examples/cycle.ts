@@ -1,10 +1,9 @@
-import { Grain, withOptions } from 'grainmill/worker';
+import { Grain, type GrainRef, withOptions } from 'grainmill/worker';
 
 export class Cart extends Grain {
-  async checkout(allowCallChainReentrancy: boolean): Promise<string> {
+  async checkout(): Promise<string> {
     const stock = this.ctx.grain(Stock, this.ctx.key);
-    const options = { allowCallChainReentrancy };
-    return await withOptions(stock, options).reserve();
+    return await stock.reserve(this.ctx.self<Cart>());
   }
 
   items() {
@@ -13,8 +12,7 @@ export class Cart extends Grain {
 }
 
 export class Stock extends Grain {
-  async reserve(): Promise<string> {
-    const cart = this.ctx.grain(Cart, this.ctx.key);
+  async reserve(cart: GrainRef<Cart>): Promise<string> {
     const items = await withOptions(cart, { timeoutMs: 2500 }).items();
     return `${items} reserved`;
   }
