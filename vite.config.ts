@@ -22,11 +22,15 @@ const demo = (): UserConfig => ({
   plugins: [grainmill({ serviceWorker: true })],
   resolve: { alias: sourceAliases },
   // The scan for dependencies stops at the name 'grainmill', and so misses these.
-  optimizeDeps: { include: ['comlink', 'idb'] },
+  optimizeDeps: {
+    include: ['comlink', 'idb', 'devalue', 'react', 'react-dom/client'],
+    // It finds its Wasm file beside itself.
+    exclude: ['@sqlite.org/sqlite-wasm'],
+  },
   build: {
     outDir: path('build/demo'),
     emptyOutDir: true,
-    rolldownOptions: { input: [path('demo/index.html'), path('demo/bench.html')] },
+    rolldownOptions: { input: ['index', 'bench', 'notes'].map((page) => path(`demo/${page}.html`)) },
   },
 });
 
@@ -80,7 +84,10 @@ const packageCode = (): UserConfig => ({
     target: 'es2022',
     minify: false,
     license: { fileName: 'THIRD-PARTY-LICENSES.md' },
-    lib: { entry: [...entries, ...hotEntries].map((entry) => path(`web/${entry}.ts`)), formats: ['es'] },
+    lib: {
+      entry: [...entries, ...hotEntries, 'worker-whole'].map((entry) => path(`web/${entry}.ts`)),
+      formats: ['es'],
+    },
     rolldownOptions: packageBundling,
   },
 });
