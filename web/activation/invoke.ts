@@ -86,19 +86,27 @@ export function callMethod(scope: Scope, request: Request, args: unknown[]): unk
   if (!host.incomingFilters || method.name === SYSTEM) return apply(args);
   request.context ??= {};
   const call = { type: type.name, key, method: method.name, args, context: request.context };
-  let hasRun = false;
+  let running: Promise<unknown> | undefined;
+  let isOver = false;
+  const run = async () => {
+    request.context = call.context;
+    return apply(call.args);
+  };
   return runFilters(host.incomingFilters, call, () => {
-    if (hasRun || scope.isDisposed) {
-      const why = hasRun
+    if (running || isOver || scope.isDisposed) {
+      const why = running
         ? 'called next twice. Only an outgoing filter can retry'
-        : 'outlasted its activation';
+        : 'called next after its request had ended. Return what next() gives';
       throw new GrainmillError(
         'INVALID_OPERATION',
         `An incoming filter of ${scope.label}.${method.name} ${why}.`,
       );
     }
-    hasRun = true;
-    request.context = call.context;
-    return apply(call.args);
+    running = run();
+    return running;
+  }).finally(() => {
+    isOver = true;
+    // A filter may answer without waiting for the method, which must keep the grain until it ends.
+    return running?.catch(() => {});
   });
 }

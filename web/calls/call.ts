@@ -36,8 +36,8 @@ export class Links {
     );
   }
 
-  noteOrigin(signal: AbortSignal | undefined): void {
-    this.#origin = [new Error(), signal];
+  noteOrigin(origin: Error, signal: AbortSignal | undefined): void {
+    this.#origin = [origin, signal];
   }
 
   open(failure?: { error: unknown }): void {

@@ -36,6 +36,7 @@ export class Caller {
   readonly #messenger: Messenger;
   /** Calls that are out, by id. One that timed out stays until its block comes back. */
   readonly sent = new Slots<Call>();
+  readonly filtered = new Set<(error: unknown) => void>();
   readonly #deadlines: Deadlines;
   readonly #backlog: Backlog | undefined;
   /** The suspected deadlocks of the moment, for a timeout to name. */
@@ -64,16 +65,17 @@ export class Caller {
   /** Returns a promise, a stream, or for a one-way call nothing. */
   call(target: Target, method: MethodInfo, args: unknown[], options: SendOptions | undefined): unknown {
     const filters = this.thread.outgoingFilters;
-    return filters
-      ? callThrough(filters, this, target, method, args, options)
-      : this.send(target, method, args, options);
+    if (!filters) return this.send(target, method, args, options);
+    const origin = this.thread.settings.callerStacks ? new Error() : undefined;
+    return callThrough(filters, this, target, method, args, origin ? { ...options, origin } : options);
   }
 
   /** As `call`, past the filters. */
   send(target: Target, method: MethodInfo, args: unknown[], options: SendOptions | undefined): unknown {
     const call = new Call(this, target, method);
     const answer = method.isStream || options ? this.#prepare(call, options) : promiseOf(call);
-    if (this.thread.settings.callerStacks) call.link().noteOrigin(options?.signal);
+    if (this.thread.settings.callerStacks)
+      call.link().noteOrigin(options?.origin ?? new Error(), options?.signal);
     this.unsettled++;
     try {
       this.#begin(call, args, options);
@@ -353,6 +355,7 @@ export class Caller {
     const error = this.thread.settings.callerStacks ? stopped : () => shared;
     for (const call of this.#backlog?.takeAll() ?? []) this.#fail(call as Call, error());
     for (const call of this.sent.values()) this.abandon(call, error());
+    for (const fail of this.filtered) fail(error());
   }
 
   /** After `abandonAll`, when no block will come back. */

@@ -1,12 +1,5 @@
 import { GrainmillError } from '../base/error.js';
-import {
-  anObject,
-  aPositiveDuration,
-  aString,
-  checkOptions,
-  checkValue,
-  type Rule,
-} from '../base/options.js';
+import { anObject, aPositiveDuration, aString, checkOptions, checkValue } from '../base/options.js';
 import {
   type Classes,
   type CodecOptions,
@@ -28,6 +21,7 @@ import { Messenger } from '../transport/messenger.js';
 import type { Origin, Receiver, Transport } from '../transport/transport.js';
 import { Caller } from './caller.js';
 import { asTurn, type CallingActivation } from './calling-activation.js';
+import { anArray } from './filters.js';
 import { Observers } from './observers.js';
 import { aSignal, portableExporter, referenceExporter, type Target } from './reference.js';
 import type { CallingThread } from './thread.js';
@@ -37,7 +31,6 @@ const LONGEST_KEY = 8192;
 /** Without isolation every value is posted anyway, so a long string or buffer is posted as it is. */
 const LONGEST_POSTED_INLINE = 8192;
 
-const anArray: Rule = [Array.isArray, 'an array'];
 const taskRules = {
   timeoutMs: aPositiveDuration,
   itemTimeoutMs: aPositiveDuration,

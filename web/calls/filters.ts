@@ -1,5 +1,5 @@
 import { GrainmillError } from '../base/error.js';
-import { aFunction, type Rule } from '../base/options.js';
+import { aFunction, anObject, checkValue, type Rule } from '../base/options.js';
 import type { Filter, FilteredCall, RequestContext } from './types.js';
 
 export type Context = RequestContext;
@@ -9,11 +9,16 @@ export const aFilterList: Rule = [
   'a list of functions',
 ];
 
+export const anArray: Rule = [Array.isArray, 'an array'];
+
 /** It runs at once, up to the first filter that waits. */
 export function runFilters(filters: Filter[], call: FilteredCall, last: () => unknown): Promise<unknown> {
   const from = async (index: number): Promise<unknown> => {
     const filter = filters[index];
-    return filter ? filter(call, () => from(index + 1)) : last();
+    if (filter) return filter(call, () => from(index + 1));
+    checkValue('The args that a filter sets', call.args, anArray);
+    checkValue('The context that a filter sets', call.context, anObject);
+    return last();
   };
   return from(0);
 }
@@ -28,30 +33,47 @@ export function iteratorOf(stream: unknown, label: string): AsyncIterator<unknow
   );
 }
 
-/** A stream that is not open yet. `close` ends it if its reader leaves before then. */
+/** A stream that is not open yet. `close` is called however it ends, since a filter may have dropped one. */
 export function whenOpen(
   opening: Promise<unknown>,
   label: string,
   close: () => void,
 ): AsyncIterableIterator<unknown> {
-  const ended = async () => ({ done: true as const, value: undefined });
   let open: AsyncIterator<unknown> | undefined;
-  const opened = opening.then((stream) => {
-    open = iteratorOf(stream, label);
-    return open;
+  let isOver = false;
+  let leave: (nothing?: undefined) => void;
+  const opened = new Promise<AsyncIterator<unknown> | undefined>((resolve, reject) => {
+    leave = resolve;
+    opening
+      .then((stream) => {
+        open = iteratorOf(stream, label);
+        resolve(open);
+      })
+      .catch(reject);
   });
-  let source: Promise<AsyncIterator<unknown>> = opened;
-  opened.catch(() => {});
+  opened.catch(close);
+  const end = () => {
+    isOver = true;
+    close();
+  };
   const stream: AsyncIterableIterator<unknown> = {
-    next() {
-      const next = source.then((iterator) => iterator.next());
-      source = source.catch(() => ({ next: ended }));
-      return next;
+    async next() {
+      try {
+        const iterator = await opened;
+        const step = iterator && !isOver ? await iterator.next() : { done: true, value: undefined };
+        if (step.done) end();
+        return step as IteratorResult<unknown>;
+      } catch (error) {
+        if (isOver) return { done: true, value: undefined };
+        end();
+        throw error;
+      }
     },
     async return(value) {
-      source = Promise.resolve({ next: ended });
-      if (open) await open.return?.(value);
-      close();
+      // First, since a filter's generator that waits for an item cannot return.
+      end();
+      leave();
+      await open?.return?.(value);
       return { done: true, value };
     },
     [Symbol.asyncIterator]: () => stream,

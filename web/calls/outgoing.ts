@@ -1,11 +1,14 @@
 // A call on its way through the outgoing filters. Each `next` of the innermost sends it anew.
 
+import { watchAbort } from '../base/abort-listeners.js';
 import type { MethodInfo } from '../protocol/manifest.js';
 import { runFilters, whenOpen } from './filters.js';
 import type { SendOptions, Target } from './reference.js';
 import type { Filter } from './types.js';
 
 interface Sender {
+  /** For each call that is in its filters, what fails it. */
+  readonly filtered: Set<(error: unknown) => void>;
   send(target: Target, method: MethodInfo, args: unknown[], options: SendOptions): unknown;
   reportOneWay(target: Target, method: MethodInfo, options: SendOptions, error: unknown): void;
 }
@@ -47,18 +50,31 @@ export function callThrough(
   };
   const open = () =>
     new Promise((resolve, reject) => {
+      if (isClosed) return resolve((async function* () {})());
       const stream = send({
-        onOpen: (failure) => (failure ? reject(failure.error) : queueMicrotask(() => resolve(stream))),
+        onOpen: (failure) =>
+          failure && !isClosed ? reject(failure.error) : queueMicrotask(() => resolve(stream)),
       }) as AsyncIterator<unknown>;
       streams.push(stream);
-      if (isClosed) void stream.return?.();
     });
-  const result = runFilters(filters, call, isStream ? open : () => send({ isAwaited: true }));
-  result.then(release, release);
+  // A signal or a stop ends the call even while a filter waits.
+  const { signal } = options;
+  const result = new Promise((resolve, reject) => {
+    const unwatch = signal && watchAbort(signal, () => fail(signal.reason));
+    const end = (settle: (outcome: unknown) => void) => (outcome: unknown) => {
+      sender.filtered.delete(fail);
+      unwatch?.();
+      release();
+      settle(outcome);
+    };
+    const fail = end(reject);
+    sender.filtered.add(fail);
+    runFilters(filters, call, isStream ? open : () => send({ isAwaited: true })).then(end(resolve), fail);
+    if (signal?.aborted) fail(signal.reason);
+  });
   if (options.oneWay)
     return void result.catch((error) => sender.reportOneWay(target, method, options, error));
-  // A promise of its own, so that a failure which the app ignores is still an unhandled one.
-  if (!isStream) return result.then();
+  if (!isStream) return result;
   return whenOpen(result, `${target.label}.${method.name}`, () => {
     isClosed = true;
     for (const stream of streams) void stream.return?.();

@@ -16,6 +16,8 @@ export interface SendOptions extends CallOptions {
   isAwaited?: boolean;
   /** Stands instead of the current request's context, and of `context`. */
   wholeContext?: Context;
+  /** For `callerStacks`: made before the filters, which would crowd the caller out of the stack. */
+  origin?: Error;
   /** For a stream: it has opened, or has ended before that. */
   onOpen?(failure?: { error: unknown }): void;
   /** Takes over a call that has just been made, and gives what stands instead of its promise or stream. */

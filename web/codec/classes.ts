@@ -5,6 +5,9 @@ import type { Classes } from './types.js';
 
 export type Custom = Exclude<Classes[string], abstract new (...args: never[]) => object>;
 
+/** The built-ins that `isNative` cannot tell from a user's classes. */
+const UNTAGGED = [Array, Date, Error, RegExp, Number, String, Boolean, Function];
+
 export const isCustom = (entry: Classes[string]): entry is Custom => typeof entry !== 'function';
 
 /** The name of the registered class that is nearest to the value's own. */
@@ -42,6 +45,7 @@ export function classNamed(
 
 /** For `classes`, which `start` and `host` both take. Throws INVALID_OPTION. */
 export function checkClasses(classes: object = {}): void {
+  checkValue('classes', classes, [(value) => !Array.isArray(value), 'an object, such as { Point }']);
   for (const [name, entry] of Object.entries(classes)) {
     const option = `classes.${name}`;
     if (isObject(entry)) {
@@ -52,7 +56,8 @@ export function checkClasses(classes: object = {}): void {
       const isPlain = () =>
         entry?.prototype &&
         !isNative(entry.prototype) &&
-        ![Array, Date, Error, RegExp].some((type) => entry === type || entry.prototype instanceof type);
+        entry !== Object &&
+        !UNTAGGED.some((type) => entry === type || entry.prototype instanceof type);
       checkValue(option, entry, [
         isPlain,
         'a class of your own that extends no built-in, or { is, encode, decode }',

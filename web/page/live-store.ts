@@ -2,6 +2,7 @@
 // but comes back only when the grain may have changed, or has left. Then the next is made. So nothing is
 // subscribed in the grain, and nothing there can go stale.
 
+import { watchAbort } from '../base/abort-listeners.js';
 import { aFunction, checkValue } from '../base/options.js';
 import type { Call } from '../calls/call.js';
 import { NOT_STARTED } from '../calls/call-errors.js';
@@ -11,6 +12,7 @@ import type { CallOptions } from '../calls/types.js';
 import { Timer } from '../platform/timer-queue.js';
 import type { LiveOutcome } from '../protocol/envelope.js';
 import type { MethodInfo } from '../protocol/manifest.js';
+import type { PageEndpoint } from './page-endpoint.js';
 
 export type LiveState<T> =
   | { status: 'pending'; value: undefined }
@@ -57,7 +59,9 @@ export class LiveStore implements Live<unknown> {
   /** What `current` was made from, if that came from the grain. */
   #shown: LiveOutcome | undefined;
   #run: Run | undefined;
-  #timer: Timer | undefined;
+  /** Between two runs: gives up the wait. */
+  #stopWaiting: (() => void) | undefined;
+  /** When the latest run gave its outcome, or else began. So a slow method gets its gaps too. */
   #ranAt = -Infinity;
   #gapMs = 0;
   #failures = 0;
@@ -76,8 +80,8 @@ export class LiveStore implements Live<unknown> {
     });
   }
 
-  get #platform() {
-    return (this.#target.caller as Caller).thread.platform;
+  get #endpoint(): PageEndpoint {
+    return (this.#target.caller as Caller).thread as PageEndpoint;
   }
 
   readonly subscribe = (listener: Listener): (() => void) => {
@@ -85,7 +89,7 @@ export class LiveStore implements Live<unknown> {
     listener(this.#current);
     const subscription = { listener };
     this.#listeners.add(subscription);
-    if (!this.#run && !this.#timer?.isSet) this.#begin();
+    if (!this.#run && !this.#stopWaiting) this.#begin();
     return () => {
       this.#listeners.delete(subscription);
       // React's StrictMode subscribes again at once.
@@ -96,16 +100,18 @@ export class LiveStore implements Live<unknown> {
   #end(): void {
     const run = this.#run;
     this.#run = undefined;
-    this.#timer?.clear();
+    this.#stopWaiting?.();
+    this.#stopWaiting = undefined;
     for (const [call, caller] of run?.calls ?? []) caller.takeBack(call);
   }
 
   #begin(): void {
+    this.#end();
     const run: Run = { calls: new Map() };
     const { arguments: args, context, timeoutMs } = this.#copyInput();
     const prepare = (call: object, caller: object) => this.#prepare(run, call as Call, caller as Caller);
     this.#run = run;
-    this.#ranAt = this.#platform.pacing.now();
+    this.#ranAt = this.#endpoint.platform.pacing.now();
     (
       this.#target.caller.call(this.#target, this.#method, args, {
         context,
@@ -127,6 +133,7 @@ export class LiveStore implements Live<unknown> {
     const push = (item: unknown) => {
       const outcome = (item as LiveOutcome).length > 1 ? (item as LiveOutcome) : known;
       run.outcome = outcome;
+      this.#ranAt = this.#endpoint.platform.pacing.now();
       if (run === this.#run) this.#known = outcome;
       isParked = true;
       caller.parked++;
@@ -172,16 +179,24 @@ export class LiveStore implements Live<unknown> {
   }
 
   #next(retryMs: number): void {
-    const { timers, pacing } = this.#platform;
+    const { platform, ending } = this.#endpoint;
+    const { timers, pacing } = platform;
     this.#end();
     const sinceMs = pacing.now() - this.#ranAt;
     const isBurst = sinceMs < 2 * Math.max(this.#gapMs, SHORTEST_GAP_MS);
     this.#gapMs = isBurst ? Math.min(Math.max(this.#gapMs * 2, SHORTEST_GAP_MS), LONGEST_GAP_MS) : 0;
     const waitMs = retryMs || this.#gapMs - sinceMs;
-    this.#timer = new Timer(retryMs > 0 ? timers : pacing, () => this.#begin(), true);
-    if (waitMs > 0) this.#timer.set(waitMs);
     // Not while a reply is being read.
-    else queueMicrotask(() => this.#listeners.size > 0 && !this.#run && !this.#timer?.isSet && this.#begin());
+    const soon = () => queueMicrotask(() => this.#stopWaiting === stopWaiting && this.#begin());
+    const timer = new Timer(retryMs > 0 ? timers : pacing, () => this.#begin(), true);
+    const unwatch = watchAbort(ending.signal, soon);
+    const stopWaiting = () => {
+      timer.clear();
+      unwatch();
+    };
+    this.#stopWaiting = stopWaiting;
+    if (waitMs > 0) timer.set(waitMs);
+    else soon();
   }
 
   #publish(state: LiveState<unknown>): void {
@@ -190,7 +205,7 @@ export class LiveStore implements Live<unknown> {
       try {
         listener(state);
       } catch (error) {
-        this.#platform.reportError(error);
+        this.#endpoint.platform.reportError(error);
       }
     }
   }

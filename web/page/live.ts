@@ -10,11 +10,11 @@ import { BY_NAME, type MethodInfo } from '../protocol/manifest.js';
 import { contentsOf } from '../transport/out-of-band.js';
 import { type Live, LiveStore } from './live-store.js';
 
-/** A reference's methods, each giving a store of its result. */
+/** A reference's methods that are not streams, each giving a store of its result. */
 export type LiveRef<R> = {
-  readonly [M in keyof R as M & string]: R[M] extends (...args: infer P) => infer Result
-    ? (...args: P) => Live<Awaited<Result>>
-    : never;
+  readonly [M in keyof R as R[M] extends (...args: never) => PromiseLike<unknown>
+    ? M & string
+    : never]: R[M] extends (...args: infer P) => infer Result ? (...args: P) => Live<Awaited<Result>> : never;
 };
 
 /** Equal stores are one, for as long as anyone has it. */

@@ -80,14 +80,19 @@ scenario(
 scenario(
   '5,000 quick changes give few updates, and the last is right',
   async (t) => {
-    const { tally } = await startTally(t);
+    const { runtime, tally } = await startTally(t);
     const { seen, reaches } = follow(t, live(tally).total());
     await reaches(0);
-    const before = Date.now();
-    for (const _ of range(250)) await Promise.all(range(20).map(() => tally.add()));
+    await Promise.all(range(5000).map(() => tally.add()));
     await reaches(5000);
-    expect(seen.length).toBeLessThan(12 + (Date.now() - before) / 100);
-    expect(seen.length).toBeLessThan(50);
+    expect(seen.splice(0).length).toBeLessThan(30);
+
+    // One by one, they are paced: runs lie at least 4 ms apart on the simulated threads' clock.
+    const { scheduler } = t.simulations.get(runtime);
+    const before = scheduler.now;
+    for (const _ of range(300)) await tally.add();
+    expect(seen.length).toBeLessThan(2 + (scheduler.now - before) / 4);
+    await reaches(5300);
   },
   once,
 );
@@ -178,10 +183,10 @@ scenario(
 scenario(
   'whatever a filter does to one run, the next shows the grain',
   async (t) => {
-    let act;
+    let act = null;
     const filter = ({ method }, next) => {
       const now = method === 'total' ? act : undefined;
-      if (now) act = undefined;
+      if (now) act = null;
       return now ? now(next) : next();
     };
     const { tally } = await startTally(t, { filters: { outgoing: [filter] } });
@@ -232,7 +237,8 @@ scenario(
     for (const _ of range(40)) await tally.add().then(() => sleep(5));
     isOn = false;
     await runtime.stop();
-    await Promise.all([busy.reaches('STOPPED'), failing.reaches('STOPPED')]);
+    await sleep(1);
+    expect([busy.seen.at(-1), failing.seen.at(-1), vi.getTimerCount()]).toEqual(['STOPPED', 'STOPPED', 0]);
     await follow(t, live(tally).total(2)).reaches('STOPPED');
   },
   few,
