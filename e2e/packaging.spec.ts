@@ -5,7 +5,7 @@ import { step } from './harness/step.js';
 import { bin, checkout, run } from './packaging/commands.js';
 import { eventually, INSTALL_TIMEOUT_MS, inOneProject, test } from './packaging/fixtures.js';
 import { app, appWithOldestVite, tarball } from './packaging/installed.js';
-import { blocksOf, writeFiles } from './packaging/manual.js';
+import { blocksOf, filesOf, pageFor, promisedLogs, writeFiles } from './packaging/manual.js';
 
 test.describe.configure({ timeout: INSTALL_TIMEOUT_MS });
 
@@ -125,6 +125,28 @@ test.describe('the package', () => {
     }
   });
 
+  test('leaves hot replacement out of builds, and storage out of the script that a worker starts with', async () => {
+    for (const folder of [join(await serviceWorkerSite(), 'assets'), await webpackSite()]) {
+      const files = readdirSync(folder).filter((file) => file.endsWith('.js'));
+      const holding = (text: string) => files.filter((file) => read(folder, file).includes(text));
+      expect([...holding('keep their old code'), ...holding('afresh on the new code')]).toEqual([]);
+      expect(holding('QuotaExceededError')).toHaveLength(1);
+      expect(holding('QuotaExceededError')).not.toEqual(holding('DedicatedWorkerGlobalScope'));
+    }
+  });
+
+  test('has a React entry that renders on a server, and installs no React by itself', async () => {
+    const script = `
+      import { useLive } from 'grainmill/react';
+      import { createElement } from 'react';
+      import { renderToString } from 'react-dom/server';
+      console.log(renderToString(createElement(() => useLive({ subscribe() {} }).status)));`;
+    expect(await run(await app(), process.execPath, '--input-type=module', '--eval', script)).toBe(
+      'pending\n',
+    );
+    expect(readdirSync(join(await appWithOldestVite(), 'node_modules'))).not.toContain('react');
+  });
+
   test("is documented with the plugin's two headers for every host", () => {
     expect(documentedHeaders('Isolation')).toEqual(isolationHeaders);
     const hosts = blocksOf('docs/deployment.md').filter(({ heading }) => heading === 'Headers by host');
@@ -161,6 +183,21 @@ test.describe('an app that installed the tarball', () => {
     });
   });
 
+  test("runs the recipe whose lazy module imports the worker's entry, under the dev server", async ({
+    tab,
+    viteDev,
+    isolated,
+    engine,
+  }) => {
+    test.skip(engine === 'firefox', 'it loads modules as Chromium does');
+    const lazy = filesOf('docs/recipes.md', 'Lazy imports');
+    const root = join(await app(), 'recipes', `lazy-${test.info().testId}`);
+    const config = isolated ? filesOf('docs/deployment.md', 'The Vite plugin') : {};
+    writeFiles(root, { ...lazy, ...config, 'index.html': pageFor('main.ts') });
+    await tab.goto(await viteDev(await app(), root));
+    await eventually(tab, 'logs', promisedLogs(lazy['main.ts']));
+  });
+
   test.describe(() => {
     test.skip(({ isolated }) => isolated, 'Vite alone sets no headers');
 
@@ -173,10 +210,20 @@ test.describe('an app that installed the tarball', () => {
   test.describe(() => {
     inOneProject();
 
-    test('runs beside the oldest Vite, built and under its dev server', async ({ tab, serve, viteDev }) => {
+    test('runs beside the oldest Vite, built with and without the plugin, and under its dev server', async ({
+      tab,
+      serve,
+      viteDev,
+    }) => {
       const project = await appWithOldestVite();
+      writeFiles(project, { 'empty.config.js': 'export default {};' });
       await run(project, bin(project, 'vite'), 'build');
-      for (const url of [await serve(join(project, 'dist')), await viteDev(project)]) {
+      await run(project, bin(project, 'vite'), 'build', '--config', 'empty.config.js', '--outDir', 'plain');
+      for (const url of [
+        await serve(join(project, 'dist')),
+        await serve(join(project, 'plain')),
+        await viteDev(project),
+      ]) {
         await tab.goto(url);
         await eventually(tab, 'window.report', toured(true));
       }

@@ -10,7 +10,8 @@ inOneProject();
 
 const recipe = (heading: string) => filesOf('docs/recipes.md', heading);
 const hotReload = recipe('Hot reload');
-const react = recipe('A React subscription');
+const ui = recipe('Live values in a UI');
+const react = { ...ui, ...recipe('React') };
 const comlink = { ...recipe('With Comlink'), ...recipe('With grainmill') };
 
 /** Writes the files, with the manual's Vite configuration, into a new folder of the installed app. */
@@ -39,57 +40,118 @@ const COUNT_WORKERS = `<script>
   };
 </script>`;
 
-test('hot reload ends the old workers, and keeps state through edits to both files', async ({
-  tab,
-  viteDev,
-}) => {
-  const [project, root] = await write('hot', {
-    ...hotReload,
-    'index.html': pageFor('main.ts') + COUNT_WORKERS,
-  });
-  const edit = (file: string, from: string, to: string) => {
-    expect(hotReload[file]).toContain(from);
-    writeFiles(root, { [file]: String(hotReload[file]).replace(from, to) });
+function editor(root: string, files: Files) {
+  const edited = { ...files };
+  return (file: string, from: string, to: string) => {
+    expect(edited[file]).toContain(from);
+    edited[file] = String(edited[file]).replace(from, to);
+    writeFiles(root, { [file]: edited[file] });
   };
-  await tab.goto(await viteDev(project, root));
-  await eventually(tab, 'logs', promisedLogs(hotReload['main.ts']));
-  expect(await tab.evaluate('(window.firstWorkers = [...workers]).length')).toBeGreaterThan(0);
+}
 
-  edit('main.ts', 'add(1)', 'add(10)');
-  await eventually(tab, 'logs', ['1', '11']);
-  expect(await tab.evaluate('firstWorkers.some((worker) => workers.has(worker))')).toBe(false);
+const SAVING = `static options = { persistent: true };
+  onDeactivate() { return this.ctx.writeState(); }
+  state =`;
+const STOPPING = `import.meta.hot.dispose(() => runtime.stop());
+import.meta.hot.on('vite:beforeFullReload', () => runtime.stop());`;
+const stopsOnDispose = {
+  'grains.ts': String(hotReload['grains.ts']).replace('state =', SAVING),
+  'main.ts': hotReload['main.ts'] + STOPPING,
+};
 
-  edit('grains.ts', '+= n', '+= 10 * n');
-  await eventually(tab, 'logs', ['111']);
-});
+for (const [how, files] of [
+  ['', hotReload],
+  [', also in an app that saves and stops on dispose', stopsOnDispose],
+] as const) {
+  test(`hot reload ends the old workers, and keeps state through edits to both files${how}`, async ({
+    tab,
+    viteDev,
+  }) => {
+    const [project, root] = await write('hot', {
+      ...files,
+      'index.html': pageFor('main.ts') + COUNT_WORKERS,
+    });
+    const edit = editor(root, files);
+    async function replacing(...change: Parameters<typeof edit>) {
+      expect(await tab.evaluate('(window.before = [...workers]).length')).toBeGreaterThan(0);
+      edit(...change);
+      await eventually(tab, 'before.some((worker) => workers.has(worker))', false);
+    }
+    await tab.goto(await viteDev(project, root));
+    await eventually(tab, 'logs', promisedLogs(files['main.ts']));
+    await replacing('main.ts', 'add(1)', 'add(10)');
+    await eventually(tab, 'logs', ['1', '11']);
+    await replacing('grains.ts', '+= n', '+= 10 * n');
+    await replacing('main.ts', 'add(10)', 'add(100)');
+    await eventually(tab, 'logs', ['1', '11', '1011']);
+  });
+}
 
-test('a React component has one subscription under StrictMode, and none once unmounted', async ({
+const FRAMEWORKS = `
+  import { svelte } from '@sveltejs/vite-plugin-svelte';
+  import react from '@vitejs/plugin-react';
+  import vue from '@vitejs/plugin-vue';
+  import { grainmill } from 'grainmill/vite';
+  export default { plugins: [grainmill(), react(), vue(), svelte()] };`;
+const MOUNT_ALL = `
+  import { createElement, StrictMode } from 'react';
+  import { createRoot } from 'react-dom/client';
+  import { mount } from 'svelte';
+  import { createApp, h, ref } from 'vue';
+  import SvelteLikes from './Likes.svelte';
+  import ReactLikes from './Likes.tsx';
+  import VueLikes from './Likes.vue';
+  const place = () => document.body.appendChild(document.createElement('div'));
+  const [root, vuePost] = [createRoot(place()), ref()];
+  const props = $state({ post: 'a' });
+  window.show = (post) => {
+    root.render(createElement(StrictMode, null, createElement(ReactLikes, { post })));
+    vuePost.value = props.post = post;
+  };
+  show('a');
+  createApp(() => h(VueLikes, { post: vuePost.value })).mount(place());
+  mount(SvelteLikes, { target: place(), props });`;
+
+test('React, Vue and Svelte show one live value, through a change of key and through edits', async ({
   tab,
   viteDev,
 }) => {
-  const probe = `
-    import { root } from './main.tsx';
-    import { runtime } from './runtime.ts';
-    Object.assign(window, { reactRoot: root, runtime, counter: runtime.grain('Counter', 'hello') });`;
-  await tab.goto(
-    await viteDev(
-      ...(await write('react', { ...react, 'probe.js': probe, 'index.html': pageFor('probe.js') })),
-    ),
-  );
-  const shown = "document.querySelector('button').textContent";
-  await eventually(tab, shown, '0');
-  // Two calls: StrictMode did run the effect twice.
-  expect(await tab.evaluate('runtime.inspect().then(({ schedulers }) => schedulers[0].arrived)')).toBe(2);
-  await eventually(tab, 'counter.subscribers()', 1);
+  const files = { ...react, ...recipe('Vue'), ...recipe('Svelte') };
+  const [project, root] = await write('ui', {
+    ...files,
+    'vite.config.ts': FRAMEWORKS,
+    'mount.svelte.js': MOUNT_ALL,
+    'index.html': pageFor('mount.svelte.js') + COUNT_WORKERS,
+  });
+  const edit = editor(root, files);
+  const buttons = "[...document.querySelectorAll('button')]";
+  const allShow = (text: string) =>
+    eventually(tab, `${buttons}.map((each) => each.textContent)`, [text, text, text]);
+  const clickAll = () => tab.evaluate(`${buttons}.forEach((each) => each.click())`);
 
-  await tab.evaluate("document.querySelector('button').click()");
-  await eventually(tab, shown, '1');
-  await tab.evaluate('counter.add(2)');
-  await eventually(tab, shown, '3');
+  await tab.goto(await viteDev(project, root));
+  await allShow('0');
+  await clickAll();
+  await allShow('3');
+  await tab.evaluate("logs.push('not reloaded'), show('b')");
+  await allShow('0');
+  await clickAll();
+  await clickAll();
+  await allShow('6');
 
-  await tab.evaluate('reactRoot.unmount()');
-  await eventually(tab, 'counter.subscribers()', 0);
-  expect(await tab.evaluate('logs')).toEqual([]);
+  edit('grains.ts', 'return this.state.count', 'return 10 * this.state.count');
+  await allShow('60');
+
+  // The frameworks' plugins run the components again, and with them the module that calls start.
+  await tab.evaluate('void (window.before = [...workers])');
+  edit('runtime.ts', '  worker:', '  callTimeoutMs: 40_000, worker:');
+  await eventually(tab, 'before.some((worker) => workers.has(worker))', false);
+  await allShow('60');
+  await clickAll();
+  await allShow('90');
+  await tab.evaluate("show('a')");
+  await allShow('30');
+  expect(await tab.evaluate('logs')).toEqual(['not reloaded']);
 });
 
 test('the Comlink example prints the same before and after the move', async ({ tab, viteDev }) => {
@@ -100,19 +162,5 @@ test('the Comlink example prints the same before and after the move', async ({ t
   for (const page of Object.keys(pages)) {
     await tab.goto(url + page);
     await eventually(tab, 'logs', promised);
-  }
-});
-
-test("under the dev server, a module that is imported lazily may import the worker's entry", async ({
-  tab,
-  viteDev,
-}) => {
-  const lazy = recipe('Lazy imports');
-  const files = { ...lazy, 'index.html': pageFor('main.ts') };
-  for (const config of [{}, { 'vite.config.ts': 'export default {};' }] as Files[]) {
-    await tab.goto(
-      await viteDev(...(await write(`lazy-${Object.keys(config).length}`, { ...files, ...config }))),
-    );
-    await eventually(tab, 'logs', promisedLogs(lazy['main.ts']));
   }
 });

@@ -10,7 +10,7 @@ const own = normalizePath(fileURLToPath(import.meta.url));
 const folder = own.slice(0, own.lastIndexOf('/') + 1);
 const extension = own.slice(own.lastIndexOf('.'));
 const fileOf = (id: string | null | undefined) => id?.split('?')[0];
-const entryOf = (name: string) => folder + name + extension;
+export const entryOf = (name: string) => folder + name + extension;
 
 const isWorkerEntry = ({ id }: ModuleNode) => /[?&]worker_file\b/.test(id ?? '');
 
@@ -49,7 +49,8 @@ export function hotReplacement(isOn: () => boolean): Pick<Plugin, 'resolveId' | 
           ? fileOf((await this.resolve(source, importer, { skipSelf: true }))?.id)
           : source;
         if (file === entryOf('index')) return CLIENT;
-        return file === entryOf('worker') ? this.resolve(entryOf('hot-worker'), importer) : null;
+        const isWorker = file === entryOf('worker') || file === entryOf('worker-whole');
+        return isWorker ? this.resolve(entryOf('hot-worker'), importer) : null;
       },
     },
     load(id) {

@@ -1,8 +1,8 @@
 import { posix } from 'node:path';
-import type { Connect, Plugin, ResolvedConfig, Rolldown } from 'vite';
+import { type Connect, type Plugin, type ResolvedConfig, type Rolldown, version } from 'vite';
 import { aBoolean, checkOptions } from './base/options.js';
 import coiServiceWorker from './coi-serviceworker.js';
-import { hotReplacement } from './vite-hot.js';
+import { entryOf, hotReplacement } from './vite-hot.js';
 
 const ISOLATION_HEADERS = {
   'Cross-Origin-Opener-Policy': 'same-origin',
@@ -72,11 +72,17 @@ export function grainmill(options: { serviceWorker?: boolean } = {}): Plugin {
     ...hotReplacement(
       () => config.command === 'serve' && config.server.hmr !== false && config.mode !== 'test',
     ),
-    config: (user) => ({
+    config(user, { command, isSsrBuild }) {
       // The default format allows neither top-level await nor dynamic imports.
-      worker: { format: user.worker?.format ?? 'es' },
-      optimizeDeps: { exclude: ['grainmill'], rolldownOptions: { plugins: [scanWorkerEntries()] } },
-    }),
+      const format = user.worker?.format ?? 'es';
+      // Vite 5.0 fails on a chunk that both the page and a worker have.
+      const canSplit = command === 'build' && !isSsrBuild && format === 'es' && !version.startsWith('5.');
+      return {
+        worker: { format },
+        resolve: { alias: canSplit ? [{ find: /^grainmill\/worker$/, replacement: entryOf('worker') }] : [] },
+        optimizeDeps: { exclude: ['grainmill'], rolldownOptions: { plugins: [scanWorkerEntries()] } },
+      };
+    },
     configResolved(resolved) {
       config = resolved;
     },

@@ -45,9 +45,23 @@ export async function tarball(): Promise<string> {
 /** `e2e/apps/packaging`, with the tarball installed. */
 export const app = step('app', async (folder) => {
   cpSync(join(checkout, 'e2e/apps/packaging'), folder, { recursive: true });
-  const forRecipes = ['comlink', 'react', 'react-dom', '@types/react', '@types/react-dom'];
+  const forRecipes = [
+    'comlink',
+    'react',
+    'react-dom',
+    '@types/react',
+    '@types/react-dom',
+    'vue',
+    'svelte',
+    'devalue',
+  ];
   writeProject(folder, ['vite', 'vitest', ...forRecipes]);
-  await run(folder, 'npm', 'install', await tarball(), 'jsdom@26.1.0');
+  const plugins = [
+    '@vitejs/plugin-react@6.4.0',
+    '@vitejs/plugin-vue@6.1.2',
+    '@sveltejs/vite-plugin-svelte@7.4.0',
+  ];
+  await run(folder, 'npm', 'install', await tarball(), 'jsdom@26.1.0', ...plugins);
 });
 
 export const appWithOldestVite = step('app-with-oldest-vite', async (folder) => {

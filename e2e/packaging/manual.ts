@@ -27,7 +27,7 @@ export function blocksOf(page: string): Block[] {
 export function filesOf(page: string, heading?: string): Files {
   const files: Files = {};
   for (const block of blocksOf(page)) {
-    const name = /^\/\/ ([\w.-]+\.[jt]sx?)\n/.exec(block.code)?.[1];
+    const name = /^(?:\/\/|<!--) ([\w.-]+\.(?:[jt]sx?|vue|svelte))(?: -->)?\n/.exec(block.code)?.[1];
     if (name && (heading === undefined || heading === block.heading)) files[name] ??= block.code;
   }
   if (Object.keys(files).length === 0) throw new Error(`${page} has no files under "${heading ?? '#'}".`);

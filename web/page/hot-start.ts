@@ -110,14 +110,24 @@ interface Started {
 /** Those that have not failed or been stopped. */
 const running = new Set<Started>();
 
-function callingModules(): string[] {
-  const urls = new Error().stack?.match(/https?:\/\/\S+?(?=:\d+:\d+\)?$)/gm) ?? [];
-  return urls.filter((url) => url !== urls[0]);
+const fileOf = (url = '') => url.replace(/\?.*/, '');
+
+/** Vite gives a module a new query each time that it runs it again. WebKit leaves queries out of stacks. */
+const latestUrls = new Map<string, string>();
+
+function noteLoads(entries: PerformanceEntryList): void {
+  for (const { name } of entries) if (/[?&]t=\d{13}\b/.test(name)) latestUrls.set(fileOf(name), name);
 }
 
-const fileOf = (url = '') => url.split('?')[0];
+const loads = new PerformanceObserver((list) => noteLoads(list.getEntries()));
+loads.observe({ type: 'resource' });
 
-/** Vite gives a module a new query each time that it runs it again. */
+function callingModules(): string[] {
+  noteLoads(loads.takeRecords());
+  const urls = new Error().stack?.match(/https?:\/\/\S+?(?=:\d+:\d+\)?$)/gm) ?? [];
+  return urls.filter((url) => url !== urls[0]).map((url) => latestUrls.get(fileOf(url)) ?? url);
+}
+
 const isRunAgain = (before: string[], now: string[]) =>
   fileOf(before[0]) === fileOf(now[0]) &&
   now.some((url) => !before.includes(url) && before.some((old) => fileOf(old) === fileOf(url)));

@@ -159,6 +159,8 @@ export class Switchboard {
     // STOPPED would end a live value for good.
     caller.abandonAll = () => {
       for (const call of caller.sent.values()) if (isLive(call)) caller.abandon(call, NOT_STARTED);
+      // Those that are still in a filter go on to the next workers.
+      caller.filtered.clear();
       Caller.prototype.abandonAll.call(caller);
     };
   }

@@ -6,7 +6,8 @@ import type { WorkerPlatform } from '../platform/platform.js';
 import { post } from '../protocol/control.js';
 import { describeApp, type Hosted } from './hosted.js';
 import { serve } from './serve.js';
-import type { WorkerEndpoint } from './worker-endpoint.js';
+import type { Modules, WorkerEndpoint } from './worker-endpoint.js';
+import type { StorageModule } from './worker-storage.js';
 
 /** What `host` has checked, by what it returned. */
 const apps = new WeakMap<App, Hosted>();
@@ -19,12 +20,18 @@ function addCopy(original: Hosted, copy: Hosted): void {
     for (const [value, name] of copy.names[kind]) original.names[kind].set(value, name);
 }
 
+/** worker-whole.ts replaces these. */
+export const loaders = {
+  storage: (): Promise<StorageModule> => import('../storage/store.js'),
+  tabs: (): Promise<Pick<Modules, 'Tabs'>> => import('../tabs/tabs.js'),
+};
+
 /** A page may have lost its server, or been replaced there, by the time that it first stores something. */
 async function loadAndServe(platform: WorkerPlatform, hosted: Hosted): Promise<void> {
   const { grains } = hosted.manifest;
-  const storage = () => import('../storage/store.js');
+  const { storage } = loaders;
   if (grains.some(({ persists }) => persists)) storage().catch(() => {});
-  const tabs = grains.some(({ isOrigin }) => isOrigin) ? await import('../tabs/tabs.js') : undefined;
+  const tabs = grains.some(({ isOrigin }) => isOrigin) ? await loaders.tabs() : undefined;
   serve(platform, hosted, { storage, Tabs: tabs?.Tabs }, (worker) =>
     (workerGlobals().onBoot as (worker: WorkerEndpoint) => void)?.(worker),
   );
