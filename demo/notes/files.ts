@@ -22,7 +22,7 @@ export async function importFiles(
   let done = 0;
   async function feed() {
     while (next < files.length && !signal.aborted) {
-      const batch = files.slice(next, next + FILES_PER_CALL);
+      const batch = files.slice(next, next + FILES_PER_CALL).map((blob) => ({ name: blob.name, blob }));
       next += batch.length;
       problems.push(...(await runtime.grain('Importer', 'files').add(batch)));
       done += batch.length;
