@@ -305,7 +305,9 @@ function isHeldBack(history, request, activations) {
   const running = activations.flatMap(({ runs }) => runs.filter((run) => isOpen(run) && !isAbandoned(run)));
   if (running.some((run) => !run.request)) return true;
   if (!request.sender && request.starts.length === 0 && isCrowded(history)) return true;
-  const isUnread = request.starts.length === 0 && ['outOfBand', 'blob'].includes(request.size);
+  const isPosted =
+    request.size === 'large' ? !history.isolated : ['outOfBand', 'blob'].includes(request.size);
+  const isUnread = request.starts.length === 0 && isPosted;
   const isUnasked = isUnread && request.grain?.options.stateless && !isAlwaysFree(request);
   if ((isFree(request) && !isUnasked) || (request.starts.length === 0 && isPermittedReentry(request)))
     return false;

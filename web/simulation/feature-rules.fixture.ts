@@ -13,21 +13,37 @@ function* outputs({ requests, watches }) {
   for (const request of requests) {
     const { name, grain, sentAt, outcome, thrown, lastMarks, settledAt, isStream, received } = request;
     if (lastMarks && (outcome === 'ok' || (outcome === 'planned' && thrown === outcome)))
-      yield { name, grain, sentAt, marks: lastMarks, at: settledAt };
+      yield { name, grain, sentAt, marks: lastMarks, madeAt: request.finishedAt, at: settledAt };
     for (const { number, at } of isStream && grain ? received : [])
-      yield { name: `item ${number} of ${name}`, grain, sentAt, marks: request.itemMarks[number], at };
+      yield { name: `item ${number} of ${name}`, grain, sentAt, ...request.items[number], at };
   }
   for (const { grain, states } of watches) {
-    for (const { value, at } of states)
-      if (value) yield { name: `the live value of ${grain.name}`, grain, sentAt: -1, marks: value, at };
+    for (const { value, at } of states.filter(({ value }) => value)) {
+      const madeAt = requests.findLast(
+        (run) =>
+          run.kind === 'live' &&
+          run.grain === grain &&
+          run.finishedAt < at &&
+          `${run.lastMarks}` === `${value}`,
+      )?.finishedAt;
+      yield { name: `the live value of ${grain.name}`, grain, sentAt: -1, marks: value, madeAt, at };
+    }
   }
 }
 
 /** The rule for stored state sees to it that what was committed is not overwritten unseen. */
 export function* autoSave(history) {
   const versions = [...history.versions.values()];
-  for (const { name, grain, marks, at } of outputs(history)) {
+  for (const { name, grain, marks, madeAt, at } of outputs(history)) {
     if (!grain.options.autoSave || marks.length === 0) continue;
+    // A read or a clear that runs beside a request throws its changes away, as it was asked to.
+    const replacesIt = ({ name, run, askedAt, settledAt }) =>
+      name !== 'writeState' &&
+      run.activation.grain === grain &&
+      askedAt <= madeAt &&
+      madeAt < settledAt &&
+      settledAt !== NEVER;
+    if (history.stateOperations.some(replacesIt)) continue;
     const holdsIt = (version) =>
       version.grain === grain && version.committedAt < at && lacking(version.marks ?? [], marks).length === 0;
     if (!versions.some(holdsIt)) yield `${name} showed [${marks}], which was not committed`;

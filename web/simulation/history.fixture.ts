@@ -17,7 +17,7 @@ class Request {
   thrown;
   /** The state's marks when it ended, and at each item. */
   lastMarks;
-  itemMarks = [];
+  items = [];
   /** The keys of its context, as its method found them. */
   context = [];
   /** Aborts or closes it, if that can be done. */

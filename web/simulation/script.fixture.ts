@@ -157,7 +157,7 @@ export class Execution {
   }
 
   emit(size) {
-    this.request.itemMarks.push(this.marks);
+    this.request.items.push({ marks: this.marks, madeAt: this.history.log.length });
     return { number: this.request.emitted++, size, value: values[size] };
   }
 
