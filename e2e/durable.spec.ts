@@ -50,23 +50,27 @@ const test = base.extend<{ url: string; launch(firefoxPrefs?: Record<string, num
 });
 
 const counter = (method: string, argument = '') => `app.call('Counter', 'a', '${method}', ${argument})`;
+const tally = (method: string, argument = '') => `app.call('Tally', 'a', '${method}', ${argument})`;
 
-test('an acknowledged write survives a reload and a closed tab', async ({ tab, newTab, url }) => {
+test('acknowledged writes and reminders survive a reload and a closed tab', async ({ tab, newTab, url }) => {
   await tab.goto(url);
   for (const count of [1, 2]) {
     await tab.evaluate('app.start()');
     expect(await tab.evaluate(counter('add'))).toBe(count);
     await tab.evaluate(counter('addUnsaved'));
+    expect(await tab.evaluate(tally('add'))).toBe(count);
     await tab.reload();
   }
   await tab.evaluate('app.start()');
   expect(await tab.evaluate(counter('add'))).toBe(3);
+  await tab.evaluate(tally('addLater', '1000'));
   await tab.close();
 
   const later = await newTab();
   await later.goto(url);
   await later.evaluate('app.start()');
   expect(await later.evaluate(counter('get'))).toBe(3);
+  await expect.poll(() => later.evaluate(tally('get')), { timeout: 20_000 }).toBe(3);
 });
 
 test('after Clear-Site-Data, a new worker is not taken for dead', async ({ tab, url }) => {

@@ -27,6 +27,20 @@ class Counter extends Grain {
   }
 }
 
+class Tally extends Grain {
+  static options = { autoSave: true, methods: { get: 'readOnly' } };
+  state = 0;
+  get() {
+    return this.state;
+  }
+  add() {
+    return ++this.state;
+  }
+  addLater(dueMs) {
+    return this.ctx.setReminder('add', { dueMs });
+  }
+}
+
 class Waiter extends Grain {
   static options = { methods: { open: 'alwaysInterleave', isWaiting: 'alwaysInterleave' } };
   async wait() {
@@ -49,4 +63,4 @@ class Waiter extends Grain {
   }
 }
 
-export default host({ grains: { Counter, Waiter } });
+export default host({ grains: { Counter, Tally, Waiter } });
