@@ -18,6 +18,7 @@ export interface Route {
   readonly bounced: Forwarded[];
   /** 'closed' and 'lost' take no more calls. */
   state: 'open' | 'closed' | 'lost';
+  /** Its state has changed, or its last call is back. */
   onChange(): void;
 }
 
@@ -140,7 +141,7 @@ export class Forwarder
     this.#calls.delete(id);
     route.out.delete(forwarded);
     if (forwarded.isParked) route.parked--;
-    if (route.out.size === 0 && route.state !== 'open') route.onChange();
+    if (route.out.size === 0) route.onChange();
     return forwarded;
   }
 
@@ -218,7 +219,7 @@ export class Forwarder
   /** `why` completes "its tab …". */
   loseRoute(route: Route, why: string): void {
     const { GrainmillError } = this.#around.library;
-    if (route.state === 'open') route.state = 'lost';
+    if (route.state === 'open' || route.out.size > 0) route.state = 'lost';
     for (const { id, call } of route.out) {
       this.link.send('cancel', id);
       const message = `Call to ${call.label} failed: the tab that hosted it ${why}. It may have run in part; call again if that is safe.`;

@@ -24,6 +24,7 @@ interface Served {
   readonly offer: Offer;
   call?: Call;
   controllers?: AbortController[];
+  isOpen?: boolean;
   /** Its stream was closed here, which its reader must not take for the end. */
   isCut?: boolean;
 }
@@ -96,7 +97,7 @@ export class Server
         prepare: (call) => this.#prepare(served, call as Call, details),
       };
       if (details.context) options.wholeContext = unpack(around, details.context, sender) as Context;
-      if (method.isStream) options.onOpen = (failure) => failure || this.#link.send('started', id);
+      if (method.isStream) options.onOpen = (failure) => failure || this.#noteOpen(served);
       sender.chain = details.chain && importChain(details.chain, around.worker.settings.id);
       around.worker.caller.send(
         target,
@@ -107,6 +108,17 @@ export class Server
     } catch (error) {
       this.#reply(served, true, error);
     }
+  }
+
+  #noteOpen(served: Served): void {
+    served.isOpen = true;
+    this.#link.send('started', served.id);
+    if (!this.#offers.has(served.term)) this.#takeBack(served);
+  }
+
+  #takeBack(served: Served): void {
+    served.isCut = served.call?.method.isStream;
+    this.cancel(served.id);
   }
 
   #prepare(served: Served, call: Call, { isStream, digest }: CallDetails): void {
@@ -223,16 +235,22 @@ export class Server
   close(term: number): void {
     const offer = this.#offers.get(term);
     if (!offer) return;
-    const { core, caller } = this.#around.worker;
+    const { core } = this.#around.worker;
     this.#offers.delete(term);
     this.#closed.set(term, offer);
     this.#link.send('closed', term, this.#lastRead);
     for (const served of offer.served) {
       const { call } = served;
-      if (!call || !(call.links?.stream || core.isQueued(call.handle))) continue;
-      served.isCut = call.method.isStream;
-      caller.takeBack(call);
+      if (!call) continue;
+      // One that has left the mailbox starts here, or else its sender's next one could overtake it.
+      const isEndless = call.method.isStream ? served.isOpen : call.links?.stream;
+      if (isEndless || call.handle === 0 || core.isQueued(call.handle)) this.#takeBack(served);
     }
+  }
+
+  /** After `close`, for a term that was taken over. */
+  cancelAll(term: number): void {
+    for (const { id } of this.#closed.get(term)?.served ?? []) this.cancel(id);
   }
 
   /** After `close`. Resolves when the other worker has read every answer, so that this one may end. */

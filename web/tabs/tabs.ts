@@ -2,12 +2,13 @@ import type { Channel } from '../platform/platform.js';
 import type { Timer } from '../platform/timer-queue.js';
 import { Forwarder } from './forwarder.js';
 import { commonChannel, type Frame, inboxOf, type Message, VERSION } from './frames.js';
+import { locksUnavailable, SETTLING_MS } from './grain-lock.js';
 import { Lease } from './lease.js';
 import { Link } from './link.js';
 import { requestLock } from './lock.js';
-import { locksUnavailable, OriginGrain, type Peers, SETTLING_MS } from './origin-grain.js';
+import { OriginGrain } from './origin-grain.js';
 import { Server } from './server.js';
-import type { Library, OriginGroup, TabsWorker } from './types.js';
+import type { Library, OriginGroup, Peers, TabsWorker, Watched } from './types.js';
 
 const TO_SERVER = new Set(['call', 'cancel', 'consume', 'abort', 'answer', 'unobserve', 'heard']);
 const TO_FORWARDER = new Set([
@@ -39,7 +40,7 @@ export class Tabs implements Peers {
   readonly #id: string;
   readonly #grains = new Map<string, OriginGrain>();
   readonly #peers = new Map<string, Peer>();
-  readonly #watched = new Set<OriginGrain>();
+  readonly #watched = new Set<Watched>();
   readonly #watchdog: Timer;
   #common: Channel | undefined;
   #unsent: Pick<Message, 'who' | 'busy' | 'taken'> | undefined;
@@ -88,7 +89,7 @@ export class Tabs implements Peers {
 
   remove(grain: OriginGrain): void {
     if (this.#grains.get(grain.name) === grain) this.#grains.delete(grain.name);
-    this.#watched.delete(grain);
+    this.#watched.delete(grain.follower);
     if (this.#watched.size === 0) this.#watchdog.clear();
   }
 
@@ -112,13 +113,13 @@ export class Tabs implements Peers {
     return Math.min(this.worker.settings.takeoverMs / 10, 500);
   }
 
-  watch(grain: OriginGrain): void {
-    this.#watched.add(grain);
+  watch(follower: Watched): void {
+    this.#watched.add(follower);
     if (!this.#watchdog.isSet) this.#watchdog.set(this.#tickMs);
   }
 
   #checkOwners(): void {
-    for (const grain of this.#watched) if (!grain.checkOwner(this.#tickMs)) this.#watched.delete(grain);
+    for (const each of this.#watched) if (!each.checkOwner(this.#tickMs)) this.#watched.delete(each);
     if (this.#watched.size > 0) this.#watchdog.set(this.#tickMs);
   }
 
@@ -152,7 +153,7 @@ export class Tabs implements Peers {
     const message = data as Message | undefined;
     if (typeof message?.grainmill !== 'number' || this.worker.core.isFenced()) return;
     const { from, grainmill: version } = message;
-    for (const name of listOf(message.busy)) this.#grains.get(name)?.noteAlive();
+    for (const name of listOf(message.busy)) this.#grains.get(name)?.follower.noteAlive();
     for (const name of listOf(message.taken)) this.#grains.get(name)?.noteTaken();
     if (typeof from !== 'string' || from === this.#id) return;
     // First, so that what the message starts runs in this task.
@@ -160,7 +161,7 @@ export class Tabs implements Peers {
     for (const name of listOf(message.who)) this.#grains.get(name)?.noteAsked(this.#peerOf(from).server);
     for (const [name, term] of listOf(message.mine).filter(Array.isArray)) {
       const grain = this.#grains.get(name);
-      if (version === VERSION) grain?.noteOwner(this.#peerOf(from).forwarder, term);
+      if (version === VERSION) grain?.follower.noteOwner(this.#peerOf(from).forwarder, term);
       else grain?.noteOtherVersion(version);
     }
     const peer = this.#peers.get(from);

@@ -21,6 +21,7 @@ import type { TypeInfo } from '../protocol/manifest.js';
 import type { Settings } from '../protocol/settings.js';
 import type { StorageKey } from '../storage/provider.js';
 import type { GrainStore } from '../storage/types.js';
+import type { Lease } from './lease.js';
 
 export interface Library {
   GrainmillError: typeof GrainmillError;
@@ -55,6 +56,22 @@ export interface TabsWorker extends ActivationHost {
 export interface Surroundings {
   readonly worker: TabsWorker;
   readonly library: Library;
+}
+
+/** The worker's part in all this, as one grain sees it. */
+export interface Peers extends Surroundings {
+  readonly lease: Lease;
+  /** Undefined once this worker can be reached. */
+  readonly failure: { error: unknown } | 'not yet' | undefined;
+  nextTerm(): number;
+  tell(what: 'who' | 'busy' | 'taken', grain: string): void;
+  /** It has calls that another tab must answer, or let go of. */
+  watch(follower: Watched): void;
+  remove(grain: { name: string; follower: Watched }): void;
+}
+
+export interface Watched {
+  checkOwner(tickMs: number): boolean;
 }
 
 /** A call in a local mailbox, which may be served in another tab. */

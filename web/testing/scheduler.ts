@@ -52,6 +52,10 @@ export class Scheduler {
     this.#stepMs = 2 ** (this.random.below(5) - 3);
   }
 
+  get isRunning(): boolean {
+    return this.#isRunning;
+  }
+
   /** An event loop has taken a step. Returns the time after it. */
   step(): number {
     this.#hasStepped = true;

@@ -6,6 +6,7 @@ import { compileCore } from '../core/load.js';
 import type { Features } from '../page/features.js';
 import { launch } from '../page/launch.js';
 import * as origins from '../page/origins.js';
+import type { Stopping } from '../page/runtime.js';
 import * as saving from '../page/saving.js';
 import { NEXT_ROOT_ID, ResourceManager } from '../resource-manager/manager.js';
 import type { StorageProvider } from '../storage/provider.js';
@@ -27,6 +28,8 @@ export interface Conditions {
   isolated?: boolean;
   /** Default: that of the runtime's name. */
   site?: Site;
+  /** The runtimes of its page that are stopping, which it waits for. Default: all of the site. */
+  stopping?: Stopping;
   /** Stands between each worker and the storage, to make that fail or wait. */
   wrapStorage?(storage: StorageProvider): StorageProvider;
 }
@@ -89,7 +92,11 @@ export async function simulate(
     });
   });
   const manager = new SimulatedManager({ hardwareThreads: machine.hardwareThreads });
-  const { runtime, crash } = await launch(page, { manager, stopping: site.stopping, features }, options);
+  const { runtime, crash } = await launch(
+    page,
+    { manager, stopping: conditions.stopping ?? site.stopping, features },
+    options,
+  );
 
   async function loseWorkerOf(ref: GrainRef<unknown>): Promise<void> {
     const { type, key } = grainId(ref);
@@ -111,6 +118,7 @@ export async function simulate(
   return {
     runtime: inProcess,
     scheduler,
+    workerIds: () => [...booted.values()].map(({ workerId }) => workerId),
     countBoots: () => boots,
     /** Stops every thread where it is. With `isWarned`, the page first hears of it. Returns what thaws them. */
     async freeze(isWarned = false) {

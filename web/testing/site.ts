@@ -26,6 +26,11 @@ export class Site {
   readonly #locks = new Map<string, LockRequest[]>();
   readonly #channels = new Map<string, Set<(data: unknown) => void>>();
 
+  /** No lock is held or awaited, and no channel is open. */
+  get isEmpty(): boolean {
+    return this.#locks.size + this.#channels.size === 0;
+  }
+
   #remove(name: string, test: (request: LockRequest) => boolean): void {
     const before = this.#locks.get(name) ?? [];
     const after = before.filter((request) => !test(request));

@@ -1,0 +1,256 @@
+// One seed's run: tabs come, call and go at random. Then all thaw, every call must settle, and all stop.
+
+import { setImmediate } from 'node:timers/promises';
+import { vi } from 'vitest';
+import { Random } from '../../testing/random.js';
+import { simulate } from '../../testing/simulate.js';
+import { Site } from '../../testing/site.js';
+import { app, enter, send } from './grains.fixture.js';
+import { History, isGone } from './history.fixture.js';
+
+const TAKEOVER_MS = 1000;
+/** Each frozen tab that gets a lock may cost one takeover. */
+const LONGEST_WAIT_MS = 10 * TAKEOVER_MS;
+const MOST_TABS = 5;
+const MOST_ROUNDS = 100;
+
+const repeat = (count, make) => Array.from({ length: count }, make);
+
+const USES = ['send', 'send', 'send', 'send', 'relay', 'relay', 'abort', 'pass', 'rest', 'open', 'lag'];
+/** A run has one of these sets. Under the first two, no call may fail. */
+const MISHAPS = [
+  ['stop'],
+  ['stop', 'lag', 'lag'],
+  ['crash', 'loseWorker'],
+  ['freeze', 'freeze', 'thaw', 'outwait'],
+  ['stop', 'crash', 'loseWorker', 'freeze', 'freeze', 'thaw', 'outwait'],
+];
+
+const steps = {
+  send(world, tab) {
+    for (const plan of world.plans()) world.send(tab, plan);
+  },
+  relay(world, tab) {
+    const relay = tab.runtime.grain('Relay', `${world.random.below(2)}`);
+    relay.relay(world.plans()).catch(() => {});
+  },
+  abort: (world) =>
+    world.pick(world.history.open.filter(({ abort, place }) => abort && !place.tab.thaw))?.abort(),
+  pass: (world) => world.pass(world.pick([1, 30, 150])),
+  outwait: (world) => world.pass(TAKEOVER_MS + world.pick([100, 150, 250, 500, 1500])),
+  async rest(world) {
+    const { history, tabs } = world;
+    await world.idle();
+    if (history.open.length === 0 && !tabs.some(({ thaw }) => thaw) && !tabs.some((tab) => tab.wasSilent))
+      history.isTroubled = false;
+  },
+  open: (world) => world.tabs.length < MOST_TABS && world.open(),
+  /** The others run, and no time passes. */
+  async lag(world, tab) {
+    const thaw = await tab.freeze();
+    await world.run(world.random.below(300));
+    thaw();
+  },
+  stop: (world, tab) => world.stop(tab),
+  crash({ history }, tab) {
+    history.trouble(`tab ${tab.id} crashes`);
+    tab.isGone = true;
+    return tab.runtime.crash();
+  },
+  loseWorker(world, tab) {
+    const workerId = world.pick(tab.workerIds());
+    if (!workerId) return;
+    world.history.trouble(`tab ${tab.id} loses worker ${workerId}`);
+    tab.lostWorkers.add(workerId);
+    tab.closeWorker(workerId);
+  },
+  async freeze({ history, random }, tab) {
+    const isWarned = random.below(3) === 0;
+    tab.wasWarned ||= isWarned;
+    history.note(`tab ${tab.id} freezes${isWarned ? ', warned' : ''}`);
+    tab.thaw = await tab.freeze(isWarned);
+    tab.frozenAt = Date.now();
+  },
+  thaw: (world) => world.thaw(world.pick(world.tabs.filter(({ thaw }) => thaw))),
+};
+
+class World {
+  history = new History();
+  site = new Site();
+  tabs = [];
+
+  constructor(seed) {
+    this.random = new Random(seed);
+    this.grains = this.pick([['Saved/a'], ['Memory/a'], ['Saved/a', 'Memory/a'], ['Saved/a', 'Saved/b']]);
+    this.sizes = this.pick([['none'], ['none', 'small'], ['none', 'none', 'small', 'large']]);
+  }
+
+  pick(items) {
+    return items[this.random.below(items.length)];
+  }
+
+  plans() {
+    return repeat(this.pick([1, 1, 2, 5]), () => ({
+      grain: this.pick(this.grains),
+      kind: this.pick(['call', 'call', 'call', 'call', 'call', 'call', 'stream', 'leave']),
+      size: this.pick(this.sizes),
+      delayMs: this.pick([0, 0, 0, 0, 10]),
+      mayAbort: this.random.below(6) === 0,
+    }));
+  }
+
+  send(tab, plan) {
+    void send((type, key) => tab.runtime.grain(type, key), { tab }, `page ${tab.id}`, plan);
+  }
+
+  async open() {
+    const { history, random, tabs, site } = this;
+    const isolated = random.below(2) === 0;
+    const tab = { id: tabs.length, lostWorkers: new Set() };
+    const options = {
+      name: 'site',
+      workers: this.pick([1, 1, 2]),
+      memoryBytes: 2 ** 20,
+      takeoverMs: TAKEOVER_MS,
+      // A call that is forgotten must hang, and not pass for one that timed out.
+      callTimeoutMs: Infinity,
+      config: { tab: tab.id },
+      onDiagnostic({ kind, message }) {
+        if (kind === 'not-isolated' || tab.isGone) return;
+        history.note(`tab ${tab.id} reports ${kind}: ${message}`);
+        tab.hasReportedLoss ||= kind === 'worker-lost';
+        history.check(history.isTroubled, `5, nothing forgotten: ${kind} is reported without cause`);
+      },
+    };
+    history.note(`tab ${tab.id} opens, ${isolated ? `with ${options.workers} workers` : 'not isolated'}`);
+    const conditions = { isolated, site, stopping: new Map() };
+    tabs.push(Object.assign(tab, await simulate(app, random.below(2 ** 31), options, conditions)));
+  }
+
+  stop(tab) {
+    this.history.note(`tab ${tab.id} stops`);
+    tab.isStopping = true;
+    void tab.runtime.stop({ graceMs: 2 * LONGEST_WAIT_MS }).then(() => {
+      this.history.note(`tab ${tab.id} has stopped`);
+      tab.isGone = true;
+    });
+  }
+
+  thaw(tab) {
+    if (!tab) return;
+    this.history.note(`tab ${tab.id} thaws`);
+    tab.thaw();
+    tab.thaw = undefined;
+  }
+
+  /** Each tab runs about one task in ten microtasks. */
+  async run(microtasks) {
+    for (let count = 0; count < microtasks; count++) await undefined;
+  }
+
+  async idle() {
+    let rounds = 0;
+    do await setImmediate();
+    while (this.tabs.some(({ scheduler }) => scheduler.isRunning) && ++rounds < MOST_ROUNDS);
+    this.history.check(rounds < MOST_ROUNDS, '4, settling: the threads never come to rest');
+  }
+
+  /** Goes to the next timer, and leaves what that sets off to run. */
+  #tick() {
+    const { history } = this;
+    vi.advanceTimersToNextTimer();
+    for (const tab of this.tabs) {
+      if (!tab.thaw || Date.now() - tab.frozenAt < TAKEOVER_MS / 4) continue;
+      if (!tab.wasSilent) history.trouble(`tab ${tab.id} is silent`);
+      tab.wasSilent = true;
+      for (const each of history.activations) if (each.place.tab === tab) each.wasSilent = true;
+    }
+  }
+
+  async pass(ms) {
+    let isOver = false;
+    setTimeout(() => {
+      isOver = true;
+    }, ms);
+    await this.until(() => !isOver && 'time stands still', Infinity, true);
+  }
+
+  /** Lets time pass until `complaint` has nothing to say. */
+  async until(complaint, limitMs = LONGEST_WAIT_MS, endsBusy = false) {
+    const { history } = this;
+    for (const deadline = Date.now() + limitMs; !history.violation; this.#tick()) {
+      if (endsBusy && !complaint()) return;
+      await this.idle();
+      const text = complaint();
+      if (!text) return;
+      history.check(Date.now() <= deadline && vi.getTimerCount() > 0, text);
+    }
+  }
+
+  settle(matters = () => true) {
+    return this.until(() => {
+      const open = this.history.open.find(matters);
+      return open && `4, settling: #${open.id} hangs`;
+    });
+  }
+
+  get ready() {
+    return this.tabs.filter(({ isGone, isStopping, thaw }) => !isGone && !isStopping && !thaw);
+  }
+
+  async play() {
+    const { history, random, tabs } = this;
+    const names = [...USES, ...this.pick(MISHAPS)];
+    for (let count = 2 + random.below(2); count > 0; count--) await this.open();
+    for (let count = 5 + random.below(25); count > 0 && !history.violation; count--) {
+      const tab = this.pick(this.ready);
+      if (!tab) break;
+      await steps[this.pick(names)](this, tab);
+      await this.run(this.pick([0, 0, 20, 100, 400]));
+    }
+    // Frozen tabs must not hang the rest.
+    await this.settle(({ place }) => !place.tab.thaw);
+    for (const tab of tabs) if (tab.thaw) this.thaw(tab);
+    await this.settle();
+    await this.#checkReachable();
+    for (const tab of this.ready) this.stop(tab);
+    await this.until(() => !tabs.every((tab) => tab.isGone) && '4, settling: stop does not resolve');
+    history.check(vi.getTimerCount() === 0, '9, freeing: timers outlive their tabs');
+    history.check(this.site.isEmpty, '9, freeing: locks or channels outlive their tabs');
+  }
+
+  /** Once the causes have gone, no call fails. The second round loads what the first has left in storage. */
+  async #checkReachable() {
+    const { history } = this;
+    if (this.ready.length === 0) await this.open();
+    if (history.isTroubled) await this.pass(TAKEOVER_MS / 2);
+    await this.idle();
+    for (const { id, outcome, place } of history.requests) {
+      const isReported = outcome !== 'WORKER_LOST' || isGone(place) || place.tab.hasReportedLoss;
+      history.check(isReported, `5, nothing forgotten: the loss that failed #${id} is not reported`);
+    }
+    history.note('the causes have gone');
+    history.isTroubled = false;
+    for (const tab of this.tabs) tab.wasSilent = false;
+    for (const kind of ['leave', 'call']) {
+      for (const grain of this.grains) this.send(this.pick(this.ready), { grain, kind, size: 'none' });
+      await this.settle();
+    }
+  }
+}
+
+export async function runSeed(seed) {
+  const world = new World(seed);
+  const { history, tabs } = world;
+  enter(world);
+  vi.setSystemTime(0);
+  await world.play().catch((error) => history.check(false, `thrown: ${error.stack}`));
+  const { violation, features } = history;
+  const log = violation && history.log.join('\n');
+  for (const tab of tabs.filter(({ isGone }) => !isGone)) {
+    tab.isGone = true;
+    await tab.runtime.crash();
+  }
+  vi.clearAllTimers();
+  return { violation, features, log };
+}
