@@ -45,11 +45,15 @@ class Saved extends Tally {
 }
 
 class Brief extends Tally {
-  static options = { ...Tally.options, idleTimeoutMs: 100, maxQueuedCalls: 2 };
+  static options = { ...Tally.options, idleTimeoutMs: 100 };
+}
+
+class Narrow extends Tally {
+  static options = { ...Tally.options, maxQueuedCalls: 2 };
 }
 
 class Pool extends Grain {
   static options = { stateless: true };
 }
 
-export default host({ grains: { Tally, Saved, Brief, Pool } });
+export default host({ grains: { Tally, Saved, Brief, Narrow, Pool } });

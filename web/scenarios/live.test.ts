@@ -131,13 +131,13 @@ scenario(
   'live values outnumber what a mailbox takes, and leave no memory or timer behind whenever they end',
   async (t) => {
     const { runtime, tally } = await startTally(t);
-    const narrow = runtime.grain('Brief', 'a');
+    const narrow = runtime.grain('Narrow', 'a');
     const all = [];
     for (const factor of range(5)) {
       all.push(follow(t, live(narrow).total(factor)));
       await all[factor].reaches(0);
     }
-    await Promise.all([narrow.add(1), narrow.save()]);
+    await narrow.add(1);
     for (const [factor, { reaches, end }] of all.entries()) await reaches(factor).then(end);
 
     const remains = async () => {
