@@ -275,7 +275,7 @@ test.describe('the built demo, under a sub-path', () => {
     await expect(demo.locator('#not-isolated')).toBeVisible();
     await expect(demo.locator('#tiles-painted')).toHaveText('40');
     await expectQuiet(demo);
-    await expect(demo.locator('#statistics li:last-child')).toHaveText(['1 processor', '1 processor']);
+    await expect(demo.locator('#statistics li:last-child')).toHaveText(['1 processor']);
     await press(demo, 'Play');
     await expectAbove(demo, 'call-rate', 0);
     for (const tab of await demo.getByRole('tab').all()) {

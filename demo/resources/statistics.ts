@@ -34,6 +34,7 @@ function createCard(host: HTMLElement, name: string) {
 
   showRates([]);
   return {
+    showRates,
     showLevels,
     measure(now: Counters, before: Counters, seconds: number): void {
       const rates = [now.completed - before.completed, now.arrived - before.arrived].map((n) => n / seconds);
@@ -54,6 +55,7 @@ export function mountStatistics(mill: Mill): void {
   let last: { snapshot: Snapshot; at: number } | undefined;
   mill.toggled.on(() => {
     last = undefined;
+    for (const card of cards.values()) card.showRates([]);
   });
   mill.stopped.on(() => {
     last = undefined;

@@ -110,14 +110,12 @@ export class Plot {
     const { left, top, width, height } = this.#box(turn);
     context.fillStyle = token(colourOf(turn.scheduler));
     context.fillRect(left, top, width, height);
-    if (width < 38) return;
-    const name = `${turn.grain}.${turn.method}`;
+    const textLeft = Math.max(left, GUTTER) + 5;
+    const room = left + width - textLeft - 5;
+    if (room < 28) return;
+    const fits = (name: string) => context.measureText(name).width < room;
     context.fillStyle = token('surface');
-    context.fillText(
-      context.measureText(name).width + 10 < width ? name : turn.method,
-      left + 5,
-      top + BAR / 2,
-    );
+    context.fillText([`${turn.grain}.${turn.method}`, turn.method].find(fits) ?? '', textLeft, top + BAR / 2);
   }
 
   #drawMove(context: CanvasRenderingContext2D, move: Mark & { kind: 'migration' }): void {
