@@ -127,6 +127,8 @@ export class GrainState {
     const { host, type } = this.#scope;
     const loadedAt = host.platform.wallClock();
     const { record, guards } = await store.load(this.#key, type.isOrigin);
+    // A tab that was frozen while it loaded may have read the next owner's fence as its own.
+    if (type.isOrigin) await this.#scope.group.claim?.confirm();
     const outdating = this.#guards && store.outdating(this.#key, this.#guards, guards);
     this.#guards = guards;
     this.#loadedAt = loadedAt;

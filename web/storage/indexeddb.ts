@@ -35,7 +35,13 @@ function transact(
       transaction.abort();
     };
     transaction.oncomplete = () => resolve();
-    transaction.onabort = () => reject(transaction.error ?? new DOMException('it was aborted', 'AbortError'));
+    // After `commit`, WebKit tells only the request why it failed.
+    let requestError: DOMException | null | undefined;
+    transaction.onerror = ({ target }) => {
+      requestError ??= (target as IDBRequest).error;
+    };
+    transaction.onabort = () =>
+      reject(transaction.error ?? requestError ?? new DOMException('it was aborted', 'AbortError'));
     try {
       begin(transaction.objectStore(STORE), fail);
     } catch (error) {
