@@ -529,7 +529,7 @@ export class Activation extends Sender implements Scope, Cause, Classifier {
   /** References and left-over code may keep this object, so it lets go of the grain's memory. */
   #dispose(): void {
     this.#on('ended');
-    this.instance = this.#failure = undefined;
+    this.instance = this.#failure = this.#grainState = undefined;
     this.#queue.dropLocal();
     this.#endHold();
     this.#idle?.stop();

@@ -160,13 +160,24 @@ const causes = {
     isStream && starts[0]?.activation.mayLeaveAt < settledAt,
 };
 
+/** With `autoSave`, any call may be the one that finds out. */
+const metForeignWrite = ({ versions }, { grain, outcome, settledAt }) =>
+  outcome === 'STATE_CONFLICT' &&
+  grain.options.autoSave &&
+  [...versions.values()].findLast((version) => version.grain === grain && version.committedAt < settledAt)
+    ?.isForeign;
+
 function* outcomes(history) {
   for (const request of history.requests) {
     const { name, outcome, sender, kind, isStream, reads, plan } = request;
     if (outcome === undefined) {
       if (!sender && !request.isFromRuntime && kind !== 'oneWay' && !(isStream && reads === 'none'))
         yield `${name} never settled`;
-    } else if (plan.mustSucceed ? outcome !== 'ok' : !causes[outcome]?.(request, history)) {
+    } else if (
+      plan.mustSucceed
+        ? outcome !== 'ok' && !metForeignWrite(history, request)
+        : !causes[outcome]?.(request, history)
+    ) {
       yield `${name} ended without cause as ${outcome}`;
     }
   }

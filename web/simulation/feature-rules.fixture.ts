@@ -91,26 +91,36 @@ export function* reminders(history) {
   }
 }
 
+/** Filters and generators keep a request under way for some microtasks after its script has ended. */
+const lingers = (history, { request, endedAt }, at) =>
+  (history.filtered || request?.isStream) && request?.settledAt > at && history.msBetween(endedAt, at) === 0;
+
 /** Another request of its activation may have been under way at some time in this run, up to `at`. */
-const hadCompany = (run, at) =>
-  run.activation.runs.some((other) => other !== run && other.beganAt < at && other.endedAt > run.beganAt);
+const hadCompany = (history, run, at) =>
+  run.activation.runs.some(
+    (other) =>
+      other !== run &&
+      other.beganAt < at &&
+      (other.endedAt > run.beganAt || lingers(history, other, run.beganAt)),
+  );
 
 /** `isUnowned` is for code that the runtime has left behind, and so cannot tell from any other. */
-export function* contexts({ requests, contextReads }, isUnowned) {
+export function* contexts(history, isUnowned) {
+  const { requests, contextReads } = history;
   for (const { name, grain, plan, parent, starts, context, sentAt } of requests) {
     if (!grain || starts.length === 0) continue;
     if (!context) yield `${name} could not read its context at its start`;
     if (parent && isUnowned(parent, sentAt)) continue;
     const own = plan.hasContext ? [name] : [];
     const inherited = (plan.kind !== 'timer' && parent?.request?.context) || [];
-    const wanted = parent && hadCompany(parent, sentAt) ? own : [...own, ...inherited];
+    const wanted = parent && hadCompany(history, parent, sentAt) ? own : [...own, ...inherited];
     const foreign = lacking([...own, ...inherited], context);
     if (foreign.length > 0) yield `${name} was given the context of ${foreign}`;
     if (lacking(context, wanted).length > 0) yield `${name} lacks the context of ${lacking(context, wanted)}`;
   }
   for (const { run, keys, at } of contextReads) {
     if (isUnowned(run, at)) continue;
-    if (keys ? `${keys}` !== `${run.request?.context ?? []}` : !hadCompany(run, at))
+    if (keys ? `${keys}` !== `${run.request?.context ?? []}` : !hadCompany(history, run, at))
       yield `${run.name} read its context as ${keys ? `[${keys}]` : 'unknown'}`;
   }
 }

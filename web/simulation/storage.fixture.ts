@@ -46,8 +46,8 @@ export class WatchedStorage {
     if (!storage) return;
     const key = [type, name];
     const { history } = this.#world;
-    const sinceAt = history.log.length;
     const epoch = { key: EPOCH, revision: (await storage.read(EPOCH))?.revision };
+    const sinceAt = history.log.length;
     const found = await this.#read(storage, key);
     const mark = history.newMark(sinceAt);
     const state = { marks: [...(found?.state.marks ?? []), mark] };
