@@ -1,4 +1,5 @@
 // The real React, in development mode. Its components draw nothing, so it needs next to no DOM.
+// biome-ignore-all lint/correctness/noComponentHookFactories: each is made once, for one test
 
 import { live } from 'grainmill';
 import { useLive } from 'grainmill/react';
@@ -81,7 +82,7 @@ test('under StrictMode it subscribes once, follows keys and arguments, and lets 
 }, 60_000);
 
 test('a transition never commits two values of one store, and one that is dropped never subscribes', async () => {
-  const { root, runs, shown, Total, render, add } = await setUp();
+  const { runs, shown, Total, render, add } = await setUp();
   const torn = [];
   const onCommit = () => queueMicrotask(() => new Set(shown).size > 1 && torn.push([...shown]));
   const halfway = gate();
@@ -91,10 +92,11 @@ test('a transition never commits two values of one store, and one that is droppe
     for (const end = performance.now() + 3; performance.now() < end; );
     return null;
   }
-  const row = (place) => [createElement(Total, { id: 'a', factor: 1, place, onCommit }), createElement(Slow)];
-  render(createElement(Total, { id: 'a', factor: 1 }));
+  const row = (place) =>
+    createElement(place % 2 ? Slow : Total, { key: place, id: 'a', factor: 1, place: place / 2, onCommit });
+  render(row(0));
   await eventually(() => shown).toEqual(['a*1 0']);
-  startTransition(() => render(...range(10).flatMap(row)));
+  startTransition(() => render(...range(20).map(row)));
   await halfway.opened;
   for (const _ of range(5)) await add('a', 1);
   await eventually(() => shown).toEqual(Array(10).fill('a*1 5'));

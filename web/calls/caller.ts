@@ -342,6 +342,8 @@ export class Caller {
           call.target.from,
           typeof tag === 'number' ? callback : answering(this.thread, call, callback, tag),
           args,
+          // A reader's callback is no change, or a live value would never rest. An unknown one's may be.
+          call.cause === (call.target.from as unknown) ? undefined : call.cause,
         );
       }
     } catch (error) {

@@ -20,7 +20,7 @@ import type { Backlog } from '../transport/backlog.js';
 import { Messenger } from '../transport/messenger.js';
 import type { Origin, Receiver, Transport } from '../transport/transport.js';
 import { Caller } from './caller.js';
-import { asTurn, type CallingActivation } from './calling-activation.js';
+import { asTurn, type CallingActivation, type Cause } from './calling-activation.js';
 import { anArray } from './filters.js';
 import { Observers } from './observers.js';
 import { aSignal, portableExporter, referenceExporter, type Target } from './reference.js';
@@ -189,14 +189,16 @@ export abstract class Endpoint implements Receiver, CallingThread {
     from: CallingActivation | undefined,
     callback: (...args: unknown[]) => unknown,
     args: unknown[],
+    cause?: Cause,
   ): void {
-    asTurn(from, () => {
+    const run = () => {
       try {
         callback(...args);
       } catch (error) {
         this.reportError('A callback threw', from ? [from.label] : [], error);
       }
-    });
+    };
+    asTurn(from, run, cause);
   }
 
   receive(kind: number, id: number, flags: number, source: Source, offset: number): boolean {

@@ -2,7 +2,7 @@ import type { Platform } from '../platform/platform.js';
 import type { Settings } from '../protocol/settings.js';
 import type { Messenger } from '../transport/messenger.js';
 import type { Origin } from '../transport/transport.js';
-import type { CallingActivation } from './calling-activation.js';
+import type { CallingActivation, Cause } from './calling-activation.js';
 import type { Filter, Ref } from './types.js';
 
 /** The thread that calls are made from, as its calls and observers see it. */
@@ -19,6 +19,7 @@ export interface CallingThread {
     from: CallingActivation | undefined,
     callback: (...args: unknown[]) => unknown,
     args: unknown[],
+    cause?: Cause,
   ): void;
   reportError(what: string, grains: string[], error: unknown): void;
 }

@@ -201,9 +201,9 @@ export class LiveStore implements Live<unknown> {
 
   #publish(state: LiveState<unknown>): void {
     this.#current = state;
-    for (const { listener } of [...this.#listeners]) {
+    for (const subscription of [...this.#listeners]) {
       try {
-        listener(state);
+        if (this.#listeners.has(subscription)) subscription.listener.call(undefined, state);
       } catch (error) {
         this.#endpoint.platform.reportError(error);
       }

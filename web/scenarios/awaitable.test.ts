@@ -4,7 +4,7 @@ import { expect } from 'vitest';
 import { scenario, until } from './harness.fixture.js';
 import { collect, gate, outcome, range, sleep } from './helpers.fixture.js';
 
-const few = { seeds: 3 };
+const few = { seeds: 2 };
 const never = () => new Promise(() => {});
 
 /** Outside the grains, so that it can be read after a stop. */

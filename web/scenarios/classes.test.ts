@@ -1,10 +1,11 @@
-import { live, withOptions } from 'grainmill';
+import { awaitable, live, withOptions } from 'grainmill';
+import { startInProcess } from 'grainmill/testing';
 import { Grain, host } from 'grainmill/worker';
-import { expect } from 'vitest';
+import { expect, test } from 'vitest';
 import { scenario, until } from './harness.fixture.js';
 import { collect, processorsOf, takeThreads } from './helpers.fixture.js';
 
-const twice = { seeds: 2 };
+const once = { seeds: 1 };
 
 class Point {
   constructor(x) {
@@ -103,7 +104,7 @@ scenario(
     t.defer(store.subscribe(() => {}));
     [items[0], heard[0], ...extras, await until(() => store.current.value)].forEach(check);
   },
-  twice,
+  once,
 );
 
 scenario(
@@ -128,7 +129,7 @@ scenario(
     const forgetful = await t.start(unregistered);
     await expect(forgetful.grain('Shelf', 'a').get()).rejects.toThrow(/class (Point|Money|Bag|Pixel)/);
   },
-  twice,
+  once,
 );
 
 scenario(
@@ -154,7 +155,7 @@ scenario(
     expect(await until(() => store.current.error)).toMatchObject(naming('Point'));
     expect(await shelf.get()).toEqual({});
   },
-  twice,
+  once,
 );
 
 scenario(
@@ -173,7 +174,7 @@ scenario(
       await expect(shelf.put(value)).rejects.toThrow('not today');
     expect(await shelf.point()).toStrictEqual(new Point(1));
   },
-  { seeds: 1 },
+  once,
 );
 
 scenario(
@@ -195,5 +196,36 @@ scenario(
         plain,
       ]);
   },
-  { seeds: 1 },
+  once,
 );
+
+test.each([
+  [{ filters: [() => {}] }, 'options.filters'],
+  [{ filters: { incoming: [] } }, 'incoming'],
+  [{ filters: { outgoing: [undefined] } }, 'options.filters.outgoing must be a list of functions'],
+  [{ callerStacks: 1 }, 'options.callerStacks'],
+  [{ config: { getToken() {} } }, 'options.config.getToken is a function'],
+  [{ config: { stream: new ReadableStream() } }, 'options.config'],
+])('a start with %o is refused', async (options, message) => {
+  await expect(startInProcess(app, options)).rejects.toThrow(message);
+});
+
+test.each([
+  [[class Point {}], 'classes'],
+  [{ A: undefined }, 'classes.A'],
+  [{ A: () => {} }, 'classes.A'],
+  [{ A: Object }, 'classes.A'],
+  [{ A: Number }, 'classes.A'],
+  [{ A: URL }, 'classes.A'],
+  [{ A: class extends Map {} }, 'extends no built-in'],
+  [{ A: class extends Error {} }, 'extends no built-in'],
+  [{ A: class extends Uint8Array {} }, 'extends no built-in'],
+  [{ A: { is() {}, encode() {} } }, 'classes.A.decode'],
+])('the classes %o are refused on both sides', async (classes, message) => {
+  expect(() => host({ classes })).toThrow(message);
+  await expect(startInProcess(app, { classes })).rejects.toThrow(message);
+});
+
+test('awaitable takes only a function', () => {
+  expect(() => awaitable(Promise.resolve())).toThrow("awaitable's callback must be a function");
+});

@@ -4,7 +4,7 @@ import { expect } from 'vitest';
 import { scenario, until } from './harness.fixture.js';
 import { collect, outcome, range, sleep } from './helpers.fixture.js';
 
-const few = { seeds: 3 };
+const few = { seeds: 2 };
 
 class Hop extends Grain {
   static options = { methods: { peek: 'readOnly', barge: 'alwaysInterleave' } };

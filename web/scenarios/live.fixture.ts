@@ -1,4 +1,5 @@
-import { Grain, host } from 'grainmill/worker';
+import { awaitable, Grain, host, transfer } from 'grainmill/worker';
+import { collect, sleep } from './helpers.fixture.js';
 
 class Tally extends Grain {
   static options = { persistent: true, movable: true, methods: { runs: 'readOnly', place: 'readOnly' } };
@@ -22,6 +23,26 @@ class Tally extends Grain {
   uncopyable() {
     return this.total() === 0 ? new WeakSet() : 'fine';
   }
+  text() {
+    return 'x'.repeat(20_000);
+  }
+  bytes() {
+    const bytes = new Uint8Array([this.total()]);
+    return transfer(bytes, [bytes.buffer]);
+  }
+  ask(callback) {
+    return callback(1);
+  }
+  /** Waits in every way that a method can. */
+  async gathered() {
+    const other = this.ctx.grain(Tally, 'other');
+    await other.ask(awaitable(() => {}));
+    for (const _ of [1, 2]) {
+      await Promise.all([other.total(), this.ctx.delay(1), collect(other.counts())]);
+      await sleep(1);
+    }
+    return this.total();
+  }
   runs() {
     return this.#runs;
   }
@@ -37,7 +58,9 @@ class Tally extends Grain {
   hold(ms) {
     return this.ctx.delay(ms);
   }
-  async *counts() {}
+  async *counts() {
+    yield 1;
+  }
 }
 
 class Saved extends Tally {

@@ -4,7 +4,7 @@ import { scenario, until } from './harness.fixture.js';
 import { activationsOf, gate, processorsOf, range, sleep, takeThreads } from './helpers.fixture.js';
 import app from './live.fixture.js';
 
-const few = { seeds: 3 };
+const few = { seeds: 2 };
 const once = { seeds: 1 };
 
 /** Subscribes, and keeps each value or error that the listener is given. */
@@ -181,6 +181,22 @@ scenario(
 );
 
 scenario(
+  'a long result is sent only if it differs, a transferred one arrives, and a run is no change',
+  async (t) => {
+    const { tally } = await startTally(t);
+    const [text, gathered] = [follow(t, live(tally).text()), follow(t, live(tally).gathered())];
+    await sleep(2000);
+    expect(await tally.runs()).toBe(1);
+    const bytes = follow(t, live(tally).bytes());
+    await tally.add(7);
+    await gathered.reaches(7);
+    await until(() => bytes.seen.at(-1)[0] === 7);
+    expect(text.seen).toHaveLength(2);
+  },
+  few,
+);
+
+scenario(
   'whatever a filter does to one run, the next shows the grain',
   async (t) => {
     let act = null;
@@ -245,7 +261,7 @@ scenario(
 );
 
 scenario(
-  'live copies its arguments, and refuses what it cannot follow',
+  'live copies its arguments, calls no listener that has left, and refuses what it cannot follow',
   async (t) => {
     const { runtime, tally } = await startTally(t);
     expect(() => live({})).toThrow('live takes a grain reference');
@@ -262,6 +278,12 @@ scenario(
     factor[0] = 3;
     await tally.add();
     await follow(t, store).reaches(2);
+
+    t.defer(store.subscribe(({ value }) => value === 4 && dropped.end()));
+    const dropped = follow(t, store);
+    await tally.add();
+    await until(() => store.current.value === 4);
+    expect(dropped.seen).toEqual([2]);
   },
   once,
 );

@@ -2,11 +2,32 @@
 
 import type { IncomingCall } from '../activation/mailbox.js';
 import type { Scope } from '../activation/request.js';
-import type { Encoded } from '../codec/index.js';
+import { referenceExporter } from '../calls/reference.js';
+import { type CodecOptions, type Encoded, encode } from '../codec/index.js';
 
-/** 53 bits, and never 0. Leaves that are not bytes cannot be compared, so with them it is never `known`. */
-export function digestOf({ bytes, length, foreign }: Encoded, hasFailed: boolean, known: number): number {
-  if (foreign) return known + 1;
+/** `checkSize` comes before leaves that are not bytes are cloned, or moved out of the value. */
+const bytesOnly = {
+  exportValue: referenceExporter.exportValue,
+  checkSize() {
+    throw bytesOnly;
+  },
+};
+
+/** 53 bits, and never 0. A value with leaves that are not bytes has none. Throws NOT_COPYABLE. */
+export function digestOf(value: unknown, hasFailed: boolean, codec: CodecOptions): number | undefined {
+  let encoded: Encoded;
+  try {
+    encoded = encode(
+      value,
+      hasFailed ? 'error' : 'result',
+      { ...codec, longestInline: undefined },
+      bytesOnly,
+    );
+  } catch (error) {
+    if (error === bytesOnly) return undefined;
+    throw error;
+  }
+  const { bytes, length } = encoded;
   let [low, high] = [Number(hasFailed), length];
   for (let at = 0; at < length; at++) {
     low = Math.imul(low ^ (bytes[at] as number), 0x2c1b3c6d);

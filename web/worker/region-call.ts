@@ -257,15 +257,12 @@ export class RegionCall implements Forwardable, Importer {
     try {
       // An activation that was ended under the run says nothing about the value.
       if (scope.isDisposed) throw value;
-      let outcome: [boolean, unknown] = [hasFailed, value];
-      let digest: number;
       try {
-        digest = digestOf(this.#encode(value, hasFailed ? 'error' : 'result'), hasFailed, known);
+        const digest = digestOf(value, hasFailed, this.#source.worker.codec) ?? known + 1;
+        this.sendItem(digest === known ? [digest] : [digest, hasFailed, value]);
       } catch (error) {
-        outcome = [true, naming(this.label, error)];
-        digest = known + 1;
+        this.sendItem([known + 1, true, naming(this.label, error)]);
       }
-      this.sendItem(digest === known ? [digest] : [digest, ...outcome]);
     } catch (error) {
       this.answer(true, naming(this.label, error));
       return;
