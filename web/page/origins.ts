@@ -17,13 +17,24 @@ export class Origins {
     for (const worker of workers) this.#follow(worker);
     onAdmit.push((worker) => this.#follow(worker));
     const channel = platform.openChannel(commonChannel(settings.name));
+    const asked = new Set<string>();
+    // From a task of its own: Chromium gives a frozen page its broadcasts, but no other task.
+    const answering = platform.taskSource(() => {
+      if (!ending.signal.aborted)
+        channel.postMessage({ grainmill: VERSION, busy: [...asked] } satisfies Message);
+      asked.clear();
+    });
     channel.onmessage = ({ data }) => {
       const who = (data as Message | undefined)?.who;
       const all = [...this.#hosted.values()];
       const busy = Array.isArray(who) ? who.filter((grain) => all.some((grains) => grains.has(grain))) : [];
-      if (busy.length > 0) channel.postMessage({ grainmill: VERSION, busy } satisfies Message);
+      if (busy.length > 0 && asked.size === 0) answering.request();
+      for (const grain of busy) asked.add(grain);
     };
-    ending.signal.addEventListener('abort', () => channel.close());
+    ending.signal.addEventListener('abort', () => {
+      answering.close();
+      channel.close();
+    });
     platform.onSuspend((isCached) => this.#letGo(isCached), ending.signal);
   }
 

@@ -58,7 +58,8 @@ export class Follower {
       lock.request(owner ? 'waiting' : 'trying');
     }
     if (!owner && lock.state === 'waiting' && !this.#hasAsked) this.#ask();
-    if (owner?.route.state !== 'open' || lock.state !== 'waiting') return false;
+    if (owner?.route.state !== 'open' || lock.state !== 'waiting' || owner.forwarder.link.hasEnded)
+      return false;
 
     this.#isUsed = true;
     let count = 0;
@@ -150,7 +151,9 @@ export class Follower {
     this.#hasAsked = false;
   }
 
-  noteTaken(): void {
+  noteTaken(thief?: string): void {
+    // A tab that thaws may meet the new owner first, and hear of the theft after.
+    if (thief !== undefined && thief === this.#owner?.forwarder.link.peer) return;
     this.forgetSilence();
     this.#owner?.forwarder.loseRoute(this.#owner.route, 'was silent for too long, and has been taken over');
     this.#grain.group.schedule();

@@ -19,8 +19,7 @@ export class Lease {
   }
 
   /** Undefined while it lasts. A busy worker renews it early, and so never waits. */
-  check(): Promise<void> | undefined {
-    const now = this.#platform.pacing.now();
+  check(now = this.#platform.pacing.now()): Promise<void> | undefined {
     const ageMs = now - this.#askedAt;
     if (ageMs < LEASE_MS / 2) return undefined;
     this.#renewing ??= this.#renew(now);

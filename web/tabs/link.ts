@@ -10,7 +10,10 @@ const hasForeign = (part: unknown) => (part as Packed | undefined)?.foreign !== 
 export class Link {
   /** How many messages have come from it. */
   received = 0;
+  /** It has ended, though its last messages may still be on their way. */
+  hasEnded = false;
   isLost = false;
+  readonly peer: string;
   readonly #self: string;
   readonly #channel: Channel;
   #frames: Frame[] = [];
@@ -19,6 +22,7 @@ export class Link {
 
   constructor({ worker }: Surroundings, self: string, peer: string) {
     this.#self = self;
+    this.peer = peer;
     this.#channel = worker.platform.openChannel(inboxOf(peer));
   }
 

@@ -41,9 +41,18 @@ export class OriginGrain implements Claim {
     return `${this.group.type.name}/${this.group.key}`;
   }
 
-  /** A worker that has just thawed must not activate the grain on a lock that it has lost. */
   get isHeld(): boolean {
-    return this.#term !== undefined && !this.#peers.lease.check();
+    return this.#term !== undefined && !this.mustWait();
+  }
+
+  /** A worker that has just thawed must run nothing on a lock that it has lost. Its group is scheduled again. */
+  mustWait(): boolean {
+    const renewing = this.#term && this.#peers.lease.check(this.group.turnBeganAt);
+    if (!renewing) return false;
+    // Calls that stayed in the inbox would make the group run again at once.
+    this.group.queue.hasCalls();
+    void renewing.then(() => this.group.schedule());
+    return true;
   }
 
   get isHandedOver(): boolean {
@@ -51,11 +60,7 @@ export class OriginGrain implements Claim {
   }
 
   forward(): boolean | 'done' {
-    if (this.#term) {
-      const renewing = this.#peers.lease.check();
-      void renewing?.then(() => this.group.schedule());
-      return !renewing;
-    }
+    if (this.#term) return false;
     const failure = this.#failure ?? this.#peers.failure;
     if (failure === 'not yet') return false;
     if (failure && this.group.queue.refuseCalls(failure.error) > 0) return true;
@@ -90,11 +95,20 @@ export class OriginGrain implements Claim {
       term.loss = new this.#peers.library.GrainmillError('WORKER_LOST', `${what} Call again.`);
       this.close();
       for (const server of this.#servers) server.cancelAll(term.id);
-      this.group.activation.discard(term.loss);
+      this.#discard(term.loss);
       this.#peers.worker.report({ kind: 'worker-lost', message, grains: [this.label] });
     }
     this.#endTerm();
     this.group.schedule();
+  }
+
+  /** The hook runs with a dead `ctx`. Files that it left open would keep the next owner from starting. */
+  #discard(loss: unknown): void {
+    const { activation } = this.group;
+    const { instance, phase } = activation;
+    activation.discard(loss);
+    if (phase === 'active' || phase === 'draining')
+      new Promise((resolve) => resolve(instance?.onDeactivate?.('moved'))).catch(() => {});
   }
 
   #offer(server: Server): void {

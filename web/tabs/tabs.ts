@@ -132,6 +132,7 @@ export class Tabs implements Peers {
     this.#peers.set(id, peer);
     const lose = async () => {
       release();
+      link.hasEnded = true;
       await platform.pacing.sleep(SETTLING_MS);
       this.#peers.delete(id);
       link.close();
@@ -154,7 +155,7 @@ export class Tabs implements Peers {
     if (typeof message?.grainmill !== 'number' || this.worker.core.isFenced()) return;
     const { from, grainmill: version } = message;
     for (const name of listOf(message.busy)) this.#grains.get(name)?.follower.noteAlive();
-    for (const name of listOf(message.taken)) this.#grains.get(name)?.noteTaken();
+    for (const name of listOf(message.taken)) this.#grains.get(name)?.follower.noteTaken(from);
     if (typeof from !== 'string' || from === this.#id) return;
     // First, so that what the message starts runs in this task.
     this.worker.loop.resume();

@@ -92,5 +92,7 @@ export interface OriginGroup {
   readonly key: string;
   readonly queue: RequestQueue;
   readonly activation: Activation;
+  /** On the pacing clock: when the present step began. */
+  readonly turnBeganAt: number;
   schedule(): void;
 }

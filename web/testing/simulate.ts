@@ -120,6 +120,8 @@ export async function simulate(
     scheduler,
     workerIds: () => [...booted.values()].map(({ workerId }) => workerId),
     countBoots: () => boots,
+    /** As the browser's `freeze` or, with `isCached`, `pagehide`. */
+    warn: (isCached: boolean) => page.suspend?.(isCached),
     /** Stops every thread where it is. With `isWarned`, the page first hears of it. Returns what thaws them. */
     async freeze(isWarned = false) {
       if (isWarned) page.suspend?.(false);

@@ -1,8 +1,9 @@
 import { withOptions } from '../../index.js';
 import { Grain, host } from '../../worker.js';
 import { isGone } from './history.fixture.js';
+import type { World } from './world.fixture.js';
 
-let world;
+let world: World;
 
 export function enter(next) {
   world = next;

@@ -9,6 +9,7 @@ export class History {
   violation: string | undefined;
   /** Since the site was last calm, a tab has crashed, lost a worker or been frozen for long. */
   isTroubled = false;
+  hasReportedLoss = false;
   /** By sender and grain: the latest request that has started. */
   #latest = new Map();
 

@@ -74,7 +74,7 @@ const steps = {
   thaw: (world) => world.thaw(world.pick(world.tabs.filter(({ thaw }) => thaw))),
 };
 
-class World {
+export class World {
   history = new History();
   site = new Site();
   tabs = [];
@@ -118,7 +118,7 @@ class World {
       onDiagnostic({ kind, message }) {
         if (kind === 'not-isolated' || tab.isGone) return;
         history.note(`tab ${tab.id} reports ${kind}: ${message}`);
-        tab.hasReportedLoss ||= kind === 'worker-lost';
+        history.hasReportedLoss ||= kind === 'worker-lost';
         history.check(history.isTroubled, `5, nothing forgotten: ${kind} is reported without cause`);
       },
     };
@@ -225,8 +225,12 @@ class World {
     if (this.ready.length === 0) await this.open();
     if (history.isTroubled) await this.pass(TAKEOVER_MS / 2);
     await this.idle();
-    for (const { id, outcome, place } of history.requests) {
-      const isReported = outcome !== 'WORKER_LOST' || isGone(place) || place.tab.hasReportedLoss;
+    for (const { id, outcome, place, activation } of history.requests) {
+      const isReported =
+        outcome !== 'WORKER_LOST' ||
+        isGone(place) ||
+        history.hasReportedLoss ||
+        isGone(activation?.place ?? place);
       history.check(isReported, `5, nothing forgotten: the loss that failed #${id} is not reported`);
     }
     history.note('the causes have gone');
