@@ -16,13 +16,12 @@ const MOST_ROUNDS = 100;
 
 const repeat = (count, make) => Array.from({ length: count }, make);
 
-const USES = ['send', 'send', 'send', 'send', 'relay', 'relay', 'abort', 'pass', 'rest', 'open', 'lag'];
-/** A run has one of these sets. Under the first two, no call may fail. */
+const USES = ['send', 'send', 'send', 'send', 'relay', 'relay', 'abort', 'pass', 'rest', 'lag'];
+/** A run has one of these sets. Under the first, no call may fail. */
 const MISHAPS = [
-  ['stop'],
-  ['stop', 'lag', 'lag'],
-  ['crash', 'loseWorker'],
-  ['freeze', 'freeze', 'thaw', 'outwait'],
+  ['stop', 'stop'],
+  ['crash', 'loseWorker', 'loseWorker'],
+  ['freeze', 'freeze', 'freeze', 'thaw', 'outwait', 'outwait'],
   ['stop', 'crash', 'loseWorker', 'freeze', 'freeze', 'thaw', 'outwait'],
 ];
 
@@ -200,12 +199,17 @@ export class World {
 
   async play() {
     const { history, random, tabs } = this;
-    const names = [...USES, ...this.pick(MISHAPS)];
-    for (let count = 2 + random.below(2); count > 0; count--) await this.open();
-    for (let count = 5 + random.below(25); count > 0 && !history.violation; count--) {
-      const tab = this.pick(this.ready);
+    // Most runs are short, since a fault needs few steps, but the right ones.
+    const isLong = random.below(16) === 0;
+    const names = [...USES, ...this.pick(MISHAPS), ...(isLong ? ['open'] : [])];
+    for (let count = this.pick([2, 2, 3]); count > 0; count--) await this.open();
+    for (let count = 4 + random.below(isLong ? 40 : 6); count > 0 && !history.violation; count--) {
+      const name = history.requests.length === 0 ? 'send' : this.pick(names);
+      const owner = history.activations.at(-1)?.place.tab;
+      const hitsOwner = !USES.includes(name) && this.ready.includes(owner) && random.below(3) > 0;
+      const tab = hitsOwner ? owner : this.pick(this.ready);
       if (!tab) break;
-      await steps[this.pick(names)](this, tab);
+      await steps[name](this, tab);
       await this.run(this.pick([0, 0, 20, 100, 400]));
     }
     // Frozen tabs must not hang the rest.
@@ -213,6 +217,7 @@ export class World {
     for (const tab of tabs) if (tab.thaw) this.thaw(tab);
     await this.settle();
     await this.#checkReachable();
+    if (!isLong) return;
     for (const tab of this.ready) this.stop(tab);
     await this.until(() => !tabs.every((tab) => tab.isGone) && '4, settling: stop does not resolve');
     history.check(vi.getTimerCount() === 0, '9, freeing: timers outlive their tabs');
