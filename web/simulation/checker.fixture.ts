@@ -13,26 +13,24 @@ import { isKilled, NEVER } from './history.fixture.js';
 
 /** How long a stream's step is waited for, once the stream has to end. */
 const STEP_GRACE_MS = 1000;
-/** From here on, what the page sends to one grain may be held back for lack of room. */
-const CROWDING_LARGE_VALUES = 5;
 const ENTRY_BYTES = 128;
 
-const isAlwaysFree = ({ grain, access }) =>
+export const isAlwaysFree = ({ grain, access }) =>
   !grain || grain.options.reentrant || access === 'alwaysInterleave';
-const isFree = (request) =>
+export const isFree = (request) =>
   isAlwaysFree(request) || (request.grain.options.mayInterleave && request.plan.interleaves);
 /** The runtime knows only which activation makes a call, so it may admit more than the chain itself. */
 const mayBeFree = (request) =>
   isFree(request) || request.permits.some(({ sender }) => sender.grain === request.grain);
-const isOpen = (run) => run.endedAt === NEVER && (run.activation?.endedAt ?? NEVER) === NEVER;
-const isLive = (activation) => activation.endedAt === NEVER;
+export const isOpen = (run) => run.endedAt === NEVER && (run.activation?.endedAt ?? NEVER) === NEVER;
+export const isLive = (activation) => activation.endedAt === NEVER;
 const isReported = ({ diagnostics }, grain, kinds, after) =>
   diagnostics.some(
     ({ kind, grains, at }) => kinds.includes(kind) && grains.includes(grain.name) && at > after,
   );
 
 /** Every request from a call with `allowCallChainReentrancy` down to this one is still awaited. */
-function isPermittedReentry(request) {
+export function isPermittedReentry(request) {
   if (request.isFromRuntime) return false;
   for (let link = request.parent?.request; link?.parent && link.kind === 'call'; link = link.parent.request) {
     if (link.settledAt !== NEVER || link.finishedAt !== NEVER || !isOpen(link.parent)) return false;
@@ -42,7 +40,8 @@ function isPermittedReentry(request) {
 }
 
 /** When its reader closed it, or went away. */
-const closedAt = ({ gaveUpAt, sender }) => Math.min(gaveUpAt, isKilled(sender) ? sender.endedAt : NEVER);
+export const closedAt = ({ gaveUpAt, sender }) =>
+  Math.min(gaveUpAt, isKilled(sender) ? sender.endedAt : NEVER);
 
 /** Whether the runtime was right to go on, at `at`, beside this run. */
 function wasLeftBehind(history, { request, activation }, at) {
@@ -140,8 +139,11 @@ const failedToActivate = ({ grain, starts, settledAt }) =>
   starts.length === 0 && grain?.failedAt.some((at) => at < settledAt);
 const wasThrown = (request) => request.thrown === request.outcome || failedToActivate(request);
 
+const wasCleared = (history, { grain, beganAt }, at) =>
+  grain.options.persistent && mayBeCleared(history, beganAt, at);
+
 /** What must have happened, for a request to end in each way. */
-const causes = {
+export const causes = {
   ok: ({ finishedAt, settledAt, thrown }) => finishedAt < settledAt && !thrown,
   closed: ({ gaveUpAt }) => gaveUpAt !== NEVER,
   aborted: ({ gaveUpAt }) => gaveUpAt !== NEVER,
@@ -150,7 +152,8 @@ const causes = {
     wasThrown(request) || (request.grain.options.autoSave && request.grain.wasRefused),
   STORAGE_FAILED: (request) =>
     wasThrown(request) || (request.grain.options.autoSave && request.grain.hasStorageFailed),
-  STATE_CLEARED: ({ starts }) => starts[0]?.activation.ending === 'discarded',
+  STATE_CLEARED: ({ starts: [start], settledAt }, history) =>
+    start && wasCleared(history, start.activation, settledAt),
   TIMEOUT: ({ timeoutMs }) => timeoutMs !== undefined,
   WORKER_LOST: ({ settledAt }, { losses }) => losses.some(({ at }) => at < settledAt),
   STOPPED: ({ settledAt }, { stopAt }) => stopAt < settledAt,
@@ -191,6 +194,9 @@ const reasons = {
   stopped: (_, { stopAt }) => stopAt !== NEVER,
 };
 
+const hasFailedToSave = ({ options, wasRefused, hasStorageFailed }) =>
+  options.autoSave && (wasRefused || hasStorageFailed);
+
 function* memory(history) {
   for (const activation of history.activations) {
     const { name, grain, previous, reason, leavesFor, ending, endedAt, firstMarks } = activation;
@@ -214,7 +220,7 @@ function* memory(history) {
       else if (`${source.lastMarks}` !== `${firstMarks}`)
         yield `${name} did not get the state of ${source.name}`;
     } else if (source?.ending === 'moved' && !grain.options.idleTimeoutMs) {
-      const mayReload = grain.options.persistent && mayBeCleared(history, source.beganAt, activation.beganAt);
+      const mayReload = wasCleared(history, source, activation.beganAt) || hasFailedToSave(grain);
       if (
         !mayReload &&
         !isReported(history, grain, ['worker-lost', 'unhandled-error'], source.endedAt) &&
@@ -245,6 +251,7 @@ function* storedState(history) {
         diagnostics.some(({ kind }) => kind === 'worker-lost');
       if (!mayBeCut && !isLost) yield `${what} never settled`;
     } else if (outcome !== 'ok') {
+      if (outcome === 'STATE_CLEARED' && wasCleared(history, activation, settledAt)) continue;
       if (outcome !== 'STATE_CONFLICT' && !(outcome === 'STORAGE_FAILED' && grain.hasStorageFailed))
         yield `${what} failed without cause as ${outcome}`;
     } else if (name === 'writeState') {
@@ -258,10 +265,10 @@ function* storedState(history) {
     if (reason !== 'created' || !grain.options.persistent) continue;
     const all = [...versions.values()].filter((version) => version.grain === grain);
     const own = all.findLast(({ isForeign, committedAt }) => !isForeign && committedAt < beganAt);
-    const wasCleared = all.slice(all.indexOf(own)).some(({ marks }) => !marks);
+    const wasDeleted = all.slice(all.indexOf(own)).some(({ marks }) => !marks);
     if (
       own &&
-      !wasCleared &&
+      !wasDeleted &&
       !mayBeCleared(history, own.askedAt, beganAt) &&
       lacking(firstMarks, own.marks).length > 0
     )
@@ -303,94 +310,5 @@ const rules = {
 export function violationIn(history) {
   for (const [name, rule] of Object.entries(rules))
     for (const what of rule(history)) return `${name}: ${what}`;
-  return undefined;
-}
-
-// Guarantee 4. A program may deadlock, or hold a grain with a stream, by its own fault. So a wait is
-// allowed if the rules of admission explain it, and none is once the runner has taken the causes away.
-
-/** A closed stream that waits for nothing of the runtime's has to be left behind. */
-const isAbandoned = ({ waitsFor, request }) => waitsFor === 'ever' && closedAt(request) !== NEVER;
-
-function isHeldBack(history, request, activations) {
-  const running = activations.flatMap(({ runs }) => runs.filter((run) => isOpen(run) && !isAbandoned(run)));
-  if (running.some((run) => !run.request)) return true;
-  if (!request.sender && request.starts.length === 0 && isCrowded(history)) return true;
-  const isPosted =
-    request.size === 'large' ? !history.isolated : ['outOfBand', 'blob'].includes(request.size);
-  const isUnread = request.starts.length === 0 && isPosted;
-  const isUnasked = isUnread && request.grain?.options.stateless && !isAlwaysFree(request);
-  if ((isFree(request) && !isUnasked) || (request.starts.length === 0 && isPermittedReentry(request)))
-    return false;
-  return running.some(
-    (run) => !isFree(run.request) || (run.activation.mayLeaveAt !== NEVER && !run.request.isStream),
-  );
-}
-
-const isCrowded = ({ requests }) =>
-  requests.filter(({ size, starts, sender }) => size === 'large' && !sender && starts.length === 0).length >=
-    CROWDING_LARGE_VALUES &&
-  requests.some(({ runs }) => runs.some((run) => isOpen(run) && !isAbandoned(run)));
-
-/** A one-way call has no outcome, so nothing shows that it has failed. */
-const mayBeDropped = ({ losses, requests }, request) =>
-  losses.length > 0 || request.grain.failedAt.length > 0 || causes.OVERLOADED(request, { requests });
-
-function* waits(history) {
-  for (const run of history.runs) {
-    if (!isOpen(run) || run.waitsFor === 'ever') continue;
-    const { waitsFor, request } = run;
-    if (!run.activation && history.losses.length > 0 && waitsFor === 'an abort') continue;
-    const isExplained =
-      waitsFor === 'an abort'
-        ? closedAt(request) === NEVER && request.settledAt === NEVER
-        : waitsFor?.settledAt === NEVER;
-    if (!isExplained) yield `${run.name} still waits for ${waitsFor?.name ?? waitsFor}`;
-  }
-  for (const { name, runs, mustLeave } of history.activations.filter(isLive)) {
-    const isWaitedFor = (run) =>
-      !run.request?.isStream || (run.hasAskedToLeave && run.waitsFor?.settledAt === NEVER);
-    if (mustLeave && !runs.some((run) => isOpen(run) && isWaitedFor(run))) yield `${name} does not leave`;
-  }
-  for (const request of history.requests) {
-    const { name, kind, grain, starts, runs, sender, isStream } = request;
-    if (request.isFromRuntime && kind !== 'timer') continue;
-    const isRunning = runs.some(isOpen);
-    const live = () => grain?.activations.filter(isLive) ?? [];
-    if (kind === 'timer') {
-      const holders = live().filter(({ timers }) => timers[request.access] === request);
-      if (
-        holders.length > 0 &&
-        starts.length < request.plan.ticks &&
-        !isRunning &&
-        !isHeldBack(history, request, holders)
-      )
-        yield `${name} does not tick`;
-    } else if (kind === 'oneWay') {
-      if (starts.length === 0 && !mayBeDropped(history, request) && !isHeldBack(history, request, live()))
-        yield `${name} does not start`;
-    } else if (
-      request.settledAt !== NEVER ||
-      isKilled(sender) ||
-      history.losses.some(({ workerId }) => workerId === sender?.workerId)
-    ) {
-      const isUnclosed =
-        isStream && starts[0]?.activation && isLive(starts[0].activation) && request.finishedAt === NEVER;
-      if (isUnclosed && !isRunning && !isHeldBack(history, request, live()))
-        yield `the generator of ${name} is not closed`;
-    } else if (request.timeoutMs || request.gaveUpAt !== NEVER) {
-      yield `${name} does not give up`;
-    } else if (!(isStream && request.reads === 'none') && !isRunning) {
-      const mayWait =
-        request.finishedAt === NEVER && (starts.length === 0 || isLive(starts[0].activation ?? {}));
-      if (!mayWait || !isHeldBack(history, request, live()))
-        yield `${name} does not ${starts.length > 0 ? 'settle' : 'start'}`;
-    }
-  }
-}
-
-/** Something that ought to happen as time passes, and has not yet. */
-export function unexplainedWait(history) {
-  for (const what of waits(history)) return `4, settling: ${what}`;
   return undefined;
 }

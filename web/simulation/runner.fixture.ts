@@ -8,12 +8,13 @@ import { arrive } from '../resource-manager/scheduler.fixture.js';
 import { REMINDERS } from '../storage/reminders.js';
 import { simulate } from '../testing/simulate.js';
 import { Site } from '../testing/site.js';
-import { unexplainedWait, violationIn } from './checker.fixture.js';
+import { violationIn } from './checker.fixture.js';
 import { staleLiveValue } from './feature-rules.fixture.js';
 import { appOf, enter, passOn } from './grains.fixture.js';
 import { History, NEVER } from './history.fixture.js';
 import { outcomeOf, send } from './script.fixture.js';
 import { WatchedStorage } from './storage.fixture.js';
+import { unexplainedWait } from './waits.fixture.js';
 
 /** Longer than the runtime may hold a request back, and than `onDeactivate` and `stop` may take. */
 const LONGEST_SILENCE_MS = 12_000;
