@@ -49,7 +49,8 @@ export function Editor({ note }: { note: GrainRef<Note> }) {
   const { remindAt, isDue } = stored.value;
   return (
     <section className="pane editor">
-      <input aria-label="Title" placeholder="Title" {...title} />
+      {/* biome-ignore lint/a11y/noAutofocus: only for a blank note, which was opened to be written */}
+      <input aria-label="Title" placeholder="Title" autoFocus={!title.value && !text.value} {...title} />
       <textarea aria-label="Text" placeholder="Write here. Every key is saved." {...text} />
       {problem ? <p role="alert">{problem}</p> : failure}
       <div className="row">

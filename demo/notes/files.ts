@@ -7,6 +7,7 @@ import type { SearchState } from './search.js';
 export type Notes = Runtime<typeof app>;
 
 const FILES_PER_CALL = 25;
+const PART_LENGTH = 200_000;
 const FIRST_LINE = 'grainmill notes 1';
 const LAST_LINE = 'end';
 
@@ -36,9 +37,16 @@ export async function importFiles(
 
 /** One line for each note, with its reminder. */
 export async function backUp(runtime: Notes): Promise<Blob> {
-  const lines = [FIRST_LINE];
-  for await (const grain of runtime.storage.export()) if (grain.type === 'Note') lines.push(stringify(grain));
-  return new Blob([[...lines, LAST_LINE].join('\n')]);
+  const parts: Blob[] = [];
+  let text = `${FIRST_LINE}\n`;
+  for await (const grain of runtime.storage.export()) {
+    if (grain.type === 'Note') text += `${stringify(grain)}\n`;
+    // Making one Blob of it all would hold up the page.
+    if (text.length < PART_LENGTH) continue;
+    parts.push(new Blob([text]));
+    text = '';
+  }
+  return new Blob([...parts, text, LAST_LINE]);
 }
 
 function readNote(line: string, at: number): ExportedGrain {

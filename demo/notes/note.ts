@@ -1,4 +1,4 @@
-import { Grain, type GrainOptions } from 'grainmill/worker';
+import { Grain, type GrainOptions, oneWay } from 'grainmill/worker';
 import { Search } from './search.js';
 
 export interface NoteState {
@@ -26,8 +26,11 @@ export class Note extends Grain {
   }
 
   async create(title: string, text: string): Promise<void> {
-    await this.#tellSearch();
+    const toldFile = await this.#tellSearch();
     Object.assign(this.state, { title, text, editedAt: Date.now() });
+    await this.ctx.writeState();
+    // A restore meanwhile drops the mark, and may list the stored notes before this is among them.
+    oneWay(this.ctx.grain(Search, 'all')).markStale(this.ctx.key, toldFile);
   }
 
   /** Gives the new `editedAt`. */
@@ -70,7 +73,7 @@ export class Note extends Grain {
   }
 
   // Before a change, never after: a crash between the two then costs one needless read, not a wrong index.
-  #tellSearch(): Promise<void> {
+  #tellSearch(): Promise<string> {
     return this.ctx.grain(Search, 'all').markStale(this.ctx.key);
   }
 }

@@ -5,6 +5,7 @@ import { afterEach, beforeAll, expect, onTestFinished, test, vi } from 'vitest';
 import { backUp, erase, importFiles, restore } from './files.js';
 import { FullText } from './full-text.js';
 import app from './grains.js';
+import { Note } from './note.js';
 
 beforeAll(async () => (await FullText.open('')).close());
 afterEach(() => {
@@ -109,6 +110,21 @@ test('an erase and a restore reach the index in another tab', async () => {
     ['Bread'],
     ['Bread', 'Cake'],
   ]);
+});
+
+test('a note whose first save spans a restore is found', async () => {
+  const { runtime, note, titles } = await openTab();
+  const backup = await backUp(runtime);
+  const { create } = Note.prototype;
+  const restored = vi.fn(() => restore(runtime, backup).then(() => titles()));
+  vi.spyOn(Note.prototype, 'create').mockImplementation(function (...args) {
+    const write = this.ctx.writeState.bind(this.ctx);
+    vi.spyOn(this.ctx, 'writeState').mockImplementation(() => restored().then(write));
+    return create.apply(this, args);
+  });
+  await note('a').create('Bread', 'rye');
+  expect(restored).toHaveResolvedWith([]);
+  await expect.poll(() => titles('rye')).toEqual(['Bread']);
 });
 
 test('a bad backup changes nothing', async () => {

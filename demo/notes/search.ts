@@ -56,9 +56,11 @@ export class Search extends Grain {
     return { tab: this.ctx.config.tab, stale: this.state.stale.size, ...this.#readable().summary() };
   }
 
-  markStale(id: string): void {
-    this.state.stale.set(id, ++this.state.marks);
+  /** Gives the database that has been told. */
+  markStale(id: string, alreadyTold?: string): string {
+    if (alreadyTold !== this.state.file) this.state.stale.set(id, ++this.state.marks);
     this.#catchUpIn(0);
+    return this.state.file;
   }
 
   async catchUp(): Promise<void> {
