@@ -10,6 +10,7 @@ import { coreFailed, startFailed } from './start-errors.js';
 const HOST_LIMIT_MS = 30_000;
 /** Chromium lets a busy worker run on for two seconds after `terminate`. */
 const LINGERING_MS = 2500;
+const UNCACHED_MS = 50;
 
 export const clockOf = (platform: PagePlatform): ClockReading => [platform.timeOrigin, platform.wallOrigin()];
 
@@ -178,8 +179,10 @@ export class PoolWorker {
   async whenEnded(signal: AbortSignal): Promise<void> {
     const platform = this.#platform;
     // One that was stuck from its first turn holds its lock, but has had no chance to say so.
+    const unlocked = () => platform.whenUnlocked(this.#lock, signal);
     if (this.#isLockSeen || (await platform.isLocked(this.#lock)))
-      await platform.whenUnlocked(this.#lock, signal);
+      // A page that is entering the back/forward cache is refused locks. Its timers run once it is back.
+      await unlocked().catch(() => platform.pacing.sleep(UNCACHED_MS, signal).then(unlocked));
     else if (this.isBooted && !this.#hasClosed) await platform.pacing.sleep(LINGERING_MS, signal);
   }
 }
