@@ -302,8 +302,10 @@ test('WebKit loads the built demo and runs it', async ({ engine, newTab, site, s
     ['playground', 'lesson-log', /returned "done"/],
     ['faults', 'SavedCounter-count', /^0$/],
   ] as const) {
+    // A change of view clears it.
+    await expectText('failure-text', /^$/);
     await tab.evaluate((view) => document.getElementById(`tab-${view}`)?.click(), view);
     await expectText(id, pattern);
   }
-  await expectText('failure', /^$/);
+  await expectText('failure-text', /^$/);
 });
