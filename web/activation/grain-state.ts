@@ -243,7 +243,12 @@ export class GrainState {
     if (this.#loadedAt === -Infinity) return Promise.resolve(false);
     return Promise.resolve(this.#scope.host.openStore()).then(async (store) => {
       const { record, outdating } = await this.#load(store);
-      return !outdating && record?.revision === this.#lineage.revision;
+      if (outdating) return false;
+      if (record?.revision === this.#lineage.revision) return true;
+      const { host, label } = this.#scope;
+      const message = `The stored state of ${label} had been replaced when it moved to another worker, so it reloads. What it had not stored is lost.`;
+      host.report({ kind: 'worker-lost', message, grains: [label] });
+      return false;
     });
   }
 
