@@ -35,8 +35,10 @@ export function isCloneable(value: unknown): boolean {
   }
 }
 
+// Node's MessagePort has no tag of its own.
 const staysInTab = (leaf: unknown) =>
-  /^(SharedArrayBuffer|WebAssembly\..*|MessagePort|\w+Stream|OffscreenCanvas|VideoFrame|AudioData)$/.test(
+  leaf instanceof MessagePort ||
+  /^(SharedArrayBuffer|WebAssembly\..*|\w+Stream|OffscreenCanvas|VideoFrame|AudioData)$/.test(
     tagOf(bufferOf(leaf)),
   );
 
