@@ -1,0 +1,2 @@
+import './remove-locks.js';
+import './current.js';
