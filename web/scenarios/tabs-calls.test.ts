@@ -46,13 +46,15 @@ across('large values keep their place, and a transferred buffer is detached', as
 
 across('what cannot cross tabs is refused, also where the grain is local', async (t) => {
   const { near, far } = await ownerAndGuest(t);
-  const { port1 } = new MessageChannel();
-  t.defer(() => port1.close());
+  const { port1: port } = new MessageChannel();
+  const stream = new ReadableStream();
+  t.defer(() => port.close());
   for (const ref of [near, far]) {
-    await expect(ref.echo(transfer({ port: port1 }, [port1]))).rejects.toMatchObject({
-      code: 'NOT_COPYABLE',
-      message: expect.stringContaining('arguments[0]'),
-    });
+    for (const value of [port, stream])
+      await expect(ref.note(transfer({ value }, [value]))).rejects.toMatchObject({
+        code: 'NOT_COPYABLE',
+        message: expect.stringMatching(/arguments\[0\]\.value.*another tab/),
+      });
     expect(await outcome(ref.echo(new Int32Array(new SharedArrayBuffer(4))))).toBe('NOT_COPYABLE');
     expect(await outcome(ref.port())).toBe('NOT_COPYABLE');
   }

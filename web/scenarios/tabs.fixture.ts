@@ -1,5 +1,6 @@
 import { withOptions } from '../index.js';
 import { Grain, host } from '../worker.js';
+import { thread } from './helpers.fixture.js';
 
 export class Money {
   constructor(cents) {
@@ -115,11 +116,6 @@ export class Shared extends Grain {
     return ref.tab();
   }
 
-  async slowly(ref) {
-    await this.ctx.delay(100);
-    return ref.tab();
-  }
-
   callOut(key, allowCallChainReentrancy) {
     const other = withOptions(this.ctx.grain(Shared, key), { allowCallChainReentrancy, timeoutMs: 1000 });
     return other.visit(this.ctx.self());
@@ -127,6 +123,10 @@ export class Shared extends Grain {
 }
 
 export class Local extends Grain {
+  burn(ms) {
+    thread.burn(ms);
+  }
+
   tab() {
     return this.ctx.config.tab;
   }

@@ -1,13 +1,13 @@
 // Who hosts an origin grain, and what happens when that changes. web/simulation/tabs combines these at random.
 
 import { expect, vi } from 'vitest';
-import { live, observer } from '../index.js';
+import { awaitable, live, observer, oneWay } from '../index.js';
 import { commonChannel, lockOf, VERSION } from '../tabs/frames.js';
 import { siteOf } from '../testing/simulate.js';
 import { Site } from '../testing/site.js';
 import { Grain, host } from '../worker.js';
 import { scenario, until } from './harness.fixture.js';
-import { activationsOf, collect, outcome, range, sleep } from './helpers.fixture.js';
+import { activationsOf, collect, keepBusy, outcome, range, sleep } from './helpers.fixture.js';
 import { app, few, Local, openTab, openTabs, ownerAndGuest } from './tabs.fixture.js';
 
 const ascending = (list) => list.toSorted((a, b) => a - b);
@@ -131,6 +131,63 @@ tabs(
   },
 );
 
+tabs('a grain answers beside a neighbour whose every turn outlasts its lease', async (t) => {
+  const tab = await openTab(t, { workers: 1, callTimeoutMs: 100_000 });
+  keepBusy(t, 8, () => tab.grain('Local', 'l').burn(250));
+  expect(await add(tab, 3)).toEqual([1, 2, 3]);
+});
+
+tabs('calls that a stopping owner gives back keep their callbacks, observers and signals', async (t) => {
+  const [owner, guest, third] = await openTabs(t, 3);
+  const [near, far, other] = [owner, guest, third].map((tab) => tab.grain('Shared', 'a'));
+  await near.tab();
+  await Promise.all([far.tab(), other.tab()]);
+  const slow = near.wait(undefined, 100);
+  await until(async () => (await near.log()).length > 0);
+  const heard = [];
+  const controller = new AbortController();
+  const ask = awaitable(async (number) => number);
+  const calls = [
+    far.watch(observer((value) => heard.push(value))),
+    other.tab(),
+    far.report(() => {}, ask),
+    collect(far.numbers(2)),
+  ];
+  const waiting = far.wait(controller.signal);
+  await sleep(10);
+  await Promise.all([slow, owner.stop()]);
+  await until(async () => (await other.log()).includes('waiting'));
+  controller.abort('enough');
+  await waiting;
+  expect((await Promise.all(calls)).slice(2)).toEqual([
+    [20, -1],
+    [0, 1],
+  ]);
+  await other.tell('news');
+  await until(() => heard.length > 0);
+  expect(await other.log()).toContain('aborted: enough');
+});
+
+tabs(
+  'a calling tab that stops delivers its one-way calls, and does not wait for its live values',
+  async (t) => {
+    const { guest, near, far } = await ownerAndGuest(t);
+    const length = live(far).length();
+    t.defer(length.subscribe(() => {}));
+    await until(() => length.current.status === 'ready');
+    await guest.grain('Shared', 'b').tab();
+    await far.watch(observer(() => {}));
+    const third = await openTab(t);
+    oneWay(third.grain('Shared', 'a')).note('bye');
+    await third.stop();
+    await until(() => length.current.value === 1);
+    await guest.stop();
+    expect(Date.now()).toBeLessThan(400);
+    await until(async () => (await near.log()).join() === 'bye,unwatched');
+    expect(t.diagnostics).toEqual([]);
+  },
+);
+
 for (const ending of ['crash', 'freeze']) {
   tabs(`after the owner's ${ending}, observers end, streams fail and live values go on`, async (t) => {
     const [owner, guest] = await openTabs(t, 2);
@@ -159,8 +216,12 @@ for (const ending of ['crash', 'freeze']) {
 tabs('a tab keeps nothing for a grain that it no longer calls', async (t) => {
   const { guest, far } = await ownerAndGuest(t);
   t.makeWorkInstant();
-  await far.tab();
+  const watcher = observer(() => {});
+  await far.watch(watcher);
   await sleep(61_000);
+  expect(vi.getTimerCount()).toBe(0);
+  watcher.dispose();
+  await sleep(1000);
   expect(await activationsOf(guest)).toBe(0);
   expect(vi.getTimerCount()).toBe(0);
   expect(await far.tab()).toBe(0);

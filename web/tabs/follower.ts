@@ -75,22 +75,28 @@ export class Follower {
   #rest(): false | 'done' {
     const { worker, library } = this.#peers;
     const { lock } = this.#grain;
-    const isObserved = this.#sender.observers.size > 0;
+    const [observer] = this.#sender.observers;
     // The first tab that has a call should get it.
     if (lock.state === 'held') lock.release();
     // Others may be about to trust a lock that was stolen, so its fence must be finished.
     if (this.#owner?.route.out.size || lock.state === 'stealing' || lock.state === 'settling') return false;
-    if (worker.stage === 'deactivating' || !(isObserved || (this.#owner && this.#isUsed))) return 'done';
+    if (worker.stage === 'deactivating') return 'done';
+    if (!this.#owner || !this.#isUsed) {
+      observer?.signal.addEventListener('abort', this.#wake);
+      return observer ? false : 'done';
+    }
     if (this.#lingering) return false;
     const check = () => {
       this.#isUsed = false;
       this.#lingering = undefined;
-      this.#grain.group.schedule();
+      this.#wake();
     };
     this.#lingering = new library.Timer(worker.platform.timers, check, true);
     this.#lingering.set(LINGERING_MS);
     return false;
   }
+
+  readonly #wake = (): void => this.#grain.group.schedule();
 
   #endLingering(): void {
     this.#lingering?.clear();

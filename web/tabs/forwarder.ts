@@ -168,7 +168,18 @@ export class Forwarder
       call.noteSuspended?.();
       forwarded.isParked = true;
       route.parked++;
+      if (this.#around.worker.stage) this.#unpark(forwarded);
     });
+  }
+
+  /** A runtime that stops waits for its calls, and a live value's would wait for a change. */
+  stop(): void {
+    for (const forwarded of this.#calls.values()) if (forwarded.isParked) this.#unpark(forwarded);
+  }
+
+  #unpark({ id }: Forwarded): void {
+    this.link.send('cancel', id);
+    this.#take(id)?.call.answer(false, undefined);
   }
 
   callback(id: number, index: number, args: Value, question: number): void {

@@ -94,7 +94,7 @@ export class GrainLock {
         holder.noteTaken();
         await timers.sleep(LEASE_MS * 1.25);
         // The last owner may have loaded again under its lease. And this one may have been frozen and robbed too.
-        await lease.check();
+        await lease.confirm();
         if (isCurrent()) await this.#fence();
       } else if (mode === 'waiting' && !holder.isHandedOver) {
         await pacing.sleep(SETTLING_MS);

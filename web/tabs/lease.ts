@@ -18,13 +18,17 @@ export class Lease {
     this.#lock = lock;
   }
 
-  /** Undefined while it lasts. A busy worker renews it early, and so never waits. */
-  check(now = this.#platform.pacing.now()): Promise<void> | undefined {
-    const ageMs = now - this.#askedAt;
+  /** Undefined if it covers the time `at`, or else resolves when it does. A busy worker renews it early, and so never waits. */
+  check(at = this.#platform.pacing.now()): Promise<void> | undefined {
+    const ageMs = at - this.#askedAt;
     if (ageMs < LEASE_MS / 2) return undefined;
-    this.#renewing ??= this.#renew(now);
-    // A renewal may itself have been frozen on its way.
-    return ageMs < LEASE_MS ? undefined : this.#renewing.then(() => this.check());
+    this.#renewing ??= this.#renew(this.#platform.pacing.now());
+    return ageMs < LEASE_MS ? undefined : this.#renewing.then(() => this.check(at));
+  }
+
+  /** As `check`, and once more if the renewal was frozen on its way. No more, since long turns can delay every one. */
+  confirm(): Promise<void> | undefined {
+    return this.check()?.then(() => this.check());
   }
 
   async #renew(now: number): Promise<void> {

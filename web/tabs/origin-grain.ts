@@ -4,10 +4,13 @@
 import type { Claim } from '../activation/host.js';
 import { Follower } from './follower.js';
 import { GrainLock } from './grain-lock.js';
+import { LEASE_MS } from './lease.js';
 import type { Server } from './server.js';
 import type { OriginGroup, Peers } from './types.js';
 
 const FAREWELL_MS = 300;
+/** Beside long turns, every lease may run out before the grain's step. It then runs, and only its answers wait. */
+const MOST_RENEWALS = 3;
 
 /** One stretch of time in which this worker hosts the grain. */
 interface Term {
@@ -26,6 +29,9 @@ export class OriginGrain implements Claim {
   #isAttached = true;
   #failure: { error: unknown } | undefined;
   #term: Term | undefined;
+  #waiting: Promise<void> | undefined;
+  #renewals = 0;
+  #trustedUntil = 0;
   /** Those that have asked who hosts it. */
   readonly #servers = new Set<Server>();
 
@@ -47,11 +53,20 @@ export class OriginGrain implements Claim {
 
   /** A worker that has just thawed must run nothing on a lock that it has lost. Its group is scheduled again. */
   mustWait(): boolean {
-    const renewing = this.#term && this.#peers.lease.check(this.group.turnBeganAt);
-    if (!renewing) return false;
+    const now = this.group.turnBeganAt;
+    const renewing = this.#term && this.#peers.lease.check(now);
+    if (renewing && this.#renewals >= MOST_RENEWALS) this.#trustedUntil = now + LEASE_MS;
+    if (!renewing || now < this.#trustedUntil) {
+      this.#renewals = 0;
+      return false;
+    }
     // Calls that stayed in the inbox would make the group run again at once.
     this.group.queue.hasCalls();
-    void renewing.then(() => this.group.schedule());
+    this.#waiting ??= renewing.then(() => {
+      this.#waiting = undefined;
+      this.#renewals++;
+      this.group.schedule();
+    });
     return true;
   }
 
@@ -133,7 +148,7 @@ export class OriginGrain implements Claim {
 
   confirm(): Promise<void> | undefined {
     const term = this.#term;
-    return this.#peers.lease.check()?.then(() => {
+    return this.#peers.lease.confirm()?.then(() => {
       if (term?.loss) throw term.loss;
     });
   }

@@ -183,6 +183,7 @@ export class Tabs implements Peers {
 
   stop(): void {
     for (const grain of this.#grains.values()) grain.close();
+    for (const { forwarder } of this.#peers.values()) forwarder.stop();
   }
 
   letGo(): void {

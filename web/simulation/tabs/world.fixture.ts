@@ -6,7 +6,7 @@ import { Random } from '../../testing/random.js';
 import { simulate } from '../../testing/simulate.js';
 import { Site } from '../../testing/site.js';
 import { app, enter, send } from './grains.fixture.js';
-import { History, isGone } from './history.fixture.js';
+import { History, isGone, isSaved } from './history.fixture.js';
 
 const TAKEOVER_MS = 1000;
 /** Each frozen tab that gets a lock may cost one takeover. */
@@ -230,7 +230,9 @@ export class World {
     if (this.ready.length === 0) await this.open();
     if (history.isTroubled) await this.pass(TAKEOVER_MS / 2);
     await this.idle();
-    for (const { id, outcome, place, activation } of history.requests) {
+    for (const { id, outcome, place, activation } of history.requests.filter(
+      ({ grain }) => !isSaved(grain),
+    )) {
       const isReported =
         outcome !== 'WORKER_LOST' ||
         isGone(place) ||
