@@ -147,6 +147,7 @@ export class Activation extends Sender implements Scope, Cause, Classifier {
 
   /** Does one thing, in its group's run. False if there was nothing to do. */
   step(): boolean {
+    if (this.gate && this.group.claim?.mustWait()) return false;
     if (this.#state === ACTIVE) return this.#runNext('all');
     const { phase } = this.#state;
     if (phase === 'created') return this.#begin();

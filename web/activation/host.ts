@@ -33,6 +33,8 @@ export interface Carrier {
 
 /** An origin grain's right to be active on this worker. */
 export interface Claim {
+  /** Nothing may run until the lock is known to be still held. The group is scheduled then. */
+  mustWait(): boolean;
   /** Without it, the grain's calls are forwarded to the tab that has it. */
   readonly isHeld: boolean;
   /** Forwards some calls. 'done' if the group is no longer needed here. */

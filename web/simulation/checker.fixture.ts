@@ -24,9 +24,13 @@ const mayBeFree = (request) =>
   isFree(request) || request.permits.some(({ sender }) => sender.grain === request.grain);
 export const isOpen = (run) => run.endedAt === NEVER && (run.activation?.endedAt ?? NEVER) === NEVER;
 export const isLive = (activation) => activation.endedAt === NEVER;
-const isReported = ({ diagnostics }, grain, kinds, after) =>
+/** Without isolation, the page may hear that its one worker is lost before it hears which grains were there. */
+const isReported = ({ diagnostics, isolated }, grain, kinds, after) =>
   diagnostics.some(
-    ({ kind, grains, at }) => kinds.includes(kind) && grains.includes(grain.name) && at > after,
+    ({ kind, grains, at }) =>
+      kinds.includes(kind) &&
+      at > after &&
+      (grains.includes(grain.name) || (!isolated && kind === 'worker-lost')),
   );
 
 /** Every request from a call with `allowCallChainReentrancy` down to this one is still awaited. */
@@ -49,7 +53,7 @@ function wasLeftBehind(history, { request, activation }, at) {
   const since = Math.min(closedAt(request), activation.mayLeaveAt, history.stopAt);
   if (since > at || (history.stopAt > at && history.msBetween(since, at) < STEP_GRACE_MS)) return false;
   const mayBeUnheard =
-    history.stopAt !== NEVER || history.losses.some((loss) => loss.workerId === activation.workerId);
+    history.wasCutShort || history.losses.some((loss) => loss.workerId === activation.workerId);
   return mayBeUnheard || isReported(history, activation.grain, ['stuck-request'], -1);
 }
 
@@ -203,7 +207,7 @@ function* memory(history) {
     if (leavesFor && !reasons[leavesFor](activation, history))
       yield `${name} left without cause as ${leavesFor}`;
     if (grain.options.stateless) continue;
-    const isHeard = history.stopAt === NEVER && activation.runs[0].endedAt !== NEVER && !leavesFor;
+    const isHeard = !history.wasCutShort && activation.runs[0].endedAt !== NEVER && !leavesFor;
     if (ending === 'lost' && isHeard && !isReported(history, grain, ['worker-lost'], endedAt))
       yield `${name} was lost, and that was not reported`;
 
@@ -224,7 +228,7 @@ function* memory(history) {
       if (
         !mayReload &&
         !isReported(history, grain, ['worker-lost', 'unhandled-error'], source.endedAt) &&
-        history.stopAt === NEVER
+        !history.wasCutShort
       )
         yield `the state that ${source.name} moved was lost, and that was not reported`;
     }
@@ -232,7 +236,7 @@ function* memory(history) {
 }
 
 function* storedState(history) {
-  const { versions, stateOperations, activations, stopAt, diagnostics } = history;
+  const { versions, stateOperations, activations, diagnostics } = history;
   const committed = [...versions.values()].filter(({ committedAt }) => committedAt !== NEVER);
   for (const { grain, marks, replaces } of committed) {
     const lost = marks && replaces?.marks ? lacking(marks, replaces.marks) : [];
@@ -244,7 +248,7 @@ function* storedState(history) {
     const what = `${name} of ${run.name}`;
     if (outcome === undefined) {
       const mayBeCut =
-        stopAt !== NEVER && (run.name !== 'onDeactivate' || diagnostics.some(({ at }) => at > askedAt));
+        history.wasCutShort && (run.name !== 'onDeactivate' || diagnostics.some(({ at }) => at > askedAt));
       const isLost =
         activation.ending === 'lost' ||
         activation.ending === 'discarded' ||

@@ -51,9 +51,9 @@ export function* autoSave(history) {
 }
 
 export function* clearing(history) {
-  const { clears, activations, grains, losses, stopAt } = history;
+  const { clears, activations, grains, losses } = history;
   for (const { askedAt, resolvedAt, outcome } of clears) {
-    const mayFail = (outcome === 'WORKER_LOST' && losses.length > 0) || stopAt < history.releasedAt;
+    const mayFail = (outcome === 'WORKER_LOST' && losses.length > 0) || history.wasCutShort;
     if (outcome !== 'ok' && !(outcome && mayFail)) yield `a clear ended without cause as ${outcome}`;
     if (outcome !== 'ok') continue;
     const later = [
@@ -81,7 +81,7 @@ export function* reminders(history) {
     if (ticks.length > 0 && !(asked[0]?.askedAt < ticks[0].sentAt)) yield `${grain.name} got a stray tick`;
     for (const reminder of asked) {
       const { askedAt, outcome, ms } = reminder;
-      if (outcome !== 'ok' || history.releasedAt === NEVER || mayBeCleared(history, askedAt, NEVER)) continue;
+      if (outcome !== 'ok' || history.wasCutShort || mayBeCleared(history, askedAt, NEVER)) continue;
       // Another may have replaced it. A stateless grain's are not even stored in the order asked.
       const dueMs = reminder === asked.at(-1) && !grain.options.stateless ? ms : 0;
       const isIt = ({ sentAt, thrown, finishedAt }) =>

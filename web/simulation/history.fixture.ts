@@ -99,6 +99,11 @@ export class History {
     }));
   }
 
+  /** Every run ends with a stop, but this one had it as a step, when things were still going on. */
+  get wasCutShort() {
+    return this.stopAt < this.releasedAt;
+  }
+
   /** Returns its place in the log. */
   note(text) {
     this.noticeDiscarded();

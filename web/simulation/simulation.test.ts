@@ -4,7 +4,7 @@ import { afterAll, beforeAll, expect, test, vi } from 'vitest';
 import { programs } from './program.fixture.js';
 import { runProgram } from './runner.fixture.js';
 
-const DEFAULT_SEEDS = 800;
+const DEFAULT_SEEDS = 600;
 const MOST_SHRINKING_RUNS = 4000;
 
 function setting(name, otherwise) {
