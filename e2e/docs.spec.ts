@@ -70,8 +70,10 @@ const site = step('docs-site', async (outDir) => {
 });
 
 for (const page of new Set(projects.map((project) => project.page))) {
-  test(`the examples of ${page} print what they say`, async ({ tab, serve }) => {
+  test(`the examples of ${page} print what they say`, async ({ tab, serve, engine }) => {
     for (const project of projects.filter((other) => other.page === page)) {
+      // Automated WebKit has private windows, whose IndexedDB stores no files.
+      if (engine === 'webkit' && project.heading === 'Backup to a file') continue;
       test.setTimeout(test.info().timeout + EXAMPLE_MS);
       // A new origin, so that no example finds another's stored state.
       await tab.goto(`${await serve(await site())}?${project.folder}`);

@@ -79,9 +79,17 @@ async function editAndCheck(tab: Tab, url: string, root: string): Promise<void> 
     await ask('errors.length = diagnostics.length = 0');
   });
 
-  await test.step('an edit to the entry may add a field to the state', async () => {
+  await test.step('an edit to the entry may add a field to the state, and stops a call that does not end', async () => {
+    await ask(`await new Promise((resolve) => {
+      window.endless = list.wait(resolve, new AbortController().signal).catch(({ code }) => code);
+    });
+    live(list).fields().subscribe((state) => (window.fields = state));`);
     edit('grains.js', 'items: [] }', 'items: [], added: 0 }');
-    await eventually(tab, 'list.fields()', ['items', 'added']);
+    await eventually(tab, 'fields', { status: 'ready', value: ['items', 'added'] });
+    expect(await ask('return [await endless, await list.read()]')).toEqual([
+      'STOPPED',
+      '3: a@1,b@2,c@2,d@2,e@2',
+    ]);
   });
 
   await test.step('a module that is run again gets its runtime back, and no call is lost', async () => {
@@ -121,7 +129,8 @@ const withoutIsolation: Plugin = {
 };
 
 test('edits replace the workers, with aliases to the sources', async ({ tab, isolated, engine }) => {
-  test.skip(!isolated && engine !== 'chromium', 'one engine is enough for the single worker');
+  test.skip(isolated === (engine === 'chromium'), 'Chromium has the single worker here, and the pool below');
+  test.slow();
   const { sourceAliases } = await import('../vite.config.js');
   const root = copyApp(runFolder);
   const server = await createServer({

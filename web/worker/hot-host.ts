@@ -12,6 +12,9 @@ import { contentsOf } from '../transport/out-of-band.js';
 import { RegionCall } from './region-call.js';
 import type { WorkerEndpoint } from './worker-endpoint.js';
 
+/** A grain that is still here this long after it was told to leave may be in a call that never ends. */
+const STUCK_MS = 100;
+
 /** Keeps a token as it is while the arguments around it are read and written again. */
 class Kept {
   readonly token: unknown;
@@ -120,6 +123,13 @@ export function allowReplacement(): void {
       role.isOld = true;
       handBackCalls(worker);
     };
-    listen(page, { replaced });
+    const takeFromStuck = () => {
+      for (const { activation } of worker.dispatcher.catalog.all())
+        void activation.behaviour.carrier?.take(activation);
+    };
+    listen(page, {
+      replaced,
+      stop: (stage) => stage === 'deactivating' && setTimeout(takeFromStuck, STUCK_MS),
+    });
   };
 }
