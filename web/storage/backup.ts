@@ -65,9 +65,13 @@ export async function importAll(
   const dueAt = timers.flat().reduce((first, each) => Math.min(first, each.dueAt), Infinity);
   for (;;) {
     const commit: StorageCommit = { checks: [{ key: EPOCH, revision: epoch }], changes: [...states] };
-    const olds = await Promise.all(
-      states.map(({ key }) => records.read<ReminderRecord>(remindersKey(key), what)),
-    );
+    const olds: (ReminderRecord | undefined)[] = [];
+    while (olds.length < states.length) {
+      const page = states.slice(olds.length, olds.length + PAGE);
+      olds.push(
+        ...(await Promise.all(page.map(({ key }) => records.read<ReminderRecord>(remindersKey(key), what)))),
+      );
+    }
     for (const [index, { key }] of states.entries()) {
       const reminders = (timers[index] ?? []).map(({ method, dueAt: at, periodMs }) =>
         reminderAt(method, at, periodMs),

@@ -51,6 +51,14 @@ export const contract = {
     ]);
   },
 
+  async 'a large commit is all or nothing too'(expect, one) {
+    const changes = Array.from({ length: 300 }, (_, n) => put(['T', `${n}`], '1'));
+    await expect(write(one, ...changes, put(A, '1', { state() {} }))).rejects.toBeDefined();
+    expect(await one.list(['', ''], 999)).toEqual([]);
+    await write(one, ...changes);
+    expect(await one.list(['', ''], 999)).toHaveLength(300);
+  },
+
   async 'of commits that race from one revision, one wins'(expect, one, other) {
     const claim = (provider, n) =>
       provider.commit({ checks: [{ key: A, revision: undefined }], changes: [put(A, `${n}`)] });

@@ -9,6 +9,8 @@ const STORE = 'grains';
 /** Other code may leave an empty database. Giving that its store raises its version, so this says the format. */
 const MARKER = 'format 1';
 const OPEN_LIMIT_MS = 5000;
+/** So that a large import does not hold its worker. */
+const CHANGES_PER_TASK = 256;
 
 type Host = Pick<StorageHost, 'name' | 'within' | 'checkNotFenced'>;
 
@@ -60,40 +62,48 @@ async function readAll(database: IDBPDatabase, keys: StorageKey[]): Reading['rec
 
 /** Gives each commit's outcome, or the error of its one change. Rejects if nothing was written. */
 async function commitAll(database: IDBPDatabase, commits: StorageCommit[], host: Host): Promise<unknown[]> {
-  const writes: IDBRequest[][] = [];
+  const writes: IDBRequest[] = [];
   const outcomes: unknown[] = [];
   await transact(database, 'readwrite', (store, fail) => {
-    const found = commits.map(({ checks }) => checks.map(({ key }) => store.get(key)));
-    const change = () => {
-      try {
-        host.checkNotFenced();
-        for (const [index, { checks, changes }] of commits.entries()) {
-          const holds = checks.every(({ revision }, at) => found[index]?.[at]?.result?.revision === revision);
-          outcomes[index] = holds;
-          try {
-            if (holds)
-              writes[index] = changes.map(({ key, record }) =>
-                record ? store.put(record, key) : store.delete(key),
-              );
-          } catch (error) {
-            // Only an abort takes back the changes before it.
-            if (changes.length > 1) throw error;
-            outcomes[index] = error;
+    /** Yields each request that it must wait for. Requests end in their order. */
+    function* change(): Generator<IDBRequest> {
+      const found = commits.map(({ checks }) => checks.map(({ key }) => store.get(key)));
+      const last = found.flat().at(-1);
+      if (last) yield last;
+      host.checkNotFenced();
+      for (const [index, { checks, changes }] of commits.entries()) {
+        const holds = checks.every(({ revision }, at) => found[index]?.[at]?.result?.revision === revision);
+        outcomes[index] = holds;
+        if (!holds) continue;
+        try {
+          for (const [at, { key, record }] of changes.entries()) {
+            const request = record ? store.put(record, key) : store.delete(key);
+            writes[index] = request;
+            if ((at + 1) % CHANGES_PER_TASK === 0) yield request;
           }
+        } catch (error) {
+          // Only an abort takes back the changes before it.
+          if (changes.length > 1) throw error;
+          outcomes[index] = error;
         }
-        // Now, so that a long turn on this worker cannot keep the store locked for the others. But after
-        // `commit`, Firefox keeps the other changes if one fails.
-        if (writes.every(({ length }) => length <= 1)) store.transaction.commit();
+      }
+      host.checkNotFenced();
+      // Now, so that a long turn on this worker cannot keep the store locked for the others. But after
+      // `commit`, Firefox keeps the other changes if one fails.
+      if (commits.every(({ changes }) => changes.length <= 1)) store.transaction.commit();
+    }
+    const steps = change();
+    const step = () => {
+      try {
+        const { done, value } = steps.next();
+        if (!done) value.onsuccess = step;
       } catch (error) {
         fail(error);
       }
     };
-    // Requests end in their order.
-    const last = found.flat().at(-1);
-    if (last) last.onsuccess = change;
-    else change();
+    step();
   });
-  return outcomes.map((outcome, index) => writes[index]?.[0]?.error ?? outcome);
+  return outcomes.map((outcome, index) => writes[index]?.error ?? outcome);
 }
 
 /** One worker's connection. Commits that are ready while a transaction runs share the next, and so do reads. */
