@@ -195,7 +195,7 @@ describe('errors', () => {
     class Remote extends TypeError {
       field = constructed();
     }
-    const send = () => encode(new Derived('x'), 'error', { Error, Key: Base });
+    const send = () => encode(new Derived('x'), 'error', { errors: { Error, Key: Base } });
     expect(Object.getPrototypeOf(deliver(send(), { Key: Remote }))).toBe(Remote.prototype);
     expect(Object.getPrototypeOf(deliver(send(), {}))).toBe(TypeError.prototype);
     expect(constructed).not.toHaveBeenCalled();
