@@ -188,6 +188,29 @@ tabs(
   },
 );
 
+tabs("an owner that lets go gives back another tab's calls that wait behind its own", async (t) => {
+  const { owner, near, far } = await ownerAndGuest(t);
+  await far.tab();
+  const calls = [near.wait(undefined, 100), near.tab()];
+  await sleep(10);
+  calls.push(far.tab());
+  await sleep(10);
+  t.simulations.get(owner).warn(false);
+  expect(await Promise.all(calls)).toEqual([undefined, 1, 1]);
+  expect(Date.now()).toBeLessThan(1000);
+});
+
+tabs("a frozen tab does not keep the others from hearing of the owner's end", async (t) => {
+  const { owner, guest, far } = await ownerAndGuest(t);
+  await far.tab();
+  t.defer(await t.simulations.get(guest).freeze());
+  const call = outcome((await openTab(t)).grain('Shared', 'a').wait());
+  await sleep(10);
+  await owner.crash();
+  expect(await call).toBe('WORKER_LOST');
+  expect(Date.now()).toBeLessThan(1000);
+});
+
 for (const ending of ['crash', 'freeze']) {
   tabs(`after the owner's ${ending}, observers end, streams fail and live values go on`, async (t) => {
     const [owner, guest] = await openTabs(t, 2);

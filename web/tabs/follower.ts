@@ -148,8 +148,9 @@ export class Follower {
     this.#grain.group.schedule();
   }
 
+  /** With the lock, it is this tab's own page that says so. */
   noteAlive(): void {
-    this.#silentMs = 0;
+    if (!this.#grain.lock.isGranted) this.#silentMs = 0;
   }
 
   forgetSilence(): void {

@@ -26,7 +26,7 @@ export function requestLock(
     });
   const request = async () => {
     if (!locks) throw new Error('there are none, as on a page that is not served over HTTPS');
-    await locks.request(name, waiting ? { signal: waiting.signal } : options, hold);
+    await locks.request(name, waiting ? { ...options, signal: waiting.signal } : options, hold);
   };
   request().catch((error) => isOver || listener.lost(error, release !== undefined));
   return () => {

@@ -207,8 +207,16 @@ export class Server
   }
 
   cancel(id: number): void {
-    const call = this.#calls.get(id)?.call;
-    if (call) this.#around.worker.caller.takeBack(call);
+    const served = this.#calls.get(id);
+    if (!served?.call) return;
+    const isWaiting = this.#isWaiting(served.call);
+    this.#around.worker.caller.takeBack(served.call);
+    // The mailbox would say so only after the calls ahead of it, which may go to the very tab that waits for this.
+    if (isWaiting) this.#reply(served, true, this.#around.library.NOT_STARTED);
+  }
+
+  #isWaiting({ handle }: Call): boolean {
+    return handle === 0 || this.#around.worker.core.isQueued(handle);
   }
 
   consume(id: number, items: number): void {
@@ -235,7 +243,6 @@ export class Server
   close(term: number): void {
     const offer = this.#offers.get(term);
     if (!offer) return;
-    const { core } = this.#around.worker;
     this.#offers.delete(term);
     this.#closed.set(term, offer);
     this.#link.send('closed', term, this.#lastRead);
@@ -244,7 +251,7 @@ export class Server
       if (!call) continue;
       // One that has left the mailbox starts here, or else its sender's next one could overtake it.
       const isEndless = call.method.isStream ? served.isOpen : call.links?.stream;
-      if (isEndless || call.handle === 0 || core.isQueued(call.handle)) this.#takeBack(served);
+      if (isEndless || this.#isWaiting(call)) this.#takeBack(served);
     }
   }
 

@@ -143,7 +143,8 @@ export class Tabs implements Peers {
     const release = requestLock(
       platform.locks,
       inboxOf(id),
-      {},
+      // Or else a frozen tab that asked first would keep the news to itself.
+      { mode: 'shared' },
       { granted: () => void lose().catch(platform.reportError), lost() {} },
     );
     return peer;

@@ -15,14 +15,20 @@ interface Thread {
 
 interface LockRequest {
   readonly thread: Thread;
+  readonly isShared: boolean;
   grant(): void;
   lose(): void;
+}
+
+function holdersOf(requests: LockRequest[]): LockRequest[] {
+  const exclusive = requests.findIndex(({ isShared }) => !isShared);
+  return exclusive < 0 ? requests : requests.slice(0, exclusive || 1);
 }
 
 export class Site {
   readonly records = new MemoryRecords();
   readonly stopping: Stopping = new Map();
-  /** By name. The first holds the lock. */
+  /** By name, with the holders first. */
   readonly #locks = new Map<string, LockRequest[]>();
   readonly #channels = new Map<string, Set<(data: unknown) => void>>();
 
@@ -32,11 +38,15 @@ export class Site {
   }
 
   #remove(name: string, test: (request: LockRequest) => boolean): void {
+    this.#change(name, (requests) => requests.filter((request) => !test(request)));
+  }
+
+  #change(name: string, change: (requests: LockRequest[]) => LockRequest[]): void {
     const before = this.#locks.get(name) ?? [];
-    const after = before.filter((request) => !test(request));
+    const after = change(before);
     if (after.length > 0) this.#locks.set(name, after);
     else this.#locks.delete(name);
-    if (after[0] !== before[0]) after[0]?.grant();
+    for (const holder of holdersOf(after)) if (!holdersOf(before).includes(holder)) holder.grant();
   }
 
   /** What a thread asks keeps its order, and so does what it is told. */
@@ -45,7 +55,7 @@ export class Site {
     thread.onEnd(() => {
       for (const name of [...this.#locks.keys()]) this.#remove(name, (request) => request.thread === thread);
     });
-    const request: Locks['request'] = (name, { ifAvailable, steal, signal }, callback) =>
+    const request: Locks['request'] = (name, { mode, ifAvailable, steal, signal }, callback) =>
       new Promise((resolve, reject) => {
         const withdraw = () => thread.post(() => this.#remove(name, (each) => each === own), asked);
         const run = (lock: object | null) => {
@@ -59,16 +69,16 @@ export class Site {
         };
         const own: LockRequest = {
           thread,
+          isShared: mode === 'shared',
           grant: () => thread.post(() => run({}), told),
           lose: () => thread.post(() => reject(new DOMException('The lock was stolen.', 'AbortError')), told),
         };
         signal?.addEventListener('abort', abort);
         thread.post(() => {
-          const [holder, ...waiting] = this.#locks.get(name) ?? [];
-          if (holder && ifAvailable) return thread.post(() => run(null), told);
-          this.#locks.set(name, holder && !steal ? [holder, ...waiting, own] : [own, ...waiting]);
-          if (steal) holder?.lose();
-          if (!holder || steal) own.grant();
+          const holders = holdersOf(this.#locks.get(name) ?? []);
+          if (holders.length > 0 && ifAvailable) return thread.post(() => run(null), told);
+          if (steal) for (const holder of holders) holder.lose();
+          this.#change(name, (all) => (steal ? [own, ...all.slice(holders.length)] : [...all, own]));
         }, asked);
       });
     return { request };

@@ -90,6 +90,10 @@ class Memory extends Grain {
     return { id, value, count: this.state.marks.push(id) };
   }
 
+  count() {
+    return this.state.marks.length;
+  }
+
   call(id, value) {
     const { activation } = this;
     if (isGone(activation.place)) return forEver();

@@ -78,7 +78,6 @@ export class History {
     this.check(activation.isAlive(), `1, one activation: @${activation.id} runs after its end`);
     request.activation = activation;
     request.ranFenced = activation.isFenced;
-    if (activation.isFenced) this.features.add('started behind a fence');
     if (activation.place.tab !== request.place.tab) this.features.add(`forwarded ${request.kind}`);
     if (activation.isFenced) return;
     this.check(!(this.#latest.get(line) > id), `2, order: #${id} starts after #${this.#latest.get(line)}`);

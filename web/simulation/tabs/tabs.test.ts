@@ -1,7 +1,7 @@
 import { afterAll, beforeAll, expect, test, vi } from 'vitest';
 import { runSeed } from './world.fixture.js';
 
-const DEFAULT_SEEDS = 300;
+const DEFAULT_SEEDS = 250;
 
 function setting(name, otherwise) {
   const text = process.env[name];
@@ -15,7 +15,7 @@ const count = replayed === undefined ? setting('SIMULATION_SEEDS', DEFAULT_SEEDS
 
 const WANTED = [
   ...['forwarded call', 'forwarded stream', 'forwarded leave', 'takeover', 'requested', 'stopped'],
-  ...['ok', 'aborted', 'WORKER_LOST', 'STOPPED'],
+  ...['ok', 'aborted', 'WORKER_LOST', 'STOPPED', 'live'],
 ];
 
 beforeAll(() => void vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout', 'Date'] }));

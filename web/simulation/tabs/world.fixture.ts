@@ -2,6 +2,7 @@
 
 import { setImmediate } from 'node:timers/promises';
 import { vi } from 'vitest';
+import { live } from '../../index.js';
 import { Random } from '../../testing/random.js';
 import { simulate } from '../../testing/simulate.js';
 import { Site } from '../../testing/site.js';
@@ -16,7 +17,7 @@ const MOST_ROUNDS = 100;
 
 const repeat = (count, make) => Array.from({ length: count }, make);
 
-const USES = ['send', 'send', 'send', 'send', 'relay', 'relay', 'abort', 'pass', 'rest', 'lag'];
+const USES = ['send', 'send', 'send', 'send', 'relay', 'relay', 'abort', 'pass', 'rest', 'lag', 'subscribe'];
 /** A run has one of these sets. Under the first, no call may fail. */
 const MISHAPS = [
   ['stop', 'stop'],
@@ -32,6 +33,12 @@ const steps = {
   relay(world, tab) {
     const relay = tab.runtime.grain('Relay', `${world.random.below(2)}`);
     relay.relay(world.plans()).catch(() => {});
+  },
+  subscribe(world, tab) {
+    const grain = world.pick(world.grains);
+    const store = live(tab.runtime.grain(...grain.split('/'))).count();
+    world.history.note(`page ${tab.id} subscribes to ${grain}`);
+    world.subscriptions.push({ tab, grain, store, end: store.subscribe(() => {}) });
   },
   abort: (world) =>
     world.pick(world.history.open.filter(({ abort, place }) => abort && !place.tab.thaw))?.abort(),
@@ -77,6 +84,7 @@ export class World {
   history = new History();
   site = new Site();
   tabs = [];
+  subscriptions = [];
 
   constructor(seed) {
     this.random = new Random(seed);
@@ -220,6 +228,7 @@ export class World {
     if (!isLong) return;
     for (const tab of this.ready) this.stop(tab);
     await this.until(() => !tabs.every((tab) => tab.isGone) && '4, settling: stop does not resolve');
+    for (const { end } of this.subscriptions) end();
     history.check(vi.getTimerCount() === 0, '9, freeing: timers outlive their tabs');
     history.check(this.site.isEmpty, '9, freeing: locks or channels outlive their tabs');
   }
@@ -247,6 +256,12 @@ export class World {
       for (const grain of this.grains) this.send(this.pick(this.ready), { grain, kind, size: 'none' });
       await this.settle();
     }
+    for (const { tab, grain, store } of this.subscriptions) {
+      const { answer } = history.requests.findLast((request) => request.grain === grain);
+      const isStale = () => this.ready.includes(tab) && store.current.value !== answer?.count;
+      await this.until(() => isStale() && `4, settling: page ${tab.id} has a stale live value of ${grain}`);
+      history.features.add('live');
+    }
   }
 }
 
@@ -262,6 +277,7 @@ export async function runSeed(seed) {
     tab.isGone = true;
     await tab.runtime.crash();
   }
+  for (const { end } of world.subscriptions) end();
   vi.clearAllTimers();
   return { violation, features, log };
 }
