@@ -129,7 +129,7 @@ export function allowReplacement(): void {
     };
     listen(page, {
       replaced,
-      stop: (stage) => stage === 'deactivating' && setTimeout(takeFromStuck, STUCK_MS),
+      stop: (stage) => stage === 'deactivating' && worker.platform.pacing.sleep(STUCK_MS).then(takeFromStuck),
     });
   };
 }
