@@ -1,6 +1,8 @@
 import { browserPlatform } from './browser.js';
 import type { PagePlatform } from './platform.js';
 
+const LETTING_GO_MS = 250;
+
 function singleWorkerCause(): PagePlatform['singleWorkerCause'] {
   if (globalThis.crossOriginIsolated !== true) return 'not isolated';
   if (!globalThis.SharedArrayBuffer) return 'SharedArrayBuffer';
@@ -27,7 +29,12 @@ export function pagePlatform(createWorker: () => Worker): PagePlatform | undefin
       return [port1, port2];
     },
     onSuspend(listener, signal) {
-      globalThis.document?.addEventListener('freeze', () => listener(false), { signal });
+      const onFreeze = () => {
+        if (!listener(false)) return;
+        // The workers are frozen as soon as this returns, and nothing of theirs can be heard before.
+        for (const end = performance.now() + LETTING_GO_MS; performance.now() < end; );
+      };
+      globalThis.document?.addEventListener('freeze', onFreeze, { signal });
       addEventListener('pagehide', ({ persisted }) => persisted && listener(true), { signal });
     },
     isLocked: async (name) =>

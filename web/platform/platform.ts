@@ -72,8 +72,8 @@ export interface PagePlatform extends Platform {
   isVisible(): boolean;
   createWorker(): WorkerPort;
   createChannel(): [Port, Port];
-  /** `listener` is called before the page is frozen, or put in the back/forward cache. */
-  onSuspend(listener: (isCached: boolean) => void, signal: AbortSignal): void;
+  /** `listener` is called before the page is frozen or cached. It says whether the workers need a moment. */
+  onSuspend(listener: (isCached: boolean) => boolean, signal: AbortSignal): void;
   /** False also where there are no locks. */
   isLocked(name: string): Promise<boolean>;
   /** Resolves when nobody holds the lock, and rejects if `signal` aborts first. */
