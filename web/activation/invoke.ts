@@ -2,6 +2,7 @@
 
 import { GrainmillError } from '../base/error.js';
 import { runFilters } from '../calls/filters.js';
+import type { Filter } from '../calls/types.js';
 import { choices, type MethodInfo, SYSTEM } from '../protocol/manifest.js';
 import { type Request, type Scope, unlisted } from './request.js';
 
@@ -79,20 +80,27 @@ export function methodNamed(scope: Scope, name: string): MethodInfo {
 
 /** Calls, tasks, ticks and the opening of a stream all reach the grain's code here, through the incoming filters. */
 export function callMethod(scope: Scope, request: Request, args: unknown[]): unknown {
-  const { host, type, key } = scope;
+  const filters = scope.host.incomingFilters;
+  return filters && request.method.name !== SYSTEM
+    ? filter(filters, scope, request, args)
+    : apply(scope, request, args);
+}
+
+const apply = (scope: Scope, request: Request, args: unknown[]) =>
+  scope.asRequest(request, functionOf(scope, request.method), args);
+
+function filter(filters: Filter[], scope: Scope, request: Request, args: unknown[]): Promise<unknown> {
+  const { type, key } = scope;
   const { method } = request;
-  const apply = (given: unknown[]) =>
-    scope.asRequest(request, () => functionOf(scope, method).apply(scope.instance, given));
-  if (!host.incomingFilters || method.name === SYSTEM) return apply(args);
   request.context ??= {};
   const call = { type: type.name, key, method: method.name, args, context: request.context };
   let running: Promise<unknown> | undefined;
   let isOver = false;
   const run = async () => {
     request.context = call.context;
-    return apply(call.args);
+    return apply(scope, request, call.args);
   };
-  return runFilters(host.incomingFilters, call, () => {
+  return runFilters(filters, call, () => {
     if (running || isOver || scope.isDisposed) {
       const why = running
         ? 'called next twice. Only an outgoing filter can retry'

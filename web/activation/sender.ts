@@ -12,6 +12,7 @@ export abstract class Sender {
   readonly group: WorkItemGroup;
   readonly type: TypeInfo;
   readonly key: string;
+  abstract readonly instance: object | undefined;
   sentBytes = 0;
   protected suspended: SuspendedList | undefined;
   #chains: CallChains | undefined;
@@ -42,11 +43,11 @@ export abstract class Sender {
     return chain !== undefined && this.#chains?.admits(chain) === true;
   }
 
-  asRequest<T>(request: Request, run: () => T): T {
+  asRequest<T>(request: Request, run: (...args: unknown[]) => T, args: unknown[] = []): T {
     const outer = this.#current;
     this.#current = request;
     try {
-      return run();
+      return run.apply(this.instance, args);
     } finally {
       this.#current = outer;
     }
