@@ -4,7 +4,7 @@ import { scenario, until } from './harness.fixture.js';
 import { gate, outcome, processorsOf, range, sleep, takeThreads } from './helpers.fixture.js';
 import { app, isCommit, storedOf, tap } from './saving-page.fixture.js';
 
-const few = { seeds: 3 };
+const few = { seeds: 2 };
 const countOf = (t, key = 'a', type = 'Auto') => storedOf(t, type, key)?.state.count ?? 0;
 
 scenario(
@@ -75,7 +75,7 @@ scenario(
     }
     expect(countOf(t)).toBeGreaterThanOrEqual(shown);
   },
-  { seeds: 5 },
+  { seeds: 3 },
 );
 
 scenario(

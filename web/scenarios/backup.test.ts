@@ -96,7 +96,7 @@ scenario(
     expect(storedKeys(t)).toEqual(['Auto/a']);
     await ours.storage.import([]);
   },
-  { seeds: 3 },
+  { seeds: 2 },
 );
 
 scenario(

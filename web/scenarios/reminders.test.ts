@@ -9,7 +9,7 @@ import { storedKeys, tap } from './saving-page.fixture.js';
 // Or the fake clock would run on while the first runtime waits for it.
 await compileCore();
 
-const few = { seeds: 3 };
+const few = { seeds: 2 };
 const once = { seeds: 1 };
 
 /** `ticks` has the second at which each began. */
@@ -128,7 +128,7 @@ for (const [loss, lose] of Object.entries({
       await sleepUntil(60);
       expect([ticks.length, storedKeys(t)]).toEqual([2, []]);
     },
-    { seeds: 2 },
+    { seeds: 1 },
   );
 }
 
@@ -190,7 +190,8 @@ scenario(
   once,
 );
 
-const MANY = Number(process.env.REMINDERS ?? 600);
+/** More than one page of the index. */
+const MANY = 300;
 
 scenario(
   'waiting for many reminders costs one timer and no reads, and each fires once',

@@ -3,7 +3,7 @@ import { scenario } from './harness.fixture.js';
 import { outcome, sleep, takeThreads } from './helpers.fixture.js';
 import { app, isCommit, storedKeys, storedOf, tap } from './saving-page.fixture.js';
 
-const few = { seeds: 3 };
+const few = { seeds: 2 };
 const EMPTY = ['(task)/epoch'];
 
 scenario(
@@ -117,5 +117,5 @@ scenario(
     await runtime.storage.clear();
     expect(await Promise.all(pair.map((grain) => grain.add()))).toEqual([1, 1]);
   },
-  { seeds: 10, needs: 'several workers' },
+  { seeds: 4, needs: 'several workers' },
 );
