@@ -50,8 +50,9 @@ export class Origins {
     signal.addEventListener('abort', () => this.#hosted.delete(worker));
   }
 
-  /** A cached page's workers get no more time, and would keep their files open. */
-  #letGo(isCached: boolean): void {
+  /** A cached page's workers get no more time, and would keep their files open. True if any hosts a grain. */
+  #letGo(isCached: boolean): boolean {
+    const isHosting = [...this.#hosted.values()].some((grains) => grains.size > 0);
     for (const [worker, grains] of this.#hosted) {
       if (isCached && grains.size > 0)
         this.#cluster.lose(
@@ -60,6 +61,7 @@ export class Origins {
         );
       else this.#library.post(worker.port, 'letGo', null);
     }
+    return isHosting;
   }
 
   async labels(): Promise<string[]> {
