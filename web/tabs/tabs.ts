@@ -42,6 +42,7 @@ export class Tabs implements Peers {
   readonly #peers = new Map<string, Peer>();
   readonly #watched = new Set<Watched>();
   readonly #watchdog: Timer;
+  readonly #echoes: (() => void)[] = [];
   #common: Channel | undefined;
   #unsent: Pick<Message, 'who' | 'busy' | 'taken'> | undefined;
   #hasBegun = false;
@@ -134,6 +135,7 @@ export class Tabs implements Peers {
       release();
       link.hasEnded = true;
       await platform.pacing.sleep(SETTLING_MS);
+      await this.#readInbox();
       this.#peers.delete(id);
       link.close();
       for (const grain of this.#grains.values()) grain.forgetServer(peer.server);
@@ -150,6 +152,13 @@ export class Tabs implements Peers {
     return peer;
   }
 
+  /** Resolves when what has been posted to this worker so far has been read, however busy it is. */
+  #readInbox(): Promise<void> {
+    const channel = this.worker.platform.openChannel(inboxOf(this.#id));
+    channel.postMessage({ grainmill: VERSION, from: this.#id } satisfies Message);
+    return new Promise<void>((resolve) => this.#echoes.push(resolve)).then(() => channel.close());
+  }
+
   /** Any script of the origin can post anything here. */
   readonly #receive = ({ data }: MessageEvent): void => {
     const message = data as Message | undefined;
@@ -157,6 +166,7 @@ export class Tabs implements Peers {
     const { from, grainmill: version } = message;
     for (const name of listOf(message.busy)) this.#grains.get(name)?.follower.noteAlive();
     for (const name of listOf(message.taken)) this.#grains.get(name)?.follower.noteTaken(from);
+    if (from === this.#id) this.#echoes.shift()?.();
     if (typeof from !== 'string' || from === this.#id) return;
     // First, so that what the message starts runs in this task.
     this.worker.loop.resume();
