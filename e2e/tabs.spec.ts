@@ -201,6 +201,9 @@ test('a frozen owner lets go, or is taken over and fenced', async ({ openUnwatch
   expect(await call(a, 'File', 'append')).toEqual(['a', 1]);
   expect(await call(b, 'Counter', 'where')).toBe('a');
   await a.setState('frozen');
+  // The command returns before the page has heard of it.
+  for (const type of ['Counter', 'File']) await poll(() => call(b, type, 'where')).toBe('b');
+  expect(await b.evaluate('app.diagnostics')).toEqual([]);
   expect(await call(b, 'Counter', 'add', 'second')).toBe(2);
   expect(await call(b, 'File', 'append')).toEqual(['b', 2]);
   await a.setState('active');
