@@ -24,7 +24,11 @@ export interface Scope extends CallingActivation {
   /** Ends the activation at once, with no `onDeactivate`. What is running fails, and what waits goes to the next. */
   discard(error: unknown): void;
   /** Runs code of this request that the runtime knows to be its own, up to the first `await`. */
-  asRequest<T>(request: Pick<Request, 'method' | 'access' | 'context'>, run: () => T): T;
+  asRequest<T>(
+    request: Pick<Request, 'method' | 'access' | 'context'>,
+    run: (...args: unknown[]) => T,
+    args?: unknown[],
+  ): T;
   /** An error has left one of the grain's methods. */
   noteEscaped(error: unknown): void;
 }
