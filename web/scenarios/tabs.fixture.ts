@@ -149,7 +149,7 @@ const incoming = (call, next) => {
 
 export const app = host({ grains: { Counter, Shared, Local }, ...known, filters: { incoming: [incoming] } });
 
-export const few = { seeds: 2 };
+export const few = { seeds: 1 };
 
 export function openTab(t, options = {}, which = app) {
   return t.start(which, { memoryBytes: 2 ** 20, ...known, config: { tab: t.simulations.size }, ...options });

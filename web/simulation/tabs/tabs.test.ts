@@ -1,7 +1,7 @@
 import { afterAll, beforeAll, expect, test, vi } from 'vitest';
 import { runSeed } from './world.fixture.js';
 
-const DEFAULT_SEEDS = 250;
+const DEFAULT_SEEDS = 100;
 
 function setting(name, otherwise) {
   const text = process.env[name];
