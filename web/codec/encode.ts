@@ -231,6 +231,9 @@ class Encoder {
     const moved = this.#foreign?.moved.has(value);
     const contents = type && !moved && contentsOf(value, type, this.#longestInline);
     if (contents) this.#builtIn(contents[0], contents[1]);
+    // The browser would copy a look-alike's fields, or a finished draft's empty slots.
+    else if ((type === Map || type === Set) && !moved)
+      this.#refuse(type.name, `is a ${type.name} whose entries cannot be read. Send a plain one.`);
     else if (type || moved) this.#foreignObject(value);
     else if (!this.#exported(value)) {
       if (!isNative(value)) return false;

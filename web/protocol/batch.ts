@@ -64,7 +64,7 @@ export class BatchWriter {
   attach(attachment: Attachment, transfers: Transferable[]): void {
     this.#attachments ??= [];
     this.#attachments.push(attachment);
-    this.#transfers.push(...transfers);
+    for (const each of transfers) this.#transfers.push(each);
   }
 
   /** `offset` is where the payload starts in `packet.bytes`. */

@@ -65,6 +65,31 @@ scenario(
   once,
 );
 
+scenario(
+  'a map or a set whose entries cannot be read is refused, and does not arrive empty',
+  async (t) => {
+    enableMapSet();
+    const mirror = await start(t);
+    class LookAlike {
+      [Symbol.toStringTag] = 'Map';
+      forEach() {
+        throw new Error('closed');
+      }
+    }
+    const values = [new LookAlike()];
+    produce({ byId: new Map([['a', 1]]), tags: new Set(['x']) }, (draft) => {
+      values.push(draft.byId, draft.tags);
+    });
+    for (const value of values) {
+      await expect(mirror.echo({ value })).rejects.toMatchObject({
+        code: 'NOT_COPYABLE',
+        message: expect.stringMatching(/\[0\]\.value is a (Map|Set) whose entries cannot be read/),
+      });
+    }
+  },
+  once,
+);
+
 for (const [name, wrap] of Object.entries({
   'a plain proxy': (value) => new Proxy(value, {}),
   "Vue's ref": (value) => ref(value).value,

@@ -151,6 +151,7 @@ export class RegionCall implements Forwardable, Importer {
   open(from: CallingActivation): unknown[] {
     const context = this.#envelope?.context;
     this.#from = from;
+    this.#links?.close();
     this.#links = undefined;
     if (context) this.context = decode(contentsOf(context), 0, this.#source.worker.codec, this) as Context;
     const args = this.readArguments(this);
