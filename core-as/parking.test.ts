@@ -58,7 +58,7 @@ test('a thread that cannot take replies parks in spite of them', () => {
   expect(worker.wasm.anyPark(false)).toBeTruthy();
 });
 
-test('a processor stays active if work came first, and rings the doorbell if it comes later', () => {
+test('a processor stays active if work came first, and rings the interrupt if it comes later', () => {
   const { region, worker } = aboutToPark();
   const { page } = region;
   send(page, PLAIN, 1);

@@ -30,7 +30,7 @@ const NAP = 2;
 const rowOf = (grain: number) => 8 * (grain + 1);
 export const createLedger = (grains: number) => new Int32Array(new SharedArrayBuffer(rowOf(grains) * 4));
 
-const LUGGAGE_BYTES = 40;
+const MIGRATION_STATE_BYTES = 40;
 const LONGEST_PARK_MS = 30_000;
 
 export class Driver {
@@ -194,7 +194,7 @@ export class Driver {
     const migrationState = core.migrationStateOf(entry);
     const hasMore = this.#owning(entry, (grain) => {
       if (migrationState !== 0) {
-        assertPayload(core, migrationState, grain, LUGGAGE_BYTES);
+        assertPayload(core, migrationState, grain, MIGRATION_STATE_BYTES);
         core.wasm.ownerDropMigrationState(entry);
         this.#note('moved');
       }
@@ -204,7 +204,7 @@ export class Driver {
       return true;
     });
     if (core.typeOf(entry) === MOVABLE && this.#random(3) === 0) {
-      if (core.handOver(entry, 0, packetOf(Number(core.keyOf(entry)), LUGGAGE_BYTES))) return;
+      if (core.handOver(entry, 0, packetOf(Number(core.keyOf(entry)), MIGRATION_STATE_BYTES))) return;
     }
     this.#letGo(entry, hasMore);
   }

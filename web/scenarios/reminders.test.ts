@@ -15,7 +15,7 @@ const once = { seeds: 1 };
 /** `ticks` has the second at which each began. */
 function alarms(onTick = (_ctx, _count) => {}, options = { persistent: true }) {
   const ticks = [];
-  class Alarm extends Grain {
+  class Reminded extends Grain {
     static options = options;
     set(given, method = 'ring') {
       return this.ctx.setReminder(method, given);
@@ -28,9 +28,9 @@ function alarms(onTick = (_ctx, _count) => {}, options = { persistent: true }) {
     }
     async *stream() {}
   }
-  return { ticks, app: host({ grains: { Alarm } }) };
+  return { ticks, app: host({ grains: { Reminded } }) };
 }
-const alarmOf = (runtime, key = 'a') => runtime.grain('Alarm', key);
+const alarmOf = (runtime, key = 'a') => runtime.grain('Reminded', key);
 const sleepUntil = (second) => sleep(second * 1000 - Date.now());
 
 scenario(
@@ -103,7 +103,7 @@ test('a tick that throws is retried six times, and then at the next start', asyn
   await alarmOf(await start()).set({ dueMs: 1000 });
   await vi.advanceTimersByTimeAsync(600_000);
   expect(ticks).toEqual([1, 3, 7, 15, 31, 63, 127]);
-  expect(diagnostics).toEqual(Array(7).fill(expect.stringContaining('Alarm/a.ring failed')));
+  expect(diagnostics).toEqual(Array(7).fill(expect.stringContaining('Reminded/a.ring failed')));
   await start();
   await vi.advanceTimersByTimeAsync(600_000);
   expect(ticks.slice(7)).toEqual([600]);
@@ -169,17 +169,17 @@ scenario(
     const runtime = await t.start(app, {}, storage.conditions);
     const entry = (type, key, method) => ({ type, key, version: 0, reminders: [{ method, dueAt: 1000 }] });
     await runtime.storage.import([
-      entry('Alarm', 'a', 'renamed'),
+      entry('Reminded', 'a', 'renamed'),
       entry('Gone', 'a', 'ring'),
-      entry('Alarm', 'damaged', 'ring'),
-      entry('Alarm', 'sound', 'ring'),
+      entry('Reminded', 'damaged', 'ring'),
+      entry('Reminded', 'sound', 'ring'),
     ]);
     storage.before = (method, key) =>
       method === 'read' && key[1].includes('damaged') && Promise.reject(new Error('damaged'));
     await sleepUntil(2);
     expect(ticks).toEqual([1]);
     expect(new Set(t.diagnostics.flatMap(({ grains }) => grains))).toEqual(
-      new Set(['Alarm/a', 'Gone/a', 'Alarm/damaged']),
+      new Set(['Reminded/a', 'Gone/a', 'Reminded/damaged']),
     );
     storage.before = undefined;
     await alarmOf(runtime).cancel('renamed');
@@ -203,7 +203,7 @@ scenario(
     await sleepUntil(5);
     const idleTimers = vi.getTimerCount();
     const reminded = (n) => ({
-      type: 'Alarm',
+      type: 'Reminded',
       key: `${n}`,
       version: 0,
       reminders: [{ method: 'ring', dueAt: 50_000 + (n % 7) }],
