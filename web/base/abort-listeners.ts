@@ -4,6 +4,8 @@ const watchers = new WeakMap<AbortSignal, Set<() => void>>();
 
 function onAbort(this: AbortSignal): void {
   for (const watcher of watchers.get(this) ?? []) watcher();
+  // The signal may outlive all that they hold.
+  watchers.delete(this);
 }
 
 /** Returns the function that stops watching. */

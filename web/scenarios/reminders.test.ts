@@ -13,7 +13,7 @@ const few = { seeds: 2 };
 const once = { seeds: 1 };
 
 /** `ticks` has the second at which each began. */
-function alarms(onTick = (_ctx, _count) => {}, options = { persistent: true }) {
+function remindedApp(onTick = (_ctx, _count) => {}, options = { persistent: true }) {
   const ticks = [];
   class Reminded extends Grain {
     static options = options;
@@ -30,28 +30,28 @@ function alarms(onTick = (_ctx, _count) => {}, options = { persistent: true }) {
   }
   return { ticks, app: host({ grains: { Reminded } }) };
 }
-const alarmOf = (runtime, key = 'a') => runtime.grain('Reminded', key);
+const remindedOf = (runtime, key = 'a') => runtime.grain('Reminded', key);
 const sleepUntil = (second) => sleep(second * 1000 - Date.now());
 
 scenario(
   'a reminder of a closed tab fires after the next start, in one of three tabs',
   async (t) => {
-    const { app, ticks } = alarms();
+    const { app, ticks } = remindedApp();
     const first = await t.start(app);
-    await alarmOf(first).set({ dueMs: 1000, periodMs: 10_000 });
+    await remindedOf(first).set({ dueMs: 1000, periodMs: 10_000 });
     await first.crash();
     await sleepUntil(35);
     const tabs = [await t.start(app), await t.start(app), await t.start(app)];
     await sleepUntil(55);
     expect(ticks).toEqual([35, 41, 51]);
 
-    await alarmOf(tabs[0]).set({ dueMs: 2000 });
+    await remindedOf(tabs[0]).set({ dueMs: 2000 });
     await sleep(10);
     await tabs[0].crash();
     await sleepUntil(80);
     expect(ticks.slice(3)).toEqual([57]);
-    await alarmOf(tabs[1]).set({ dueMs: 1000 });
-    await alarmOf(tabs[2]).cancel();
+    await remindedOf(tabs[1]).set({ dueMs: 1000 });
+    await remindedOf(tabs[2]).cancel();
     await sleepUntil(90);
     expect([ticks.length, storedKeys(t), t.diagnostics]).toEqual([4, [], []]);
   },
@@ -61,18 +61,21 @@ scenario(
 scenario(
   'a tick may set its next, also in a grain that is not persistent',
   async (t) => {
-    const { app, ticks } = alarms((ctx, count) => count < 3 && ctx.setReminder('ring', { dueMs: 2000 }), {});
-    const alarm = alarmOf(await t.start(app));
-    await alarm.set({ dueMs: 0 });
+    const { app, ticks } = remindedApp(
+      (ctx, count) => count < 3 && ctx.setReminder('ring', { dueMs: 2000 }),
+      {},
+    );
+    const reminded = remindedOf(await t.start(app));
+    await reminded.set({ dueMs: 0 });
     await sleepUntil(20);
     expect(ticks).toEqual([0, 2, 4]);
     for (const options of [undefined, {}, { dueMs: -1 }, { dueMs: Number.NaN }, { dueMs: 1, periodMs: 0 }])
-      expect(await outcome(alarm.set(options))).toBe('INVALID_OPTION');
-    expect(await outcome(alarm.set({ dueMs: 1 }, 'stream'))).toBe('INVALID_OPTION');
-    expect(await outcome(alarm.set({ dueMs: 1 }, 'missing'))).toBe('NOT_FOUND');
-    await alarm.set({ dueMs: Infinity });
+      expect(await outcome(reminded.set(options))).toBe('INVALID_OPTION');
+    expect(await outcome(reminded.set({ dueMs: 1 }, 'stream'))).toBe('INVALID_OPTION');
+    expect(await outcome(reminded.set({ dueMs: 1 }, 'missing'))).toBe('NOT_FOUND');
+    await reminded.set({ dueMs: Infinity });
     await sleepUntil(30);
-    await alarm.cancel();
+    await reminded.cancel();
     expect([ticks.length, storedKeys(t)]).toEqual([3, []]);
   },
   once,
@@ -98,9 +101,9 @@ function underFakeTimers(app) {
 }
 
 test('a tick that throws is retried six times, and then at the next start', async () => {
-  const { app, ticks } = alarms((_ctx, count) => count <= 7 && Promise.reject(new Error('not now')));
+  const { app, ticks } = remindedApp((_ctx, count) => count <= 7 && Promise.reject(new Error('not now')));
   const { start, diagnostics } = underFakeTimers(app);
-  await alarmOf(await start()).set({ dueMs: 1000 });
+  await remindedOf(await start()).set({ dueMs: 1000 });
   await vi.advanceTimersByTimeAsync(600_000);
   expect(ticks).toEqual([1, 3, 7, 15, 31, 63, 127]);
   expect(diagnostics).toEqual(Array(7).fill(expect.stringContaining('Reminded/a.ring failed')));
@@ -110,16 +113,16 @@ test('a tick that throws is retried six times, and then at the next start', asyn
 });
 
 for (const [loss, lose] of Object.entries({
-  worker: (runtime) => runtime.loseWorkerOf(alarmOf(runtime)),
+  worker: (runtime) => runtime.loseWorkerOf(remindedOf(runtime)),
   tab: (runtime) => runtime.crash(),
   runtime: (runtime) => runtime.stop({ graceMs: 0 }),
 })) {
   scenario(
     `a long tick runs once, and again if its ${loss} ends`,
     async (t) => {
-      const { app, ticks } = alarms((_ctx, count) => count === 1 && gate().opened);
+      const { app, ticks } = remindedApp((_ctx, count) => count === 1 && gate().opened);
       const first = await t.start(app);
-      await alarmOf(first).set({ dueMs: 0 });
+      await remindedOf(first).set({ dueMs: 0 });
       await until(() => ticks.length);
       if (loss !== 'worker') await t.start(app);
       await sleepUntil(40);
@@ -135,10 +138,10 @@ for (const [loss, lose] of Object.entries({
 scenario(
   'a tick that was claimed just before a clear does not run',
   async (t) => {
-    const { app, ticks } = alarms();
+    const { app, ticks } = remindedApp();
     const storage = tap();
     const runtime = await t.start(app, {}, storage.conditions);
-    await alarmOf(runtime).set({ dueMs: 1000 });
+    await remindedOf(runtime).set({ dueMs: 1000 });
     const claiming = storage.hold((method) => method === 'commit', 'after');
     await claiming.reached;
     await runtime.storage.clear();
@@ -150,8 +153,8 @@ scenario(
 );
 
 test('reminders follow jumps of the clock', async () => {
-  const { app, ticks } = alarms();
-  await alarmOf(await underFakeTimers(app).start()).set({ dueMs: 100_000, periodMs: 1_000_000 });
+  const { app, ticks } = remindedApp();
+  await remindedOf(await underFakeTimers(app).start()).set({ dueMs: 100_000, periodMs: 1_000_000 });
   vi.setSystemTime(-200_000);
   await vi.advanceTimersByTimeAsync(290_000);
   expect(ticks).toEqual([]);
@@ -164,7 +167,7 @@ test('reminders follow jumps of the clock', async () => {
 scenario(
   'a method or type that is gone, or a record that cannot be read, holds up no other reminder',
   async (t) => {
-    const { app, ticks } = alarms();
+    const { app, ticks } = remindedApp();
     const storage = tap();
     const runtime = await t.start(app, {}, storage.conditions);
     const entry = (type, key, method) => ({ type, key, version: 0, reminders: [{ method, dueAt: 1000 }] });
@@ -182,7 +185,7 @@ scenario(
       new Set(['Reminded/a', 'Gone/a', 'Reminded/damaged']),
     );
     storage.before = undefined;
-    await alarmOf(runtime).cancel('renamed');
+    await remindedOf(runtime).cancel('renamed');
     await runtime.storage.import([{ type: 'Gone', key: 'a', version: 0 }]);
     await sleepUntil(10);
     expect([ticks.length, storedKeys(t)]).toEqual([2, []]);
@@ -197,7 +200,7 @@ scenario(
   'waiting for many reminders costs one timer and no reads, and each fires once',
   async (t) => {
     const fired = [];
-    const { app } = alarms((ctx) => void fired.push(ctx.key), {});
+    const { app } = remindedApp((ctx) => void fired.push(ctx.key), {});
     const storage = tap();
     const runtime = await t.start(app, {}, storage.conditions);
     await sleepUntil(5);
