@@ -214,7 +214,17 @@ export class GrainState {
     return save.written;
   }
 
+  /** Or else the gate would write an earlier change behind the deletion, and meet a conflict. */
+  #saveBeforeClear(): void {
+    try {
+      this.save()?.catch(() => {});
+    } catch {
+      // A state that cannot be copied can still be cleared.
+    }
+  }
+
   clear(): Promise<void> {
+    if (this.#scope.behaviour.autoSave) this.#saveBeforeClear();
     const clearing = { state: this.#scope.instance?.state, lineage: lineageFrom(undefined) };
     this.#clearing = clearing;
     return this.#inOrder(async (store) => {

@@ -117,9 +117,10 @@ async function closeStreams(scope: Hooked, streams: Stream[], reason: Deactivati
   const error = new GrainmillError(isStop ? 'STOPPED' : 'INVALID_OPERATION', message);
   const { timers, pacing } = host.platform;
   const finish = async (stream: Stream) => {
-    const running = stream.isStepping ? undefined : scope.suspend(stream);
+    // Even if it is stepping: a step that has given its item ends before the `finally` does.
+    const running = scope.suspend(stream);
     await (isStop ? stream.finish(pacing, CLOSING_AT_STOP_MS) : stream.finish(timers, CLOSING_MS));
-    running?.end();
+    running.end();
   };
   for (const stream of streams) stream.cut(error);
   const mustWait = (stream: Stream) => !stream.isStepping && stream.access !== FREE;

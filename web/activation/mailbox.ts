@@ -26,7 +26,7 @@ export interface IncomingCall extends Request {
   /** How many items the reader has taken. It wraps at 32 bits. */
   readonly consumed: number;
   /** Throws NOT_COPYABLE. */
-  sendItem(item: unknown): void;
+  sendItem(item: unknown, onGateFailure: (error: unknown) => void): void;
   /** `onChange` is called when `consumed` or `isCancelled` may have changed. */
   watch(onChange: () => void): void;
   /** Those among its arguments, so that a generator which waits on one can end. */

@@ -20,6 +20,8 @@ export class OutputGate {
   /** The latest output that waits. A failure stays here for good. */
   #latest: Promise<unknown> | undefined;
   #saving: Promise<void> | undefined;
+  /** After one failure, every save fails with the same error. */
+  #hasReported = false;
 
   constructor(scope: Gated) {
     this.#scope = scope;
@@ -38,7 +40,9 @@ export class OutputGate {
 
   #report(error: unknown): void {
     const { host, label, isDisposed } = this.#scope;
-    if (!isDisposed) host.reportError(`The state of ${label} could not be saved`, [label], error);
+    if (isDisposed || this.#hasReported) return;
+    this.#hasReported = true;
+    host.reportError(`The state of ${label} could not be saved`, [label], error);
   }
 
   /** Gives the write that is new, if there is one. */

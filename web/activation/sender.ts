@@ -55,8 +55,12 @@ export abstract class Sender {
 
   /** Browsers have no async context, so after an `await` it is known only if no other request runs. */
   #currentRequest(): Awaiting | undefined {
+    if (this.#current) return this.#current;
     const latest = this.suspended?.latest;
-    return this.#current ?? (latest?.earlier ? undefined : latest?.request);
+    // A stream that a deactivation closes during a step is there twice.
+    for (let each = latest?.earlier; each; each = each.earlier)
+      if (each.request !== latest?.request) return undefined;
+    return latest?.request;
   }
 
   get context(): Context | undefined {

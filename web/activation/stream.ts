@@ -128,13 +128,20 @@ export class Stream implements Request {
 
   #send(item: unknown): void {
     try {
-      this.#call.sendItem(item);
+      this.#call.sendItem(item, (error) => this.#failAtGate(error));
       this.#sent++;
     } catch (error) {
       this.#closure = [true, naming(this.#label, error)];
     }
     this.#state = 'paused';
     this.#endStep?.();
+  }
+
+  /** No later item can pass either, so the reader would wait in vain. */
+  #failAtGate(error: unknown): void {
+    if (this.#state === 'ended') return;
+    this.cut(error);
+    this.refresh();
   }
 
   /** Acts on what the reader has done: taken items, closed the stream, or been lost. */
@@ -222,7 +229,7 @@ export class Stream implements Request {
     });
   }
 
-  /** For a deactivation: gives the reader this error now. `finish` must follow. */
+  /** Gives the reader this error now. `finish` or `refresh` must follow. */
   cut(error: unknown): void {
     this.#closure ??= [true, error];
     this.#call.abortSignals();

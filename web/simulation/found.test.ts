@@ -16,6 +16,14 @@ const call = (script, more) => ({
 const send = (request, tasks = 0) => ({ do: 'send', request, tasks });
 const watch = { do: 'watch', grain: 0, tasks: Infinity };
 const pass = { do: 'pass', ms: 300 };
+const stream = (script, more) => call(script, { kind: 'stream', ...more });
+const items = (times) => ({ do: 'yield', size: 'small', times });
+const deadlock = (grain) => call([{ ...send(call([], { grain })), awaited: true }], { grain });
+/** Its step awaits a call to the second grain, which is deadlocked. */
+const stuckStream = [
+  send(deadlock(1), Infinity),
+  send(stream([{ ...send(call([], { grain: 1 })), awaited: true }]), Infinity),
+];
 
 const programs = {
   "a grain's out-of-band argument arrives without isolation": {
@@ -55,6 +63,48 @@ const programs = {
       send(call([{ do: 'deactivate' }]), Infinity),
     ],
   },
+  "a generator's finally has its context when a deactivation comes just after an item": {
+    steps: [
+      send(stream([], { cleanUp: [{ do: 'deactivate' }] })),
+      send(
+        stream([items(1)], {
+          access: 'alwaysInterleave',
+          hasContext: true,
+          cleanUp: [{ do: 'readContext' }],
+        }),
+      ),
+    ],
+  },
+  'a deactivation that one stream asks for does not wait for another of its method': {
+    filtered: true,
+    grains: ['Reentrant', 'Plain'],
+    steps: [...stuckStream, send(stream([{ do: 'deactivate' }]), Infinity)],
+  },
+  "a deactivation that a filtered generator's finally asks for may wait for any step": {
+    filtered: true,
+    grains: ['Reentrant', 'Plain'],
+    steps: [...stuckStream, send(stream([], { cleanUp: [{ do: 'deactivate' }] }), Infinity)],
+  },
+  "a deactivation that an unfiltered generator's finally asks for waits for no other step": {
+    grains: ['Reentrant', 'Plain'],
+    steps: [...stuckStream, send(stream([], { cleanUp: [{ do: 'deactivate' }] }), Infinity)],
+  },
+  'a deactivation that is asked for after an await may wait for any step': {
+    grains: ['Reentrant', 'Plain'],
+    steps: [...stuckStream, send(stream([{ do: 'sleep', ms: 10 }, { do: 'deactivate' }]), Infinity)],
+  },
+  'a permit is passed on until the generator that it came with has returned': {
+    isolated: false,
+    grains: ['PlainAutoSaveMovable'],
+    steps: [
+      send(
+        call([
+          { ...send(stream([], { access: 'readOnly', size: 'large', reads: 'none' })), reentry: true },
+          send(call([{ ...send(call([])), awaited: true }], { kind: 'oneWay' })),
+        ]),
+      ),
+    ],
+  },
   'a live value follows a change that outlasts its request': {
     steps: [watch, send(call([{ do: 'changeLater', ms: 200 }]), Infinity), pass],
   },
@@ -76,12 +126,46 @@ const programs = {
 beforeAll(() => void vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout', 'Date'] }));
 afterAll(() => void vi.useRealTimers());
 
-test.each(Object.entries(programs))('%s', async (_, program) => {
+/** Fails if a run breaks a guarantee. */
+async function historiesOf(program) {
+  const histories = [];
   for (const seed of [1, 2, 3]) {
     const { violation, history } = await runProgram(
       { isolated: true, workers: 1, quantumMs: 2, grains: ['Plain'], ...program },
       seed,
     );
     expect(violation, `${history}`).toBeUndefined();
+    histories.push(history);
+  }
+  return histories;
+}
+
+test.each(Object.entries(programs))('%s', async (_, program) => {
+  await historiesOf(program);
+});
+
+test('a failed save ends a stream of a grain that cannot leave yet, and is reported once', async () => {
+  const script = [{ do: 'sleep', ms: 10 }, { do: 'change' }, items(40)];
+  const steps = [
+    send(stream(script, { access: 'alwaysInterleave' }), Infinity),
+    send(deadlock(0), Infinity),
+    { do: 'failStorage', operation: 'write' },
+  ];
+  for (const history of await historiesOf({ grains: ['PlainAutoSave'], steps })) {
+    expect(history.requests[0].outcome).toBe('STORAGE_FAILED');
+    const reports = history.diagnostics.filter(({ message }) => message.includes('could not be saved'));
+    expect(reports).toHaveLength(1);
+  }
+});
+
+test('with autoSave, a change before clearState does not conflict with the deletion', async () => {
+  const steps = [
+    send(call([{ do: 'change' }]), Infinity),
+    send(call([{ do: 'change' }, { do: 'clearState', awaited: true }])),
+    send(call([], { access: 'alwaysInterleave' })),
+  ];
+  for (const history of await historiesOf({ grains: ['PlainAutoSave'], steps })) {
+    expect(history.requests.slice(0, 3).map(({ outcome }) => outcome)).toEqual(['ok', 'ok', 'ok']);
+    expect(history.grains[0].storedMarks).toEqual([]);
   }
 });

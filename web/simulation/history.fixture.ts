@@ -28,7 +28,7 @@ class Request {
   /** 'ok', 'closed', an error's code, or its message. */
   outcome;
 
-  constructor(id, plan, grain, parent, filtered) {
+  constructor(id, plan, grain, parent, history) {
     this.id = id;
     this.name = `${plan.kind} ${id}`;
     this.plan = plan;
@@ -41,9 +41,11 @@ class Request {
     this.grain = grain;
     this.parent = parent;
     this.sender = parent?.activation;
-    // A request lasts until its filters have returned, which nothing here sees.
+    // A request lasts until its filters and its generator have returned, which nothing here sees.
+    const lingers = ({ isStream, finishedAt }) =>
+      history.filtered || (isStream && history.msBetween(finishedAt, NEVER) === 0);
     const mayBeServed = ({ request }) =>
-      request?.finishedAt === NEVER || (filtered && request?.settledAt === NEVER);
+      request?.finishedAt === NEVER || (request?.settledAt === NEVER && lingers(request));
     const served = this.sender?.runs.filter(mayBeServed) ?? [];
     /** The calls with `allowCallChainReentrancy` that this one may be part of. */
     this.permits =
@@ -163,7 +165,7 @@ export class History {
 
   /** `parent` is the run that makes it, if a grain does. */
   addRequest(plan, grain, parent) {
-    const request = new Request(this.requests.length, plan, grain, parent, this.filtered);
+    const request = new Request(this.requests.length, plan, grain, parent, this);
     const from = request.sender?.name ?? (request.isFromRuntime ? 'the runtime' : 'the page');
     request.sentAt = this.note(`${from} sends ${request.name} to ${grain?.name ?? 'any worker'}`);
     this.requests.push(request);

@@ -243,6 +243,17 @@ class World {
   }
 }
 
+async function deactivateAll(world) {
+  const { history } = world;
+  const unstarted = history.requests.filter(({ kind, starts }) => kind === 'oneWay' && starts.length === 0);
+  for (const grain of history.grains.keys())
+    world.send({ ...plainCall, grain, script: [{ do: 'deactivate' }], mustSucceed: true });
+  await world.until(() => unexplainedWait(history));
+  await world.until(() => vi.getTimerCount() > 0 && '9, freeing: timers go on while all is idle', Infinity);
+  // A one-way call that passed for dropped was only waiting, and may have activated grains since.
+  if (unstarted.some(({ starts }) => starts.length > 0)) await deactivateAll(world);
+}
+
 async function play(world, program) {
   const { history } = world;
   const settle = () => world.until(() => unexplainedWait(history));
@@ -260,10 +271,7 @@ async function play(world, program) {
     await world.until(() => world.hasReminders && '4, reminders: one is stored, and does not tick', Infinity);
     await world.until(() => unexplainedWait(history) ?? staleLiveValue(history));
     for (const watch of history.watches) watch.end();
-    for (const grain of history.grains.keys())
-      world.send({ ...plainCall, grain, script: [{ do: 'deactivate' }], mustSucceed: true });
-    await settle();
-    await world.until(() => vi.getTimerCount() > 0 && '9, freeing: timers go on while all is idle', Infinity);
+    await deactivateAll(world);
     await world.measureRest();
     world.stop(0);
   }

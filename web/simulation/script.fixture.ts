@@ -121,6 +121,7 @@ export class Execution {
   /** `what` is a request, or a word. */
   async wait(what, promise) {
     this.run.waitsFor = what;
+    this.run.hasWaited = true;
     try {
       await promise;
     } finally {
@@ -220,10 +221,15 @@ const actions = {
   ],
   deactivate: [
     inGrain,
-    ({ activation, ctx, history, run }) => {
+    ({ activation, ctx, history, run, isCleaningUp }) => {
       activation.mayLeaveAt = Math.min(activation.mayLeaveAt, history.log.length - 1);
       activation.mustLeave ||= run.name !== 'onDeactivate';
-      run.hasAskedToLeave = true;
+      // After an await, unless a call is running, the runtime must allow for any step being the one that asks.
+      const open = activation.runs.filter(({ endedAt }) => endedAt === NEVER);
+      // A generator's `return` is an await too, and behind a filter it outlasts the turn.
+      const hasWaited = run.hasWaited || (isCleaningUp && history.filtered);
+      const isUnknown = hasWaited && !open.some(({ request }) => /call|oneWay/.test(request?.kind));
+      for (const asker of isUnknown ? open : [run]) asker.mayHaveAskedToLeave = true;
       ctx.requestDeactivation();
     },
   ],

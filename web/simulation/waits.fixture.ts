@@ -55,7 +55,7 @@ function* waits(history) {
   }
   for (const { name, runs, mustLeave } of history.activations.filter(isLive)) {
     const isWaitedFor = (run) =>
-      !run.request?.isStream || (run.hasAskedToLeave && run.waitsFor?.settledAt === NEVER);
+      !run.request?.isStream || (run.mayHaveAskedToLeave && run.waitsFor?.settledAt === NEVER);
     if (mustLeave && !runs.some((run) => isOpen(run) && isWaitedFor(run))) yield `${name} does not leave`;
   }
   for (const request of history.requests) {

@@ -236,7 +236,7 @@ export class RegionCall implements Forwardable, Importer {
   }
 
   /** If the gate fails, so does the reply that follows. */
-  sendItem(item: unknown): void {
+  sendItem(item: unknown, onGateFailure: (error: unknown) => void = () => {}): void {
     const { worker } = this.#source;
     const waiting = (this.#from as Scope).gate?.pass();
     if (!waiting) {
@@ -245,7 +245,7 @@ export class RegionCall implements Forwardable, Importer {
     }
     const send = (kept: Encoded) =>
       worker.sendNotice(this.callerId, ITEM, worker.core.idOf(this.#block), kept, this.#source);
-    if (!this.#isAnswered) this.#afterGate(waiting, this.#encode(item, 'item'), send, () => {});
+    if (!this.#isAnswered) this.#afterGate(waiting, this.#encode(item, 'item'), send, onGateFailure);
   }
 
   settle(scope: Scope, hasFailed: boolean, value: unknown): void {
