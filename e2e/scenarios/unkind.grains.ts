@@ -41,6 +41,9 @@ class Saved extends Grain {
     await this.ctx.writeState();
     return this.state.count;
   }
+  write() {
+    return this.ctx.writeState();
+  }
   /** Neither fires an event. */
   breakConnection(how) {
     if (how === 'closed') connections.at(-1).close();

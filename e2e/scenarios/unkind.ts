@@ -48,8 +48,11 @@ scenario('a connection that the browser has closed or lost is opened again', asy
   await saved.breakConnection('closed');
   expect(await saved.add()).toBe(2);
   await saved.breakConnection('lost');
-  expect(await outcome(saved.add())).toBe('STORAGE_FAILED');
+  // A write may have happened, so it is not tried again.
+  expect(await outcome(saved.write())).toBe('STORAGE_FAILED');
   expect(await saved.add()).toBe(3);
+  await saved.breakConnection('lost');
+  expect(await saved.add()).toBe(4);
 });
 
 scenario(
