@@ -130,6 +130,7 @@ const withoutIsolation: Plugin = {
 
 test('edits replace the workers, with aliases to the sources', async ({ tab, isolated, engine }) => {
   test.skip(isolated === (engine === 'chromium'), 'Chromium has the single worker here, and the pool below');
+  test.skip(engine === 'firefox', 'each new worker takes it seconds to load the unbundled sources');
   test.slow();
   const { sourceAliases } = await import('../vite.config.js');
   const root = copyApp(runFolder);

@@ -242,14 +242,12 @@ export class Activation extends Sender implements Scope, Cause, Classifier {
     this.#queue.count(request, 1);
     if (request.isReadOnly) this.#readOnly++;
     this.gate?.begin(request);
-    this.group.countRequests(1);
     if (request.kind !== 'call') return;
     this.hasServed = true;
     this.#runningCalls++;
   }
 
   endRequest(request: Request): void {
-    this.group.countRequests(-1);
     if (this.isDisposed) return;
     if (this.cause === request) this.endTurn();
     this.#queue.count(request, -1);

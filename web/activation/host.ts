@@ -116,7 +116,7 @@ export interface WorkItemGroup {
   beginTurn(method: MethodInfo): void;
   /** The turn has ended without waiting for anything. */
   resumedNothing(): void;
-  /** Requests and hooks in flight, which keep the worker watched. */
+  /** Requests and hooks that have outlasted their first turn, which keep the worker watched. */
   countRequests(change: 1 | -1): void;
   /** Calls that could not start before may be able to now. */
   reconsider(): void;

@@ -38,7 +38,9 @@ export function invoke(invoker: Invoker, request: Request): void {
 function awaitOutcome(invoker: Invoker, request: Request, result: PromiseLike<unknown>): void {
   const end = (hasFailed: boolean, value: unknown) => {
     try {
-      if (suspended.end()) finish(invoker, request, hasFailed, value);
+      if (!suspended.end()) return;
+      invoker.group.countRequests(-1);
+      finish(invoker, request, hasFailed, value);
     } catch (error) {
       // As in a fenced worker, whose every core operation traps.
       invoker.host.platform.reportError(error);
@@ -47,6 +49,7 @@ function awaitOutcome(invoker: Invoker, request: Request, result: PromiseLike<un
   const fail = (error: unknown) => end(true, error);
   Promise.resolve(result).then((value) => end(false, value), fail);
   const suspended = invoker.suspend(request, fail);
+  invoker.group.countRequests(1);
   request.noteSuspended?.();
 }
 

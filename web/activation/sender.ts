@@ -13,11 +13,12 @@ export abstract class Sender {
   readonly type: TypeInfo;
   readonly key: string;
   abstract readonly instance: object | undefined;
+  abstract readonly cause: object;
   sentBytes = 0;
   protected suspended: SuspendedList | undefined;
   #chains: CallChains | undefined;
-  /** Its code runs now, and has not awaited anything yet. */
-  #current: Request | undefined;
+  /** Its code runs now, and has not awaited anything yet. True stands for `cause`. */
+  #current: Request | true | undefined;
 
   constructor(host: ActivationHost, group: WorkItemGroup, type: TypeInfo, key: string) {
     this.host = host;
@@ -45,7 +46,8 @@ export abstract class Sender {
 
   asRequest<T>(request: Request, run: (...args: unknown[]) => T, args: unknown[] = []): T {
     const outer = this.#current;
-    this.#current = request;
+    // Storing a new object in an old one costs a write barrier.
+    this.#current = request === this.cause || request;
     try {
       return run.apply(this.instance, args);
     } finally {
@@ -55,7 +57,7 @@ export abstract class Sender {
 
   /** Browsers have no async context, so after an `await` it is known only if no other request runs. */
   #currentRequest(): Awaiting | undefined {
-    if (this.#current) return this.#current;
+    if (this.#current) return this.#current === true ? (this.cause as Request) : this.#current;
     const latest = this.suspended?.latest;
     // A stream that a deactivation closes during a step is there twice.
     for (let each = latest?.earlier; each; each = each.earlier)
