@@ -1,4 +1,5 @@
 import { browserPlatform } from './browser.js';
+import { systemClock } from './clock.js';
 import type { Port, WorkerPlatform } from './platform.js';
 import { Timer } from './timer-queue.js';
 
@@ -16,9 +17,8 @@ export function workerPlatform(): WorkerPlatform | undefined {
   if (!('DedicatedWorkerGlobalScope' in globalThis)) return undefined;
   let uncaught: ((what: string, error: unknown) => void) | undefined;
   // Not through the global, where Firefox logs even an error that is handled.
-  const platform = browserPlatform((error) =>
-    uncaught ? uncaught('Uncaught error', error) : reportError(error),
-  );
+  const report = (error: unknown) => (uncaught ? uncaught('Uncaught error', error) : reportError(error));
+  const platform = browserPlatform(report, { ...systemClock, now: performance.now.bind(performance) });
   return {
     ...platform,
     page: globalThis as unknown as Port,

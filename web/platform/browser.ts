@@ -5,8 +5,11 @@ import type { Platform, TaskSource } from './platform.js';
 import { TimerQueue } from './timer-queue.js';
 
 /** What a page and a worker have alike. */
-export function browserPlatform(report = (error: unknown) => reportError(error)): Platform {
-  const timers = new TimerQueue(systemClock, report);
+export function browserPlatform(
+  report = (error: unknown) => reportError(error),
+  clock = systemClock,
+): Platform {
+  const timers = new TimerQueue(clock, report);
   return {
     timers,
     pacing: timers,

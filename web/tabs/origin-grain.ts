@@ -60,8 +60,7 @@ export class OriginGrain implements Claim {
       this.#renewals = 0;
       return false;
     }
-    // Calls that stayed in the inbox would make the group run again at once.
-    this.group.queue.hasCalls();
+    this.#stall();
     this.#waiting ??= renewing.then(() => {
       this.#waiting = undefined;
       this.#renewals++;
@@ -70,14 +69,19 @@ export class OriginGrain implements Claim {
     return true;
   }
 
+  /** For a group that will be scheduled again. Calls that stayed in its inbox would make it run at once. */
+  #stall(): false {
+    this.group.queue.hasCalls();
+    return false;
+  }
+
   get isHandedOver(): boolean {
     return this.follower.isHandedOver;
   }
 
   forward(): boolean | 'done' {
-    if (this.#term) return false;
     const failure = this.#failure ?? this.#peers.failure;
-    if (failure === 'not yet') return false;
+    if (this.#term || failure === 'not yet') return this.#stall();
     if (failure && this.group.queue.refuseCalls(failure.error) > 0) return true;
     this.#failure = undefined;
     const outcome = this.follower.step();

@@ -14,8 +14,10 @@ import type { PageRelay } from './page-relay.js';
 import type { WorkerServices } from './services.js';
 import type { WaitReporter } from './waits.js';
 
-/** A processor that has had no work for one to two of these is inactive, and its thread can be lent. It outlasts a frame. */
-const INACTIVE_MS = 18;
+/** A processor that has had no work for one to two of these is inactive, and its thread can be lent. */
+const INACTIVE_MS = 8;
+/** A runtime's only scheduler outlasts a frame, which spares a call in each frame the interrupt. */
+const INACTIVE_ALONE_MS = 18;
 const RECALL_RETRY_MS = 100;
 /** With a quantum of 0, a shorter wait is still not worth a move. */
 const SHORTEST_WAIT_MS = 0.5;
@@ -54,6 +56,7 @@ export class Dispatcher implements Work, Runner {
   #progress: Progress = NOTHING;
   #isIdle = false;
   #hasWorked = false;
+  readonly #inactiveMs: number;
   readonly #inactivity: Timer;
   readonly #recall: Timer;
 
@@ -67,6 +70,7 @@ export class Dispatcher implements Work, Runner {
     this.#core = worker.core;
     this.#relay = relay;
     this.#waits = waits;
+    this.#inactiveMs = worker.settings.schedulers.length > 1 ? INACTIVE_MS : INACTIVE_ALONE_MS;
     this.#inactivity = new Timer(worker.platform.pacing, () => this.#checkInactivity());
     this.#recall = new Timer(worker.platform.timers, () => this.#attend(), true);
     this.#settings = worker.settings.schedulers[0] as SchedulerSettings;
@@ -155,11 +159,11 @@ export class Dispatcher implements Work, Runner {
     if (this.#running) this.#endRun(this.#running, true);
     this.#waits.watch();
     if (this.#relay) this.#relay.flush();
-    else if (!this.#inactivity.isSet && this.#core.isActive()) this.#inactivity.set(INACTIVE_MS);
+    else if (!this.#inactivity.isSet && this.#core.isActive()) this.#inactivity.set(this.#inactiveMs);
   }
 
   #checkInactivity(): void {
-    if (this.#hasWorked) this.#inactivity.set(INACTIVE_MS);
+    if (this.#hasWorked) this.#inactivity.set(this.#inactiveMs);
     else this.#core.deactivateProcessor();
     this.#hasWorked = false;
   }
@@ -266,7 +270,8 @@ export class Dispatcher implements Work, Runner {
     if (this.#isBalancing) this.#leavesForBalance(group);
     if (!activation.isDisposed && !activation.step()) {
       // A stalled group keeps its calls in the fresh list: in the inbox they would make it run again.
-      if (activation.intake !== 'all') this.#core.peekFresh(group.entry);
+      // One that forwards its calls sees to that itself, since nothing would wake it for a call that came just now.
+      if (activation.phase !== 'created' && activation.intake !== 'all') this.#core.peekFresh(group.entry);
       this.#endRun(group, false);
       return false;
     }
