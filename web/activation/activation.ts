@@ -120,6 +120,10 @@ export class Activation extends Sender implements Scope, Cause, Classifier {
     return writers + readers + free > 0 || (this.phase !== 'active' && this.phase !== 'draining');
   }
 
+  get keepsCalls(): boolean {
+    return this.#queue.taken > 0;
+  }
+
   get isWriting(): boolean {
     return this.#grainState?.whenIdle() !== undefined;
   }
@@ -254,7 +258,7 @@ export class Activation extends Sender implements Scope, Cause, Classifier {
     if (request.kind === 'call') this.#runningCalls--;
     this.gate?.end(request);
     if (request.isReadOnly) this.#readOnly--;
-    else this.#noteChange();
+    else this.noteChange();
     if (request.isUse) this.#noteUse();
     this.group.reconsider();
     if (this.#state !== ACTIVE || this.#queue.hasWaiting) this.group.schedule();
@@ -275,10 +279,10 @@ export class Activation extends Sender implements Scope, Cause, Classifier {
   /** It belongs to no request, and may change anything. */
   #noteCallback(): void {
     if (this.gate) this.gate.isDirty = true;
-    this.#noteChange();
+    this.noteChange();
   }
 
-  #noteChange(): void {
+  noteChange(): void {
     this.changes = (this.changes + 1) | 0;
     if (this.#watchers?.size) this.wakeWatchers();
   }
@@ -534,7 +538,7 @@ export class Activation extends Sender implements Scope, Cause, Classifier {
     this.#idle?.stop();
     this.#timers?.clearAll();
     this.#observers?.disposeAll();
-    this.#noteChange();
+    this.noteChange();
     this.group.claim?.noteEnded();
     this.group.schedule();
     for (let turn = this.#dueTurns?.shift(); turn; turn = this.#dueTurns?.shift()) turn.run();

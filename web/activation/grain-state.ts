@@ -115,9 +115,11 @@ export class GrainState {
     return [this.#scope.type.name, this.#scope.key];
   }
 
-  #replace(state: () => unknown, lineage: Lineage): void {
+  #replace(state: () => unknown, lineage: Lineage, isClear = false): void {
     const { instance } = this.#scope;
     if (instance) instance.state = state();
+    // The request that asked for it may have ended. A reader that finds the same record has changed nothing.
+    if (isClear || lineage.revision !== this.revision) this.#scope.noteChange();
     this.#lineage = lineage;
     this.#isStale = false;
     this.#saved = undefined;
@@ -237,6 +239,7 @@ export class GrainState {
       this.#replace(
         () => (isAssigned ? this.#scope.instance?.state : initialStateOf(this.#scope)),
         clearing.lineage,
+        true,
       );
       // Or else the end of this request would store the initial state.
       if (!isAssigned) this.#takeAsSaved();

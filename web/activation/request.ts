@@ -19,6 +19,7 @@ export interface Scope extends CallingActivation {
   readonly gate: { pass(): Promise<unknown> | undefined } | undefined;
   /** Counts what may have changed the grain. */
   readonly changes: number;
+  noteChange(): void;
   /** Calls `onChange` once, at the next change or when the activation ends. Returns what undoes that. */
   watchChanges(onChange: () => void): () => void;
   /** Ends the activation at once, with no `onDeactivate`. What is running fails, and what waits goes to the next. */

@@ -18,7 +18,9 @@ function tell(path: Wait[]): Cycle {
 }
 
 /** Cycles that contain a call which has not started. Each is told once. */
-export function findCycles(waits: readonly Wait[]): Cycle[] {
+export function findCycles(reported: readonly Wait[]): Cycle[] {
+  const keeping = new Set(reported.flatMap(({ from, keepsCalls }) => (keepsCalls ? from : [])));
+  const waits = reported.map((wait) => (keeping.has(wait.to) ? { ...wait, isQueued: true } : wait));
   const outgoing = new Map<string, Wait[]>();
   for (const wait of waits) {
     if (!outgoing.get(wait.from)?.push(wait)) outgoing.set(wait.from, [wait]);

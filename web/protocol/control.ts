@@ -44,6 +44,8 @@ export interface Wait {
   to: string;
   toMethod: string;
   isQueued: boolean;
+  /** `from` has taken calls from its mailbox that cannot start, and which their callers see as started. */
+  keepsCalls?: boolean;
 }
 
 /** Grains that wait for each other, and the sentence that says how. */

@@ -100,7 +100,9 @@ const hadCompany = (history, run, at) =>
   run.activation.runs.some(
     (other) =>
       other !== run &&
-      other.beganAt < at &&
+      // Behind a filter, a stream is a request some microtasks before its generator begins.
+      (other.beganAt < at ||
+        (history.filtered && other.request?.isStream && history.msBetween(at, other.beganAt) === 0)) &&
       (other.endedAt > run.beganAt || lingers(history, other, run.beganAt)),
   );
 

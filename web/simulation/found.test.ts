@@ -26,6 +26,18 @@ const stuckStream = [
 ];
 
 const programs = {
+  'a closed stream is left behind though its own call is kept for mayInterleave': {
+    grains: ['Asking'],
+    steps: [send(stream([send(call([], { size: 'outOfBand' })), { do: 'waitForEver' }]))],
+  },
+  'a live value sees a clear that ends beside a reader': {
+    grains: ['ReentrantAutoSave'],
+    steps: [
+      watch,
+      send(call([{ do: 'delay', ms: 50 }], { access: 'readOnly' }), Infinity),
+      send(call([{ do: 'changeAcrossAwait', ms: 10 }, { do: 'clearState' }]), Infinity),
+    ],
+  },
   "a grain's out-of-band argument arrives without isolation": {
     isolated: false,
     steps: [send(call([send(call([], { size: 'outOfBand' }))]))],

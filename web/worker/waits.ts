@@ -39,8 +39,9 @@ export class WaitReporter {
         to: target.label,
         toMethod: method.name,
         isQueued,
+        keepsCalls: from.keepsCalls,
       };
-      const name = JSON.stringify([wait.from, wait.to, isQueued]);
+      const name = JSON.stringify([wait.from, wait.to, isQueued, wait.keepsCalls]);
       if (!waits.has(name) && waits.set(name, wait).size === MOST_WAITS) break;
     }
     const summary = [...waits.keys()].join();
