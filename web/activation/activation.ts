@@ -174,7 +174,9 @@ export class Activation extends Sender implements Scope, Cause, Classifier {
     if (!turn) return this.#state.phase === 'draining' && this.#leaveIfDrained();
     this.#beginTurn(turn.during, turn.cause ?? this);
     if (turn.cause) turn.cause.turns++;
-    if (this.#mayChangeUnnoticed(turn.cause)) this.#noteCallback();
+    if (this.#mayChangeUnnoticed(turn.cause)) this.noteChange();
+    // Whoever's turn it is, a reader must not show what it changes unsaved.
+    if (this.gate) this.gate.isDirty ||= !(turn.cause as Partial<Request> | undefined)?.isReadOnly;
     turn.run();
     return true;
   }
@@ -274,12 +276,6 @@ export class Activation extends Sender implements Scope, Cause, Classifier {
     if (!cause) return true;
     if (this.#queue.writers > 0) return false;
     return cause === this ? this.#readOnly === 0 : !cause.isReadOnly;
-  }
-
-  /** It belongs to no request, and may change anything. */
-  #noteCallback(): void {
-    if (this.gate) this.gate.isDirty = true;
-    this.noteChange();
   }
 
   noteChange(): void {

@@ -26,6 +26,21 @@ const stuckStream = [
 ];
 
 const programs = {
+  'a reader shows no unsaved change of work that has outlasted its request': {
+    grains: ['PlainAutoSave'],
+    steps: [
+      send(
+        call(
+          [
+            { do: 'sleep', ms: 1 },
+            { do: 'changeLater', ms: 1 },
+          ],
+          { access: 'alwaysInterleave' },
+        ),
+      ),
+      send(call([{ do: 'sleep', ms: 50 }], { access: 'readOnly' })),
+    ],
+  },
   'a closed stream is left behind though its own call is kept for mayInterleave': {
     grains: ['Asking'],
     steps: [send(stream([send(call([], { size: 'outOfBand' })), { do: 'waitForEver' }]))],

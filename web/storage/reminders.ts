@@ -146,6 +146,8 @@ export class Reminders {
   ): Promise<void> {
     const { host } = this.#records;
     const reminder = options && reminderAt(method, host.wallClock() + options.dueMs, options.periodMs);
+    // Also before, and late enough for the commit, since this worker may be lost just after that.
+    if (reminder) host.noteDue(Math.max(reminder.dueAt, host.wallClock() + FIRST_RETRY_MS));
     await this.#update(grain, method, () => reminder, guards);
     if (reminder) host.noteDue(reminder.dueAt);
   }
