@@ -76,8 +76,8 @@ export class Activation extends Sender implements Scope, Cause, Classifier {
   /** Outgoing calls, delays, storage operations and own observers. */
   #retained = 0;
   #runningCalls = 0;
-  /** Running requests that change nothing. */
-  #readOnly = 0;
+  /** Running requests that are runs of live values. */
+  #liveRuns = 0;
   /** Alternates, so that neither turns nor new requests can starve the other. */
   #steps = 0;
   #dueTurns: Fifo<Turn> | undefined;
@@ -246,7 +246,7 @@ export class Activation extends Sender implements Scope, Cause, Classifier {
   beginRequest(request: Request): void {
     this.#beginTurn(request.method, request);
     this.#queue.count(request, 1);
-    if (request.isReadOnly) this.#readOnly++;
+    if (request.digest !== undefined) this.#liveRuns++;
     this.gate?.begin(request);
     if (request.kind !== 'call') return;
     this.hasServed = true;
@@ -259,8 +259,8 @@ export class Activation extends Sender implements Scope, Cause, Classifier {
     this.#queue.count(request, -1);
     if (request.kind === 'call') this.#runningCalls--;
     this.gate?.end(request);
-    if (request.isReadOnly) this.#readOnly--;
-    else this.noteChange();
+    if (request.digest !== undefined) this.#liveRuns--;
+    if (!request.isReadOnly) this.noteChange();
     if (request.isUse) this.#noteUse();
     this.group.reconsider();
     if (this.#state !== ACTIVE || this.#queue.hasWaiting) this.group.schedule();
@@ -271,11 +271,11 @@ export class Activation extends Sender implements Scope, Cause, Classifier {
     return this.suspended.add(request, fail);
   }
 
-  /** A turn may outlast the request that caused it. A reader's must not count, or a live value would never rest. */
+  /** A turn may outlast the request that caused it. One that may be a live value's must not count, or that would never rest. */
   #mayChangeUnnoticed(cause: (Cause & Partial<Pick<Request, 'isReadOnly'>>) | undefined): boolean {
     if (!cause) return true;
     if (this.#queue.writers > 0) return false;
-    return cause === this ? this.#readOnly === 0 : !cause.isReadOnly;
+    return cause === this ? this.#liveRuns === 0 : !cause.isReadOnly;
   }
 
   noteChange(): void {

@@ -44,6 +44,8 @@ export interface Request extends Cause {
   /** Whether it puts off idle collection. */
   readonly isUse: boolean;
   readonly isReadOnly: boolean;
+  /** Only for a run of a live value. */
+  readonly digest?: number | undefined;
   /** It flows onward to the calls that the request makes. */
   context: Context | undefined;
   /** The request lasts until what this returns has settled. */

@@ -26,6 +26,13 @@ const stuckStream = [
 ];
 
 const programs = {
+  'a live value sees work that has outlasted its request, beside a reader': {
+    steps: [
+      watch,
+      send(call([{ do: 'changeLater', ms: 10 }]), Infinity),
+      send(call([{ do: 'sleep', ms: 50 }], { access: 'readOnly' })),
+    ],
+  },
   'a reader shows no unsaved change of work that has outlasted its request': {
     grains: ['PlainAutoSave'],
     steps: [

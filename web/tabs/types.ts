@@ -77,8 +77,6 @@ export interface Watched {
 /** A call in a local mailbox, which may be served in another tab. */
 export interface Forwardable extends IncomingCall {
   readonly label: string;
-  /** Only for a run of a live value. */
-  readonly digest: number | undefined;
   /** Reads the context and the arguments, with stand-ins that belong to `from`. It may be done again. */
   open(from: CallingActivation): unknown[];
   /** Both past any output gate. */
