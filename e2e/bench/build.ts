@@ -67,7 +67,12 @@ export async function buildMinimalApp() {
         scripts.push({
           side,
           isLoaded: loaded.has(chunk),
-          chunk: { ...chunk, code: chunk.code, imports: chunk.imports, moduleIds: chunk.moduleIds },
+          chunk: {
+            ...chunk,
+            code: chunk.code,
+            imports: chunk.imports,
+            moduleIds: chunk.moduleIds.filter((id) => chunk.modules[id]?.renderedLength),
+          },
         });
     },
   });

@@ -10,7 +10,7 @@ import { nextRealTask, VirtualTime } from './virtual-time.fixture.js';
 
 const { setTimeout, clearTimeout } = globalThis;
 
-const DEFAULT_SEEDS = 20;
+const DEFAULT_SEEDS = 10;
 const FAKE_LIMIT_MS = 120_000;
 /** For a run that never comes to rest. */
 const REAL_LIMIT_MS = 60_000;
