@@ -18,7 +18,7 @@ export function workerPlatform(): WorkerPlatform | undefined {
   let uncaught: ((what: string, error: unknown) => void) | undefined;
   // Not through the global, where Firefox logs even an error that is handled.
   const report = (error: unknown) => (uncaught ? uncaught('Uncaught error', error) : reportError(error));
-  const platform = browserPlatform(report, { ...systemClock, now: performance.now.bind(performance) });
+  const platform = browserPlatform(report, { ...systemClock, now: () => stopwatch.now() });
   return {
     ...platform,
     page: globalThis as unknown as Port,
