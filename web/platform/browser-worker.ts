@@ -18,6 +18,8 @@ export function workerPlatform(): WorkerPlatform | undefined {
   let uncaught: ((what: string, error: unknown) => void) | undefined;
   // Not through the global, where Firefox logs even an error that is handled.
   const report = (error: unknown) => (uncaught ? uncaught('Uncaught error', error) : reportError(error));
+  // Here the global is a getter that costs more than reading the clock.
+  const stopwatch = performance;
   const platform = browserPlatform(report, { ...systemClock, now: () => stopwatch.now() });
   return {
     ...platform,
