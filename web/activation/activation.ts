@@ -124,8 +124,8 @@ export class Activation extends Sender implements Scope, Cause, Classifier {
     return this.#queue.taken > 0;
   }
 
-  get isWriting(): boolean {
-    return this.#grainState?.whenIdle() !== undefined;
+  whenWritten(): Promise<unknown> | undefined {
+    return this.#grainState?.whenIdle();
   }
 
   /** Whether its class has an `onDeactivate`, which has not ended. */
@@ -494,7 +494,7 @@ export class Activation extends Sender implements Scope, Cause, Classifier {
     this.#endHold();
     this.#beginTurn(ON_DEACTIVATE, this);
     const reason = this.#state.reason as DeactivationReason;
-    const hook = () => closeAndDeactivate(this, reason, this.#streams, () => this.#grainState?.whenIdle());
+    const hook = () => closeAndDeactivate(this, reason, this.#streams);
     runHook(this, hook, (failure) => {
       if (this.phase !== 'deactivating') return;
       if (failure) this.host.reportError(`${this.label}.onDeactivate failed`, [this.label], failure.error);

@@ -250,9 +250,9 @@ export class GrainState {
     return this.#inOrder((store) => store.setReminder(this.#key, method, options, this.#guards));
   }
 
-  /** After a move. Undefined if the storage cannot have been cleared, or imported into, on the way. */
-  checkStillStored(): Promise<boolean> | undefined {
-    if (!this.#guards || this.#loadedAt > this.#scope.host.storageChangedAt) return undefined;
+  /** After a move. Undefined if no clear, import or failed activation can have changed the record on the way. */
+  checkStillStored(isRetry: boolean): Promise<boolean> | undefined {
+    if (!this.#guards || (!isRetry && this.#loadedAt > this.#scope.host.storageChangedAt)) return undefined;
     if (this.#loadedAt === -Infinity) return Promise.resolve(false);
     return Promise.resolve(this.#scope.host.openStore()).then(async (store) => {
       const { record, outdating } = await this.#load(store);

@@ -24,6 +24,8 @@ interface Hooked extends Scope {
   readonly timers: GrainTimers;
   readonly grainState: GrainState;
   readonly gate: OutputGate | undefined;
+  /** Undefined if no storage operation is under way. */
+  whenWritten(): Promise<unknown> | undefined;
   suspend(
     request: Pick<Request, 'method' | 'access' | 'context'>,
     fail?: (error: unknown) => void,
@@ -66,12 +68,21 @@ export function callOnActivate(
   reason: 'created' | 'moved',
 ): Promise<unknown> | undefined {
   if (activation.gate) activation.gate.isDirty ||= overrides(activation, 'onActivate');
-  const result = activation.instance?.onActivate?.(reason);
+  let result: unknown;
+  try {
+    result = activation.instance?.onActivate?.(reason);
+  } catch (error) {
+    if (!activation.whenWritten()) throw error;
+    result = Promise.reject(error);
+  }
   if (!isThenable(result)) return undefined;
   return new Promise((resolve, reject) => {
     const fail = (error: unknown) => watched.end() && reject(error);
     const watched = activation.suspend({ method: ON_ACTIVATE, access: ORDINARY, context: undefined }, fail);
-    Promise.resolve(result).then(() => watched.end() && resolve(undefined), fail);
+    // The next activation must not load what a write of this one is about to replace.
+    const failAfterWrites = (error: unknown) =>
+      activation.whenWritten()?.then(() => fail(error)) ?? fail(error);
+    Promise.resolve(result).then(() => watched.end() && resolve(undefined), failAfterWrites);
   });
 }
 
@@ -86,7 +97,7 @@ export function loadAndActivate(activation: Hooked): Promise<unknown> | undefine
   };
   const afresh = () => (behaviour.persistence ? activation.grainState.read(true).then(created) : created());
   const moved = () => {
-    const checking = activation.grainState.checkStillStored();
+    const checking = activation.grainState.checkStillStored(group.migration.isRetry);
     if (!checking) return callOnActivate(activation, 'moved');
     return checking.then((isStillStored) => {
       if (isStillStored || activation.isDisposed) return callOnActivate(activation, 'moved');
@@ -138,7 +149,6 @@ export function closeAndDeactivate(
   scope: Hooked,
   reason: DeactivationReason,
   streams: Set<Stream> | undefined,
-  whenWritten: () => Promise<unknown> | undefined,
 ): Promise<unknown> | undefined {
   const deactivate = () => {
     // At a stop, requests that interleave may still be running, and their context is not this hook's.
@@ -155,7 +165,7 @@ export function closeAndDeactivate(
       running?.end();
       if (scope.gate) scope.gate.isDirty ||= overrides(scope, 'onDeactivate');
       const saving = scope.gate?.close();
-      const written = saving ? saving.then(whenWritten) : whenWritten();
+      const written = saving ? saving.then(() => scope.whenWritten()) : scope.whenWritten();
       const carry = () => scope.behaviour.carrier?.take(scope);
       return written ? written.then(carry) : carry();
     };

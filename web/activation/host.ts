@@ -94,6 +94,8 @@ export interface ActivationHost {
 export interface Migration {
   /** Whether the grain has come from another worker, and has not yet been activated here. */
   readonly hasArrived: boolean;
+  /** Whether an activation with this state has failed. */
+  readonly isRetry: boolean;
   /** Gives `use` the state that it brought: at once, or else the promise says when. That rejects if it was lost. */
   read(importer: Importer, use: (state: unknown) => void): Promise<void> | undefined;
   /** An activation has failed. True if the state is kept for another. */

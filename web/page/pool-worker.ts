@@ -11,6 +11,8 @@ const HOST_LIMIT_MS = 30_000;
 /** Chromium lets a busy worker run on for two seconds after `terminate`. */
 const LINGERING_MS = 2500;
 const UNCACHED_MS = 50;
+/** A lock's release may overtake its worker's last messages, such as that it is storing a reminder. */
+const LAST_WORDS_MS = 20;
 
 export const clockOf = (platform: PagePlatform): ClockReading => [platform.timeOrigin, platform.wallOrigin()];
 
@@ -45,6 +47,19 @@ function create(platform: PagePlatform): WorkerPort {
   }
   used.add(worker);
   return worker;
+}
+
+/** Comlink's registry keeps what it is given while the proxy lives, so that must not lead back to the runtime. */
+function controlOver(port: Port, ending: AbortSignal | undefined): Remote<Control> {
+  port.start?.();
+  ending?.addEventListener('abort', () => {
+    ending = undefined;
+  });
+  return wrap({
+    postMessage: (message, transfer) => port.postMessage(message, transfer as Transferable[]),
+    addEventListener: (type, listener) => ending && port.addEventListener(type, listener, { signal: ending }),
+    removeEventListener: (type, listener) => port.removeEventListener(type, listener),
+  });
 }
 
 /** One Web Worker, from its creation to its real end. */
@@ -89,13 +104,7 @@ export class PoolWorker {
     const { signal } = this.#ending;
     this.signal = signal;
     this.#channel = platform.createChannel();
-    const [near] = this.#channel;
-    near.start?.();
-    this.control = wrap({
-      postMessage: (message, transfer) => near.postMessage(message, transfer as Transferable[]),
-      addEventListener: (type, listener) => near.addEventListener(type, listener, { signal }),
-      removeEventListener: (type, listener) => near.removeEventListener(type, listener),
-    });
+    this.control = controlOver(this.#channel[0], signal);
     const answer = new Promise<Manifest>((hosted, reject) => {
       listen(
         port,
@@ -150,7 +159,11 @@ export class PoolWorker {
       };
       const locked = async () => {
         this.#isLockSeen = await platform.isLocked(lock);
-        if (this.#isLockSeen) platform.whenUnlocked(lock, signal).then(onEnd, () => {});
+        if (!this.#isLockSeen) return;
+        platform
+          .whenUnlocked(lock, signal)
+          .then(() => platform.pacing.sleep(LAST_WORDS_MS, signal))
+          .then(onEnd, () => {});
       };
       const pong = () => {
         this.pongs++;
@@ -171,7 +184,7 @@ export class PoolWorker {
     this.port.onerror = (event) => event.preventDefault();
     this.port.terminate();
     for (const port of this.#channel) port.close?.();
-    // The default reason has a stack, which would keep the whole runtime alive through Comlink's registry.
+    // The default reason has a stack, which would keep the whole runtime alive.
     this.#ending.abort(null);
   }
 

@@ -182,6 +182,7 @@ export class SharedCluster implements Cluster, Watched {
     this.#pool.close();
     for (const scheduler of this.#schedulers) scheduler.close();
     this.#watchdog.stop();
+    this.#trace = undefined;
     this.#traceTimer.clear();
     this.#reclaimTimer.clear();
     this.#view.endThread(PAGE_ID);

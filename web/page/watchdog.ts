@@ -27,6 +27,7 @@ export class Watchdog {
   readonly #tickMs: number;
   readonly #timer: Timer;
   #heartbeats = new Map<PoolWorker, Heartbeat>();
+  #isStopped = false;
 
   constructor(timers: TimerQueue, watched: Watched, schedulers: readonly SchedulerSettings[]) {
     const shortestMs = Math.min(
@@ -39,10 +40,12 @@ export class Watchdog {
 
   /** Some worker may have got work. */
   watch(): void {
-    if (!this.#timer.isSet) this.#timer.set(this.#tickMs);
+    if (!this.#timer.isSet && !this.#isStopped) this.#timer.set(this.#tickMs);
   }
 
+  /** For good: a boot that ends later must not start it again. */
   stop(): void {
+    this.#isStopped = true;
     this.#timer.clear();
   }
 

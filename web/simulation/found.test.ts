@@ -1,7 +1,8 @@
 // Programs that once broke a guarantee. A seed would mean another program as soon as the generator changes.
 
-import { afterAll, beforeAll, expect, test, vi } from 'vitest';
+import { expect, test } from 'vitest';
 import { runProgram } from './runner.fixture.js';
+import { fakeTheClock } from './seeds.fixture.js';
 
 const call = (script, more) => ({
   kind: 'call',
@@ -26,6 +27,22 @@ const stuckStream = [
 ];
 
 const programs = {
+  ...Object.fromEntries(
+    ['clearState', 'writeState'].map((operation) => [
+      `after onActivate('moved') has begun ${operation} and failed, the next call meets no conflict`,
+      {
+        seeds: 12,
+        workers: 2,
+        grains: ['PlainMovable', 'PlainAutoSaveMovable'],
+        steps: [
+          { do: 'pass', ms: 1 },
+          { do: 'crowd', rounds: 2, tasks: Infinity },
+          { do: 'hook', grain: 1, hook: 'onActivate', script: [{ do: operation }], fails: true },
+          { do: 'recall', threads: 3 },
+        ],
+      },
+    ]),
+  ),
   'a live value sees work that has outlasted its request, beside a reader': {
     steps: [
       watch,
@@ -157,13 +174,12 @@ const programs = {
   },
 };
 
-beforeAll(() => void vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout', 'Date'] }));
-afterAll(() => void vi.useRealTimers());
+fakeTheClock();
 
 /** Fails if a run breaks a guarantee. */
-async function historiesOf(program) {
+async function historiesOf(program, seeds = 3) {
   const histories = [];
-  for (const seed of [1, 2, 3]) {
+  for (let seed = 1; seed <= seeds; seed++) {
     const { violation, history } = await runProgram(
       { isolated: true, workers: 1, quantumMs: 2, grains: ['Plain'], ...program },
       seed,
@@ -175,7 +191,7 @@ async function historiesOf(program) {
 }
 
 test.each(Object.entries(programs))('%s', async (_, program) => {
-  await historiesOf(program);
+  await historiesOf(program, program.seeds);
 });
 
 test('a failed save ends a stream of a grain that cannot leave yet, and is reported once', async () => {
@@ -202,4 +218,9 @@ test('with autoSave, a change before clearState does not conflict with the delet
     expect(history.requests.slice(0, 3).map(({ outcome }) => outcome)).toEqual(['ok', 'ok', 'ok']);
     expect(history.grains[0].storedMarks).toEqual([]);
   }
+});
+
+test('a reminder ticks although its worker was lost as it stored it', async () => {
+  const steps = [send(call([{ do: 'setReminder', ms: 0 }])), send(call([]), 6), { do: 'loseWorker', nth: 0 }];
+  await historiesOf({ isolated: false, steps }, 200);
 });

@@ -1,21 +1,14 @@
 import { inspect } from 'node:util';
 import fc from 'fast-check';
-import { afterAll, beforeAll, expect, test, vi } from 'vitest';
+import { expect, test } from 'vitest';
 import { programs } from './program.fixture.js';
 import { runProgram } from './runner.fixture.js';
+import { chosenSeeds, fakeTheClock } from './seeds.fixture.js';
 
 const DEFAULT_SEEDS = 600;
 const MOST_SHRINKING_RUNS = 4000;
 
-function setting(name, otherwise) {
-  const text = process.env[name];
-  if (text && !/^\d+$/.test(text)) throw new Error(`${name} must be a whole number, not ${text}.`);
-  return text ? Number(text) : otherwise;
-}
-
-const replayed = setting('GRAINMILL_SEED');
-const first = replayed ?? setting('SIMULATION_FIRST_SEED', 1);
-const count = replayed === undefined ? setting('SIMULATION_SEEDS', DEFAULT_SEEDS) : 1;
+const { first, count } = chosenSeeds(DEFAULT_SEEDS);
 
 const sampling = (seed) => ({ seed, numRuns: 1, unbiased: true });
 const ruleOf = (violation) => violation?.split(':')[0];
@@ -65,8 +58,7 @@ const WANTED = [
   ...['requested', 'idle', 'moved', 'stopped', 'failed', 'lost', 'INVALID_OPERATION', 'stuck-request'],
 ];
 
-beforeAll(() => void vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout', 'Date'] }));
-afterAll(() => void vi.useRealTimers());
+fakeTheClock();
 
 test(`the guarantees hold in ${count} generated programs, from seed ${first}`, { timeout: 0 }, async () => {
   const seen = {};

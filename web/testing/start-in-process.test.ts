@@ -91,20 +91,31 @@ test('a thousand runtimes start and stop in one process', { timeout: 120_000 }, 
   }
 });
 
-test.for(['stop', 'crash'])('after %s, a runtime that nobody holds is freed', async (end) => {
-  setFlagsFromString('--expose-gc');
-  const collect = runInNewContext('gc');
-  async function runToEnd() {
-    const runtime = await startInProcess(app, { onDiagnostic() {} });
-    await runtime.grain('Stock', 'a').add(1);
-    await runtime.loseWorkerOf(runtime.grain('Stock', 'a'));
-    await runtime[end]();
-    return new WeakRef(runtime.resourceManager);
-  }
-  const manager = await runToEnd();
-  const isFreed = () => {
-    collect();
-    return manager.deref() === undefined;
-  };
-  await expect.poll(isFreed, { timeout: 4000 }).toBe(true);
-});
+class SharedStock extends Grain {
+  static options = { scope: 'origin', persistent: true };
+  state = {};
+  add() {}
+}
+
+const apps = { plain: app, 'stored origin': host({ grains: { Stock: SharedStock } }) };
+
+test.for(['stop', 'crash'].flatMap((end) => Object.keys(apps).map((kind) => [end, kind])))(
+  'after %s, a runtime of %s grains that nobody holds is freed',
+  async ([end, kind]) => {
+    setFlagsFromString('--expose-gc');
+    const collect = runInNewContext('gc');
+    async function runToEnd() {
+      const runtime = await startInProcess(apps[kind], { onDiagnostic() {} });
+      await runtime.grain('Stock', 'a').add(1);
+      await runtime.loseWorkerOf(runtime.grain('Stock', 'a'));
+      await runtime[end]();
+      return new WeakRef(runtime.resourceManager);
+    }
+    const manager = await runToEnd();
+    const isFreed = () => {
+      collect();
+      return manager.deref() === undefined;
+    };
+    await expect.poll(isFreed, { timeout: 4000 }).toBe(true);
+  },
+);

@@ -44,6 +44,10 @@ export class RegionMigration implements Migration {
     return this.#message !== 0;
   }
 
+  get isRetry(): boolean {
+    return this.#group.worker.core.idOf(this.#message) > 0;
+  }
+
   #settle(): void {
     this.settledAt = this.#group.worker.platform.pacing.now() + SETTLING_MS;
   }
@@ -77,7 +81,7 @@ export class RegionMigration implements Migration {
       this.#settle();
       // A recalled worker may be given the processor that its grain has just moved to.
       const from = core.view.getFloat64(at + FROM);
-      if (from !== worker.workerId && core.idOf(message) === 0)
+      if (from !== worker.workerId && !this.isRetry)
         recorder.migration(this.#group, platform.pacing.now(), from);
     };
     if (core.flagsOf(message) !== OUT_OF_BAND) {

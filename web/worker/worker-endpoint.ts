@@ -282,8 +282,8 @@ export class WorkerEndpoint extends Endpoint implements WorkerServices {
   unfinished(): Unfinished {
     const left = this.dispatcher.catalog.all().map(({ activation }) => activation);
     return {
-      grains: left.filter((each) => each.isWriting || each.owesHook).map(({ label }) => label),
-      isWriting: left.some(({ isWriting }) => isWriting),
+      grains: left.filter((each) => each.whenWritten() || each.owesHook).map(({ label }) => label),
+      isWriting: left.some((each) => each.whenWritten()),
     };
   }
 

@@ -1,25 +1,17 @@
-import { afterAll, beforeAll, expect, test, vi } from 'vitest';
+import { expect, test } from 'vitest';
+import { chosenSeeds, fakeTheClock } from '../seeds.fixture.js';
 import { runSeed } from './world.fixture.js';
 
 const DEFAULT_SEEDS = 100;
 
-function setting(name, otherwise) {
-  const text = process.env[name];
-  if (text && !/^\d+$/.test(text)) throw new Error(`${name} must be a whole number, not ${text}.`);
-  return text ? Number(text) : otherwise;
-}
-
-const replayed = setting('GRAINMILL_SEED');
-const first = replayed ?? setting('SIMULATION_FIRST_SEED', 1);
-const count = replayed === undefined ? setting('SIMULATION_SEEDS', DEFAULT_SEEDS) : 1;
+const { first, count } = chosenSeeds(DEFAULT_SEEDS);
 
 const WANTED = [
   ...['forwarded call', 'forwarded stream', 'forwarded leave', 'takeover', 'requested', 'stopped'],
   ...['ok', 'aborted', 'WORKER_LOST', 'STOPPED', 'live'],
 ];
 
-beforeAll(() => void vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout', 'Date'] }));
-afterAll(() => void vi.useRealTimers());
+fakeTheClock();
 
 test(`the guarantees hold across tabs in ${count} runs, from seed ${first}`, { timeout: 0 }, async () => {
   const seen = {};
