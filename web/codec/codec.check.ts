@@ -214,6 +214,11 @@ export const traps: Record<string, () => unknown> = {
   'a sparse array': () => Object.assign([], { 5: 'near', 100000: 'far' }),
   'a match with its properties': () => /(?<digit>\d)/.exec('a1'),
   '__proto__ keys': () => JSON.parse('[{"__proto__":{"polluted":1}},{"__proto__":null}]'),
+  'long arrays with a hole, a name, or both': () => {
+    const long = () => Array.from({ length: 40 }, (_, i) => (i === 7 ? undefined : i));
+    const holed = () => Object.assign(long(), { 41: 41 });
+    return [long(), holed(), Object.assign(long(), { name: 1 }), Object.assign(holed(), { name: 1 })];
+  },
   'many keys': () =>
     twice(0).map(() => Object.fromEntries(Array.from({ length: 3000 }, (_, i) => [`k${i}`, i]))),
   'inherited and hidden properties': () => Object.create({ inherited: 1 }, { hidden: { value: 2 } }),

@@ -43,16 +43,16 @@ class Encoder {
   readonly #encoding: number[] = [];
   #longestInline = F.MAX_INLINE;
   #exporter: Exporter | undefined;
+  #isPrepared = false;
 
   encode(value: unknown, root: string, options: CodecOptions, exporter: Exporter | undefined): Encoded {
     const out = this.#out;
-    this.#classes = options.classes;
-    this.#errors = options.errors ?? NO_ERRORS;
-    this.#longestInline = options.longestInline ?? F.MAX_INLINE;
-    this.#mostDepth = F.MAX_DEPTH + (root === ARGUMENTS || root === MIGRATION ? 1 : 0);
-    this.#exporter = exporter;
-    if (root === ARGUMENTS && Array.isArray(value) && value.length < 16) this.#arguments(value);
-    else if (!this.#primitive(value)) this.#object(value, root);
+    if (root === ARGUMENTS && Array.isArray(value) && value.length < 16) {
+      this.#arguments(value, options, exporter);
+    } else if (!out.short(value)) {
+      this.#prepare(root, options, exporter);
+      if (!this.#primitive(value)) this.#object(value, root);
+    }
     const encoded: Encoded = {
       bytes: out.bytes,
       length: out.at,
@@ -64,47 +64,58 @@ class Encoder {
     return encoded;
   }
 
-  /** The usual call needs no numbering and no path, so the list gets those only with its first object. */
-  #arguments(list: unknown[]): void {
+  /** Most results and arguments are short primitives, which need none of this, and no reset. */
+  #prepare(root: string, options: CodecOptions, exporter: Exporter | undefined): void {
+    this.#isPrepared = true;
+    this.#classes = options.classes;
+    this.#errors = options.errors ?? NO_ERRORS;
+    this.#longestInline = options.longestInline ?? F.MAX_INLINE;
+    this.#mostDepth = F.MAX_DEPTH + (root === ARGUMENTS || root === MIGRATION ? 1 : 0);
+    this.#exporter = exporter;
+  }
+
+  /** The list gets its number and its path only with the first part that is not short. */
+  #arguments(list: unknown[], options: CodecOptions, exporter: Exporter | undefined): void {
     const { length } = list;
     const mark = takeMark(list);
     if (mark) this.#foreignParts().move(mark, [ARGUMENTS]);
     this.#out.byte(F.ARRAY);
-    this.#out.count(length);
+    this.#out.byte(length);
     for (let i = 0; i < length; i++) {
       const part = list[i];
       if (part === undefined && !(i in list)) this.#out.byte(F.HOLE);
-      else if (!this.#primitive(part)) {
+      else if (!this.#out.short(part)) {
         if (this.#depth === 0) {
+          this.#prepare(ARGUMENTS, options, exporter);
           this.#objects.meet(list);
           this.#path[this.#depth++] = ARGUMENTS;
         }
-        this.#object(part, i);
+        if (!this.#primitive(part)) this.#object(part, i);
       }
     }
     if (this.#depth > 0) this.#leave();
   }
 
   reset(): void {
+    this.#out.at = 0;
+    this.#foreign = undefined;
+    if (!this.#isPrepared) return;
     this.#out.reset();
     this.#objects.clear();
     if (this.#depth > 0)
       this.#depth = this.#unfinished.length = this.#path.length = this.#encoding.length = 0;
-    this.#inError = false;
-    this.#foreign = this.#exporter = undefined;
+    this.#inError = this.#isPrepared = false;
+    this.#exporter = undefined;
   }
 
   /** False, having written nothing, if this is one for `#object`. */
   #primitive(value: unknown): boolean {
     const out = this.#out;
-    if (typeof value === 'number') out.number(value);
-    else if (typeof value === 'string') {
+    if (out.short(value)) return true;
+    if (typeof value === 'string') {
       if (value.length > this.#longestInline) this.#leaf(F.FOREIGN_STRING, value);
       else out.string(value);
-    } else if (typeof value === 'boolean') out.byte(value ? F.TRUE : F.FALSE);
-    else if (value === undefined) out.byte(F.UNDEFINED);
-    else if (value === null) out.byte(F.NULL);
-    else if (typeof value === 'bigint') {
+    } else if (typeof value === 'bigint') {
       out.byte(F.BIGINT);
       out.string(`${value}`);
     } else return false;
@@ -202,16 +213,16 @@ class Encoder {
 
   #array(array: unknown[]): void {
     const length = array.length;
-    const plain = this.#depth <= RECURSIVE_DEPTH && !this.#inError && isDense(array, length);
-    this.#out.byte(plain ? F.ARRAY : F.KEYED_ARRAY);
+    const parts = this.#depth <= RECURSIVE_DEPTH && !this.#inError ? elementsOf(array, length) : undefined;
+    this.#out.byte(parts ? F.ARRAY : F.KEYED_ARRAY);
     this.#out.count(length);
-    if (!plain) {
+    if (!parts) {
       this.#unfinished.push(this.#fields(array));
       return;
     }
     for (let i = 0; i < length; i++) {
-      const part = array[i];
-      if (part === undefined && !(i in array)) this.#out.byte(F.HOLE);
+      const part = parts[i];
+      if (part === undefined && !(i in parts)) this.#out.byte(F.HOLE);
       else if (!this.#primitive(part)) this.#object(part, i);
     }
   }
@@ -358,10 +369,19 @@ class Encoder {
   }
 }
 
-/** Indices are listed first, so this rules out both holes and named properties. */
-function isDense(array: unknown[], length: number): boolean {
-  const keys = Object.keys(array);
-  return keys.length === length && (length === 0 || keys[length - 1] === `${length - 1}`);
+/** Undefined if the array has holes or named properties. */
+function elementsOf(array: unknown[], length: number): unknown[] | undefined {
+  if (length <= 16) {
+    // Indices are listed first.
+    const keys = Object.keys(array);
+    return keys.length === length && (length === 0 || keys[length - 1] === `${length - 1}`)
+      ? array
+      : undefined;
+  }
+  // Making the keys of a long array costs more than writing it.
+  for (let i = 0; i < length; i++) if (!(i in array)) return undefined;
+  const values = Object.values(array);
+  return values.length === length ? values : undefined;
 }
 
 /** Absent while in use: a getter or the exporter may call `encode` again. */

@@ -58,6 +58,17 @@ export class Writer {
     this.byte(value);
   }
 
+  /** Writes a primitive of a few bytes. False, having written nothing, for anything else. */
+  short(value: unknown): boolean {
+    if (typeof value === 'number') this.number(value);
+    else if (typeof value === 'string' && value.length < F.SHORT_STRING) this.string(value);
+    else if (typeof value === 'boolean') this.byte(value ? F.TRUE : F.FALSE);
+    else if (value === undefined) this.byte(F.UNDEFINED);
+    else if (value === null) this.byte(F.NULL);
+    else return false;
+    return true;
+  }
+
   number(value: number): void {
     this.#reserve(9);
     const at = this.at;
@@ -94,13 +105,15 @@ export class Writer {
   }
 
   #longString(value: string): void {
-    if (value.isWellFormed()) {
-      this.byte(F.UTF8);
-      this.#reserve(12 + value.length * 3);
-      const start = value.length < ALIGNED_LENGTH ? this.at + 5 : (this.at + 12) & ~7;
-      const { written } = utf8.encodeInto(value, this.bytes.subarray(start));
-      this.#view.setUint32(this.at, written, true);
-      this.bytes[this.at + 4] = start - this.at - 5;
+    this.#reserve(13 + value.length * 3);
+    const { at, bytes } = this;
+    const start = value.length < ALIGNED_LENGTH ? at + 6 : (at + 13) & ~7;
+    const { written } = utf8.encodeInto(value, bytes.subarray(start));
+    // ASCII has no lone surrogate to lose, and in Firefox looking for one costs as much as encoding.
+    if (written === value.length || value.isWellFormed()) {
+      bytes[at] = F.UTF8;
+      this.#view.setUint32(at + 1, written, true);
+      bytes[at + 5] = start - at - 6;
       this.at = start + written;
     } else {
       const step = F.SHORT_STRING - 1;
