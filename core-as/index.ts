@@ -28,7 +28,6 @@ import {
   REFUSAL_BYTES,
   SHARED,
   STALE,
-  T_GUARD,
   T_PROCESSOR,
   T_REQUESTS,
 } from './layout';
@@ -38,7 +37,6 @@ import {
   deactivateProcessor,
   deferWakes,
   hasGroups,
-  hasReplies,
   hasSharedWork,
   interrupt,
   park,
@@ -189,9 +187,7 @@ export function anyNotify(notice: i32): void {
   leave();
 }
 
-/** Each step of a worker begins here, so a fenced one traps even if there is none. */
 export function anyPeekReply(): i32 {
-  if (!hasReplies() && read(self + T_GUARD) === 0) return 0;
   enter();
   return leaveWith(nextReply());
 }

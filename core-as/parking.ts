@@ -65,7 +65,7 @@ export function hasGroups(processor: i32): bool {
   return (read(processor + P_HEAD) | read(processor + P_INBOX)) !== 0;
 }
 
-export function hasReplies(): bool {
+function hasReplies(): bool {
   return (get(self + T_HEAD) | read(self + T_INBOX)) !== 0;
 }
 

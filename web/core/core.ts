@@ -18,6 +18,9 @@ import {
   RETURNED,
   SERVER_SHIFT,
   STALE,
+  T_GUARD,
+  T_HEAD,
+  T_INBOX,
   T_INTERRUPT,
   T_SIGNAL,
 } from '../../core-as/layout.js';
@@ -95,6 +98,10 @@ export class Core {
     this.self = this.wasm.anyThreadOf(workerId);
   }
 
+  /**
+   * Also for a word of another thread's that is asked for at every step. A change may then show a moment late, but
+   * not after `poll` or `park`, which read atomically.
+   */
   get(address: number): number {
     return this.words[address >> 2] as number;
   }
@@ -196,7 +203,10 @@ export class Core {
 
   /** This thread's oldest reply or notice, left in place; or 0, or AGAIN. */
   peekReply(): number {
-    return this.wasm.anyPeekReply();
+    const { self } = this;
+    // Each step of a worker begins here, so a fenced one traps even if there is none.
+    const isDue = this.get(self + T_HEAD) | this.get(self + T_INBOX) | this.get(self + T_GUARD);
+    return isDue && this.wasm.anyPeekReply();
   }
 
   /** Frees the one that was peeked, and peeks the next. */
@@ -248,7 +258,7 @@ export class Core {
   /** Whether someone interrupted this thread since it last asked. */
   takeInterrupt(): boolean {
     const address = this.self + T_INTERRUPT;
-    return this.read(address) !== 0 && Atomics.exchange(this.words, address >> 2, 0) !== 0;
+    return this.get(address) !== 0 && Atomics.exchange(this.words, address >> 2, 0) !== 0;
   }
 
   /** Looks for work up to `times` times. `replies` says whether those count. */

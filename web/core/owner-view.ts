@@ -41,7 +41,7 @@ export class OwnerView extends Core {
   // The worker itself.
 
   isFenced(): boolean {
-    return (this.read(this.self + T_GUARD) & FENCED) !== 0;
+    return (this.get(this.self + T_GUARD) & FENCED) !== 0;
   }
 
   fenceSelf(): void {

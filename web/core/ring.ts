@@ -14,7 +14,8 @@ export class RingWriter {
     this.#core = core;
   }
 
-  write({ bytes, length }: Packet): void {
+  /** False if it was dropped. */
+  write({ bytes, length }: Packet): boolean {
     const core = this.#core;
     const { self } = core;
     const size = ringBytes(core);
@@ -24,13 +25,14 @@ export class RingWriter {
     let at = core.get(self + T_RING_WRITTEN);
     if (ring === 0 || ((at - core.read(self + T_RING_READ)) | 0) + length + 2 > size) {
       Atomics.add(core.words, (self + T_RING_DROPPED) >> 2, 1);
-      return;
+      return false;
     }
     core.bytes[ring + (at++ & (size - 1))] = length;
     core.bytes[ring + (at++ & (size - 1))] = length >> 8;
     for (let index = 0; index < length; index++)
       core.bytes[ring + (at++ & (size - 1))] = bytes[index] as number;
     core.write(self + T_RING_WRITTEN, at);
+    return true;
   }
 }
 
@@ -52,9 +54,10 @@ export class RingReader {
     if (at === core.read(thread + T_RING_WRITTEN)) return undefined;
     const ring = core.read(thread + T_RING);
     const mask = ringBytes(core) - 1;
-    const next = () => core.bytes[ring + (at++ & mask)] as number;
-    const length = next() | (next() << 8);
-    for (let index = 0; index < length; index++) this.#record.bytes[index] = next();
+    const { bytes } = core;
+    const length = (bytes[ring + (at++ & mask)] as number) | ((bytes[ring + (at++ & mask)] as number) << 8);
+    const record = this.#record.bytes;
+    for (let index = 0; index < length; index++) record[index] = bytes[ring + (at++ & mask)] as number;
     core.write(thread + T_RING_READ, at);
     return this.#record;
   }

@@ -15,6 +15,8 @@ import { Watchdog, type Watched } from './watchdog.js';
 import { WorkerPool } from './worker-pool.js';
 
 const TRACE_MS = 10;
+/** With the batch that may be under way then, this stays within the page's 4 ms. */
+const READING_MS = 2;
 const RECLAIM_MS = 4;
 const MOST_RECORDS_AT_ONCE = 1000;
 
@@ -49,6 +51,7 @@ export class SharedCluster implements Cluster, Watched {
   readonly #schedulers: GrainScheduler[];
   readonly #watchdog: Watchdog;
   #trace: TraceReader | undefined;
+  #isTracing = false;
   readonly #traceTimer: Timer;
   readonly #reclaimTimer: Timer;
 
@@ -105,7 +108,7 @@ export class SharedCluster implements Cluster, Watched {
 
   #watch(): void {
     this.#watchdog.watch();
-    if (this.#trace && !this.#traceTimer.isSet) this.#traceTimer.set(TRACE_MS);
+    if (this.#isTracing && !this.#traceTimer.isSet) this.#traceTimer.set(TRACE_MS);
   }
 
   busyWorkers(): [PoolWorker, SchedulerSettings][] {
@@ -154,7 +157,8 @@ export class SharedCluster implements Cluster, Watched {
   setTracing(tracing: boolean): void {
     this.#view.setTracing(tracing);
     this.endpoint.announceTracing(tracing);
-    this.#trace = tracing ? new TraceReader(this.#view) : undefined;
+    this.#isTracing = tracing;
+    this.#trace ??= new TraceReader(this.#view);
     // What was written after the last listener left.
     this.#read(Infinity);
     if (tracing) this.#watch();
@@ -162,14 +166,27 @@ export class SharedCluster implements Cluster, Watched {
 
   #read(most: number) {
     const workerIds = this.#pool.all.map(({ id }) => id);
-    return this.#trace?.read(workerIds, most) ?? { records: [], dropped: 0, hasMore: false };
+    return (
+      (this.#isTracing ? this.#trace : undefined)?.read(workerIds, most) ?? {
+        records: [],
+        dropped: 0,
+        hasMore: false,
+      }
+    );
   }
 
   #readSomeTrace(): void {
+    const { pacing } = this.#config.platform;
     const isBusy = this.busyWorkers().length > 0;
-    const { records, dropped, hasMore } = this.#read(MOST_RECORDS_AT_ONCE);
-    if (this.#trace && (hasMore || isBusy)) this.#traceTimer.set(hasMore ? 0 : TRACE_MS);
-    this.endpoint.tracing.recorded(records, dropped);
+    const until = pacing.now() + READING_MS;
+    let isFlood = false;
+    do {
+      const { records, dropped, hasMore } = this.#read(MOST_RECORDS_AT_ONCE);
+      this.endpoint.tracing.recorded(records, dropped);
+      if (!hasMore) break;
+      isFlood = true;
+    } while (pacing.now() < until);
+    if (this.#isTracing && (isFlood || isBusy)) this.#traceTimer.set(isFlood ? 0 : TRACE_MS);
   }
 
   readTrace(): void {
@@ -182,7 +199,7 @@ export class SharedCluster implements Cluster, Watched {
     this.#pool.close();
     for (const scheduler of this.#schedulers) scheduler.close();
     this.#watchdog.stop();
-    this.#trace = undefined;
+    this.#isTracing = false;
     this.#traceTimer.clear();
     this.#reclaimTimer.clear();
     this.#view.endThread(PAGE_ID);

@@ -40,7 +40,10 @@ export interface Manifest {
   tasks: MethodInfo[];
 }
 
-export type TypeInfo = Readonly<TypeManifest> & Route;
+export interface TypeInfo extends Readonly<TypeManifest>, Route {
+  /** Whether some of its calls may start ahead of others that wait. */
+  readonly hasOvertaking: boolean;
+}
 
 /** The type whose methods are the tasks. Its key is the name of their scheduler. */
 export const TASKS = '(task)';
@@ -75,6 +78,7 @@ export function numberTypes(manifest: Manifest, { schedulers, isolated }: Settin
     methods: type.methods,
     // A method that interleaves may be the only way to free a grain that is stuck.
     exempt: type.methods.map(({ access }) => access === FREE && type.access !== FREE),
+    hasOvertaking: type.asks || (type.access !== FREE && type.methods.some(({ access }) => access === FREE)),
     index,
     scheduler: isolated ? schedulers.findIndex(({ name }) => name === type.schedulerName) : 0,
   }));

@@ -1,12 +1,22 @@
 import { decode } from '../codec/index.js';
-import { type Core, RingReader } from '../core/index.js';
-import type { TraceRecord } from './types.js';
+import { type Core, MAX_THREADS, RingReader } from '../core/index.js';
+import type { RepeatedTurn, TraceRecord } from './types.js';
 
+/** A region has one, since a record may build on an earlier one. */
 export class TraceReader {
   readonly #rings: RingReader;
+  /** By thread. A ring outlives its worker, whose successor begins with a whole record. */
+  readonly #latestTurns: TraceRecord[] = [];
 
   constructor(core: Core) {
     this.#rings = new RingReader(core);
+  }
+
+  #whole(thread: number, record: TraceRecord | RepeatedTurn): TraceRecord {
+    if (record.length === 6) this.#latestTurns[thread] = record;
+    if (record.length !== 2) return record;
+    const turn = this.#latestTurns[thread] as TraceRecord;
+    return [record[0], turn[1], turn[2], turn[3], record[1], turn[5] as string];
   }
 
   /** Up to `most` records in all, a share from each worker. `hasMore` says that some may be left. */
@@ -19,7 +29,9 @@ export class TraceReader {
       for (; left > 0; left--) {
         const record = this.#rings.read(workerId);
         if (!record) break;
-        records.push(decode(record, 0, {}) as TraceRecord);
+        records.push(
+          this.#whole(workerId % MAX_THREADS, decode(record, 0, {}) as TraceRecord | RepeatedTurn),
+        );
       }
       hasMore ||= left === 0;
       dropped += this.#rings.takeDropped(workerId);

@@ -1,6 +1,6 @@
 import { encode } from '../codec/index.js';
 import { type OwnerView, RingWriter } from '../core/index.js';
-import type { TraceRecord } from './types.js';
+import type { RepeatedTurn, TraceRecord } from './types.js';
 
 interface Traced {
   readonly type: { readonly index: number };
@@ -12,6 +12,7 @@ export class TraceRecorder {
   readonly #core: OwnerView;
   readonly #ring: RingWriter;
   readonly #worker: { readonly clockOffsetMs: number };
+  #latestTurn: TraceRecord | undefined;
 
   constructor(core: OwnerView, worker: { readonly clockOffsetMs: number }) {
     this.#core = core;
@@ -19,31 +20,26 @@ export class TraceRecorder {
     this.#worker = worker;
   }
 
-  #write(record: TraceRecord): void {
-    this.#ring.write(encode(record, 'record', {}));
+  /** Under the root 'arguments', a list of primitives needs no encoder. */
+  #write(record: TraceRecord | RepeatedTurn): boolean {
+    return this.#ring.write(encode(record, 'arguments', {}));
   }
 
-  turn(grain: Traced, methodName: string, at: number, durationMs: number): void {
+  turn({ type, key }: Traced, methodName: string, at: number, durationMs: number): void {
     if (!this.#core.isTracing()) return;
+    const latest = this.#latestTurn;
+    const pageTime = at + this.#worker.clockOffsetMs;
     const method = methodName.slice(0, 256);
-    this.#write([
-      at + this.#worker.clockOffsetMs,
-      this.#core.workerId,
-      grain.type.index,
-      grain.key,
-      durationMs,
-      method,
-    ]);
+    if (latest?.[2] === type.index && latest[3] === key && latest[5] === method) {
+      this.#write([pageTime, durationMs]);
+      return;
+    }
+    const record: TraceRecord = [pageTime, this.#core.workerId, type.index, key, durationMs, method];
+    if (this.#write(record)) this.#latestTurn = record;
   }
 
-  migration(grain: Traced, at: number, fromWorkerId: number): void {
+  migration({ type, key }: Traced, at: number, fromWorkerId: number): void {
     if (!this.#core.isTracing()) return;
-    this.#write([
-      at + this.#worker.clockOffsetMs,
-      this.#core.workerId,
-      grain.type.index,
-      grain.key,
-      fromWorkerId,
-    ]);
+    this.#write([at + this.#worker.clockOffsetMs, this.#core.workerId, type.index, key, fromWorkerId]);
   }
 }

@@ -19,7 +19,10 @@ export type TraceEvent =
     }
   | { kind: 'dropped'; at: number; count: number };
 
-/** What a ring holds: a turn, or a grain's arrival from another worker. */
+/** What a ring mostly holds: a turn, or a grain's arrival from another worker. */
 export type TraceRecord =
   | [at: number, workerId: number, type: number, key: string, durationMs: number, method: string]
   | [at: number, workerId: number, type: number, key: string, fromWorkerId: number];
+
+/** In a ring, a turn of the same grain and method as the turn before. */
+export type RepeatedTurn = [at: number, durationMs: number];

@@ -31,7 +31,7 @@ export class RegionMailbox implements Mailbox {
   }
 
   get isBacklogged(): boolean {
-    return this.overruns > 1 && (this.type.asks || this.type.exempt?.includes(true) === true);
+    return this.overruns > 1 && this.type.hasOvertaking;
   }
 
   peekFresh(): RegionCall | undefined {
