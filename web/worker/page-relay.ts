@@ -10,8 +10,10 @@ import type { WorkerServices } from './services.js';
 
 /** A method with a turn this long is not trusted to keep finished replies waiting. */
 const SLOW_MS = 1;
-/** It is trusted again after this many quick turns: the pause may have been the machine's. */
+/** It is trusted again after this many quick turns. */
 const PROBATION_TURNS = 64;
+/** Or after this many, if it had long been quick: the pause was probably the machine's, and small batches stay small. */
+const SHORT_PROBATION_TURNS = 2;
 /** A batch this old may have cancellations queued behind it. */
 const STALE_MS = 2;
 /** No more notices than this stand before a reply. */
@@ -25,8 +27,8 @@ export class PageRelay {
   readonly #view: PageView;
   readonly #relay: Relay;
   readonly #trace: TraceReader;
-  /** By method, the quick turns that it still owes. */
-  readonly #probation = new WeakMap<MethodInfo, number>();
+  /** By method: its quick turns in a row, and how many it needs to be trusted. */
+  readonly #records = new WeakMap<MethodInfo, { quick: number; needed: number }>();
   readonly #changes = new Map<string, boolean>();
   #flushedAt = 0;
   #trickle = 0;
@@ -85,13 +87,20 @@ export class PageRelay {
   }
 
   beforeTurn(method: MethodInfo): void {
-    if (this.#probation.get(method) !== 0) this.#post();
+    const record = this.#records.get(method);
+    if (!record || record.quick < record.needed) this.#post();
   }
 
   afterTurn(method: MethodInfo, durationMs: number): void {
-    const owed = this.#probation.get(method) ?? 1;
-    if (durationMs > SLOW_MS) this.#probation.set(method, PROBATION_TURNS);
-    else if (owed > 0) this.#probation.set(method, owed - 1);
+    const record = this.#records.get(method);
+    if (durationMs > SLOW_MS) {
+      const needed = record && record.quick > PROBATION_TURNS ? SHORT_PROBATION_TURNS : PROBATION_TURNS;
+      this.#records.set(method, { quick: 0, needed });
+    } else if (!record) {
+      this.#records.set(method, { quick: 1, needed: 1 });
+    } else if (record.quick <= PROBATION_TURNS) {
+      record.quick++;
+    }
   }
 
   setTracing(tracing: boolean): void {
