@@ -169,7 +169,7 @@ test('a grain with an exclusive file goes on when its tab is reloaded, left or c
 });
 
 test('a long turn, or a blocked page, causes no takeover', async ({ open, engine, isolated }) => {
-  const hasDefault = engine === 'chromium' && isolated;
+  const hasDefault = engine !== 'firefox' && isolated;
   const options = {
     schedulers: { default: { longTurnMs: 60_000 } },
     ...(!hasDefault && { takeoverMs: 700 }),
@@ -183,7 +183,7 @@ test('a long turn, or a blocked page, causes no takeover', async ({ open, engine
   for (const tab of [a, b]) expect(await call(tab, 'Counter', 'where')).toBe('a');
   if (!hasDefault) expect(await askWhileBusy('turn', 1500)).toBe('a');
 
-  if (engine === 'webkit') {
+  if (engine === 'webkit' && !hasDefault) {
     // A worker's channels go through its page's thread, so a blocked page cannot be told from a frozen one.
     expect(await askWhileBusy('page', 3000)).toMatchObject({ code: 'WORKER_LOST' });
     expect(await call(b, 'Counter', 'add', 'first')).toBe(1);

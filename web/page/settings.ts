@@ -126,7 +126,7 @@ export function settingsOf(
     schedulers,
     isolated,
     callerStacks: options.callerStacks === true,
-    takeoverMs: options.takeoverMs ?? 5000,
+    takeoverMs: options.takeoverMs ?? (platform.silencesWorkers ? 10_000 : 5000),
     id: platform.randomId(),
     config,
   };

@@ -36,7 +36,7 @@ export interface StartOptions {
   filters?: { outgoing?: Filter[] };
   /** An error's stack also shows where the failed call was made. It costs a stack capture for each call. */
   callerStacks?: boolean;
-  /** How long a tab that hosts an origin grain may be silent before it is taken over. Default 5,000. */
+  /** How long a tab that hosts an origin grain may be silent before it is taken over. Default 5,000, and 10,000 in WebKit. */
   takeoverMs?: number;
   /** Default: console.warn. */
   onDiagnostic?: (diagnostic: Diagnostic) => void;

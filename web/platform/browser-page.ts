@@ -22,6 +22,8 @@ export function pagePlatform(createWorker: () => Worker): PagePlatform | undefin
   return {
     ...browserPlatform(),
     singleWorkerCause: singleWorkerCause(),
+    // No feature shows it, and every WebKit has this vendor.
+    silencesWorkers: navigator.vendor === 'Apple Computer, Inc.',
     isVisible: () => globalThis.document?.hidden === false,
     createWorker,
     createChannel() {

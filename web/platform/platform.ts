@@ -69,6 +69,8 @@ export interface Platform {
 export interface PagePlatform extends Platform {
   /** Why one worker must run everything, where the page cannot share memory with it: perhaps what it lacks. */
   readonly singleWorkerCause: 'not isolated' | 'SharedArrayBuffer' | 'Atomics.waitAsync' | undefined;
+  /** Whether its workers' channels and locks stand still while it is blocked, as in WebKit. */
+  readonly silencesWorkers: boolean;
   isVisible(): boolean;
   createWorker(): WorkerPort;
   createChannel(): [Port, Port];

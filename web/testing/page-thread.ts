@@ -7,6 +7,7 @@ import { WorkerThread } from './worker-thread.js';
 /** A simulated page. */
 export class PageThread extends SimulatedThread implements PagePlatform {
   readonly singleWorkerCause: PagePlatform['singleWorkerCause'];
+  readonly silencesWorkers = false;
   /** Those that have not ended. */
   readonly workers = new Set<WorkerThread>();
   /** As the browser's warning. */
