@@ -124,8 +124,13 @@ const packageTypes = async (): Promise<UserConfig> => {
 
 const unitTests = (): UserConfig => ({
   resolve: { alias: sourceAliases },
-  // By default one core is left idle, which on two is half.
-  test: { include: ['{web,core-as,demo}/**/*.test.ts'], maxWorkers: '100%' },
+  test: {
+    include: ['{web,core-as,demo}/**/*.test.ts'],
+    // By default one core is left idle, which on two is half.
+    maxWorkers: '100%',
+    // Or else each file loads the runtime anew, and runs it before the engine has optimized it.
+    isolate: false,
+  },
 });
 
 const modes: Record<string, () => UserConfig | Promise<UserConfig>> = {

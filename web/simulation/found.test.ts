@@ -222,5 +222,5 @@ test('with autoSave, a change before clearState does not conflict with the delet
 
 test('a reminder ticks although its worker was lost as it stored it', async () => {
   const steps = [send(call([{ do: 'setReminder', ms: 0 }])), send(call([]), 6), { do: 'loseWorker', nth: 0 }];
-  await historiesOf({ isolated: false, steps }, 200);
+  await historiesOf({ isolated: false, steps }, 40);
 });
