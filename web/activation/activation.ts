@@ -12,6 +12,7 @@ import {
   type TypeInfo,
 } from '../protocol/manifest.js';
 import { AttachedObservers } from './attached-observers.js';
+import { Changes } from './changes.js';
 import { Context } from './context.js';
 import { construct, type DeactivationReason, type Instance } from './grain.js';
 import { GrainState } from './grain-state.js';
@@ -68,7 +69,7 @@ export class Activation extends Sender implements Scope, Cause, Classifier {
   awaits = 0;
   turns = 0;
   hasServed = false;
-  changes = 0;
+  changes: Changes | undefined;
   /** Its state could not be copied, so it stays on this worker. */
   isImmovable = false;
   readonly #queue: RequestQueue;
@@ -76,15 +77,12 @@ export class Activation extends Sender implements Scope, Cause, Classifier {
   /** Outgoing calls, delays, storage operations and own observers. */
   #retained = 0;
   #runningCalls = 0;
-  /** Running requests that are runs of live values. */
-  #liveRuns = 0;
   /** Alternates, so that neither turns nor new requests can starve the other. */
   #steps = 0;
   #dueTurns: Fifo<Turn> | undefined;
   #streams: Set<Stream> | undefined;
   #timers: GrainTimers | undefined;
   #grainState: GrainState | undefined;
-  #watchers: Set<() => void> | undefined;
   #observers: AttachedObservers | undefined;
   #idle: IdleClock | undefined;
   #hold: Hold | undefined;
@@ -174,7 +172,7 @@ export class Activation extends Sender implements Scope, Cause, Classifier {
     if (!turn) return this.#state.phase === 'draining' && this.#leaveIfDrained();
     this.#beginTurn(turn.during, turn.cause ?? this);
     if (turn.cause) turn.cause.turns++;
-    if (this.#mayChangeUnnoticed(turn.cause)) this.noteChange();
+    this.changes?.noteTurn(turn.cause, this, this.#queue.writers > 0);
     // Whoever's turn it is, a reader must not show what it changes unsaved.
     if (this.gate) this.gate.isDirty ||= !(turn.cause as Partial<Request> | undefined)?.isReadOnly;
     turn.run();
@@ -246,7 +244,10 @@ export class Activation extends Sender implements Scope, Cause, Classifier {
   beginRequest(request: Request): void {
     this.#beginTurn(request.method, request);
     this.#queue.count(request, 1);
-    if (request.digest !== undefined) this.#liveRuns++;
+    if (request.digest !== undefined) {
+      this.changes ??= new Changes(() => this.isDisposed || this.#noteUse());
+      this.changes.liveRuns++;
+    }
     this.gate?.begin(request);
     if (request.kind !== 'call') return;
     this.hasServed = true;
@@ -259,42 +260,16 @@ export class Activation extends Sender implements Scope, Cause, Classifier {
     this.#queue.count(request, -1);
     if (request.kind === 'call') this.#runningCalls--;
     this.gate?.end(request);
-    if (request.digest !== undefined) this.#liveRuns--;
-    if (!request.isReadOnly) this.noteChange();
+    if (this.changes && request.digest !== undefined) this.changes.liveRuns--;
+    if (this.changes && !request.isReadOnly) this.changes.note();
     if (request.isUse) this.#noteUse();
     this.group.reconsider();
-    if (this.#state !== ACTIVE || this.#queue.hasWaiting) this.group.schedule();
+    if (!this.group.isRunning && (this.#state !== ACTIVE || this.#queue.hasWaiting)) this.group.schedule();
   }
 
   suspend(request: Awaiting, fail?: (error: unknown) => void): Suspended {
     this.suspended ??= new SuspendedList(this, (error) => this.#abandon(error));
     return this.suspended.add(request, fail);
-  }
-
-  /** A turn may outlast the request that caused it. One that may be a live value's must not count, or that would never rest. */
-  #mayChangeUnnoticed(cause: (Cause & Partial<Pick<Request, 'isReadOnly'>>) | undefined): boolean {
-    if (!cause) return true;
-    if (this.#queue.writers > 0) return false;
-    return cause === this ? this.#liveRuns === 0 : !cause.isReadOnly;
-  }
-
-  noteChange(): void {
-    this.changes = (this.changes + 1) | 0;
-    if (this.#watchers?.size) this.wakeWatchers();
-  }
-
-  wakeWatchers(): void {
-    const watchers = this.#watchers;
-    this.#watchers = undefined;
-    for (const onChange of watchers ?? []) onChange();
-  }
-
-  watchChanges(onChange: () => void): () => void {
-    this.#watchers ??= new Set();
-    this.#watchers.add(onChange);
-    return () => {
-      if (this.#watchers?.delete(onChange) && !this.isDisposed) this.#noteUse();
-    };
   }
 
   noteTimeout(timeoutMs: number): void {
@@ -355,7 +330,7 @@ export class Activation extends Sender implements Scope, Cause, Classifier {
       isBusy: this.#retained + queue.taken > 0 || Boolean(this.#dueTurns?.length),
       isPinned: Boolean(this.#streams?.size || this.#observers?.own.size),
       holdsObservers: Boolean(this.#observers?.held.size),
-      isWatched: Boolean(this.#watchers?.size),
+      isWatched: Boolean(this.changes?.isWatched),
       hasCalls: queue.hasCalls(),
       hasServed: this.hasServed,
       keepsState: this.behaviour.isMovable,
@@ -534,7 +509,7 @@ export class Activation extends Sender implements Scope, Cause, Classifier {
     this.#idle?.stop();
     this.#timers?.clearAll();
     this.#observers?.disposeAll();
-    this.noteChange();
+    this.changes?.note();
     this.group.claim?.noteEnded();
     this.group.schedule();
     for (let turn = this.#dueTurns?.shift(); turn; turn = this.#dueTurns?.shift()) turn.run();

@@ -119,7 +119,7 @@ export class GrainState {
     const { instance } = this.#scope;
     if (instance) instance.state = state();
     // The request that asked for it may have ended. A reader that finds the same record has changed nothing.
-    if (isClear || lineage.revision !== this.revision) this.#scope.noteChange();
+    if (isClear || lineage.revision !== this.revision) this.#scope.changes?.note();
     this.#lineage = lineage;
     this.#isStale = false;
     this.#saved = undefined;

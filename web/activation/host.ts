@@ -109,6 +109,8 @@ export interface Migration {
 export interface WorkItemGroup {
   /** Has `Activation.step` called soon. */
   schedule(): void;
+  /** Its run goes on until `step` has nothing to do, so it need not be scheduled. */
+  readonly isRunning: boolean;
   /** Ends the present run after this turn. */
   yield(): void;
   /** The present turn goes on, through a chain of microtasks, until `isDone` or for a short while. */

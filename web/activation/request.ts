@@ -1,6 +1,7 @@
 import type { CallingActivation, Cause } from '../calls/calling-activation.js';
 import type { Context } from '../calls/filters.js';
 import { type Access, BY_NAME, type MethodInfo, ORDINARY } from '../protocol/manifest.js';
+import type { Changes } from './changes.js';
 import type { Instance } from './grain.js';
 import type { ActivationHost, Behaviour, WorkItemGroup } from './host.js';
 
@@ -17,11 +18,8 @@ export interface Scope extends CallingActivation {
   readonly isDisposed: boolean;
   /** Only for a grain with `autoSave` or the scope 'origin'. */
   readonly gate: { pass(): Promise<unknown> | undefined } | undefined;
-  /** Counts what may have changed the grain. */
-  readonly changes: number;
-  noteChange(): void;
-  /** Calls `onChange` once, at the next change or when the activation ends. Returns what undoes that. */
-  watchChanges(onChange: () => void): () => void;
+  /** Undefined until a live value has run. */
+  readonly changes: Changes | undefined;
   /** Ends the activation at once, with no `onDeactivate`. What is running fails, and what waits goes to the next. */
   discard(error: unknown): void;
   /** Runs code of this request that the runtime knows to be its own, up to the first `await`. */

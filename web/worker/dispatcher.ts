@@ -78,6 +78,10 @@ export class Dispatcher implements Work, Runner {
 
   // For the groups.
 
+  isRunning(group: Group): boolean {
+    return group === this.#running;
+  }
+
   schedule(group: Group): void {
     if (group === this.#running) return;
     this.#core.schedule(group.entry);

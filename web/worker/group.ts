@@ -12,6 +12,7 @@ import type { WorkerServices } from './services.js';
 export interface Runner {
   /** When the present step began. */
   readonly now: number;
+  isRunning(group: Group): boolean;
   schedule(group: Group): void;
   yield(group: Group): void;
   beginTurn(group: Group, method: MethodInfo): void;
@@ -50,6 +51,10 @@ export class Group extends RegionMailbox implements WorkItemGroup {
   get migration(): RegionMigration {
     this.#migration ??= new RegionMigration(this);
     return this.#migration;
+  }
+
+  get isRunning(): boolean {
+    return this.#runner.isRunning(this);
   }
 
   get turnBeganAt(): number {

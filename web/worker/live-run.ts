@@ -40,11 +40,11 @@ export function digestOf(value: unknown, hasFailed: boolean, codec: CodecOptions
 
 /** `changes` is the activation's count from before the run. */
 export function replyAtChange(scope: Scope, call: IncomingCall, changes: number, reply: () => void): void {
-  if (scope.changes !== changes || scope.isDisposed || scope.host.stage || call.isCancelled) {
+  if (scope.changes?.count !== changes || scope.isDisposed || scope.host.stage || call.isCancelled) {
     reply();
     return;
   }
-  const unwatch = scope.watchChanges(reply);
+  const unwatch = scope.changes.watch(reply);
   call.noteSuspended?.();
   call.watch(() => {
     if (!call.isCancelled) return;

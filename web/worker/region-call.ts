@@ -160,7 +160,7 @@ export class RegionCall implements Forwardable, Importer {
   }
 
   perform(scope: Scope): unknown {
-    this.#changes = scope.changes;
+    this.#changes = scope.changes?.count ?? 0;
     if (this.chain) scope.chains.serve(this.chain, 1);
     const args = this.open(scope);
     this.#payload = undefined;

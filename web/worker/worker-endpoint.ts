@@ -291,7 +291,7 @@ export class WorkerEndpoint extends Endpoint implements WorkerServices {
     this.stage = stage;
     this.tabs?.stop();
     for (const { activation } of this.dispatcher.catalog.all()) {
-      activation.wakeWatchers();
+      activation.changes?.wakeWatchers();
       if (stage === 'deactivating') activation.leave('stopped');
     }
   }
