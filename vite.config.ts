@@ -51,12 +51,14 @@ const notForProduction = [
   'web/platform/date-clock',
 ];
 
+const loadedLater = ['web/storage/', 'web/filters/', 'web/tabs/'];
+
 const keepEntriesApart: Plugin = {
   name: 'keep-entries-apart',
   generateBundle(_options, bundle) {
     const barred = {
-      'index.js': ['web/activation/', 'web/worker', 'web/storage/', 'web/tabs/', ...notForProduction],
-      'worker.js': ['web/page/', 'web/storage/', 'web/tabs/', 'build/core-base64.js', ...notForProduction],
+      'index.js': ['web/activation/', 'web/worker', ...loadedLater, ...notForProduction],
+      'worker.js': ['web/page/', ...loadedLater, 'build/core-base64.js', ...notForProduction],
     };
     for (const [entry, prefixes] of Object.entries(barred)) {
       const loaded = new Set([entry]);

@@ -14,7 +14,7 @@ const rows = [
   ['calls'],
   ['storage'],
   ['activation'],
-  ['tabs'],
+  ['filters', 'tabs'],
   ['worker', 'page'],
   ['testing'],
 ];

@@ -45,7 +45,7 @@ import {
   transition,
 } from './lifecycle.js';
 import type { IncomingCall } from './mailbox.js';
-import { OutputGate } from './output-gate.js';
+import type { OutputGate } from './output-gate.js';
 import type { Request, Scope } from './request.js';
 import type { Classifier, RequestQueue } from './request-queue.js';
 import { Sender } from './sender.js';
@@ -91,7 +91,7 @@ export class Activation extends Sender implements Scope, Cause, Classifier {
 
   /** The queue may hold calls that an earlier activation of the group had taken. */
   constructor(
-    host: ActivationHost,
+    host: ActivationHost & { readonly OutputGate: typeof OutputGate | undefined },
     group: WorkItemGroup,
     queue: RequestQueue,
     type: TypeInfo,
@@ -101,7 +101,8 @@ export class Activation extends Sender implements Scope, Cause, Classifier {
     super(host, group, type, key);
     this.#queue = queue;
     this.behaviour = behaviour;
-    this.gate = behaviour.autoSave || type.isOrigin ? new OutputGate(this) : undefined;
+    this.gate =
+      host.OutputGate && (behaviour.autoSave || type.isOrigin) ? new host.OutputGate(this) : undefined;
   }
 
   get phase(): Phase {

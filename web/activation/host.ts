@@ -2,8 +2,9 @@
 
 import type { Permits } from '../calls/call-chain.js';
 import type { CallingActivation } from '../calls/calling-activation.js';
+import type { Context } from '../calls/filters.js';
 import type { Observers } from '../calls/observers.js';
-import type { Filter, Ref, TaskOptions } from '../calls/types.js';
+import type { Ref, TaskOptions } from '../calls/types.js';
 import type { CodecOptions, Encoded, Importer } from '../codec/index.js';
 import type { Platform } from '../platform/platform.js';
 import type { StopStage } from '../protocol/control.js';
@@ -62,13 +63,21 @@ export interface Behaviour {
   requestLimitMs: number;
 }
 
+/** Runs them, and inside them `apply`. */
+export type IncomingFilters = (
+  scope: Pick<CallingActivation, 'type' | 'key' | 'label'> & { readonly isDisposed: boolean },
+  request: { readonly method: MethodInfo; context: Context | undefined },
+  args: unknown[],
+  apply: (args: unknown[]) => unknown,
+) => Promise<unknown>;
+
 /** What all activations of a worker share. */
 export interface ActivationHost {
   readonly platform: Pick<Platform, 'timers' | 'pacing' | 'randomId' | 'reportError' | 'wallClock'>;
   readonly workerId: number;
   readonly codec: CodecOptions;
   readonly config: unknown;
-  readonly incomingFilters: Filter[] | undefined;
+  readonly incomingFilters: IncomingFilters | undefined;
   /** When this worker last heard of a clear or an import, on the wall clock. */
   readonly storageChangedAt: number;
   readonly observers: Observers;

@@ -1,8 +1,6 @@
 // The one way from a request to its method, and from the outcome to whoever asked.
 
 import { GrainmillError } from '../base/error.js';
-import { runFilters } from '../calls/filters.js';
-import type { Filter } from '../calls/types.js';
 import { choices, type MethodInfo, SYSTEM } from '../protocol/manifest.js';
 import { type Request, type Scope, unlisted } from './request.js';
 
@@ -85,39 +83,9 @@ export function methodNamed(scope: Scope, name: string): MethodInfo {
 export function callMethod(scope: Scope, request: Request, args: unknown[]): unknown {
   const filters = scope.host.incomingFilters;
   return filters && request.method.name !== SYSTEM
-    ? filter(filters, scope, request, args)
+    ? filters(scope, request, args, (filtered) => apply(scope, request, filtered))
     : apply(scope, request, args);
 }
 
 const apply = (scope: Scope, request: Request, args: unknown[]) =>
   scope.asRequest(request, functionOf(scope, request.method), args);
-
-function filter(filters: Filter[], scope: Scope, request: Request, args: unknown[]): Promise<unknown> {
-  const { type, key } = scope;
-  const { method } = request;
-  request.context ??= {};
-  const call = { type: type.name, key, method: method.name, args, context: request.context };
-  let running: Promise<unknown> | undefined;
-  let isOver = false;
-  const run = async () => {
-    request.context = call.context;
-    return apply(scope, request, call.args);
-  };
-  return runFilters(filters, call, () => {
-    if (running || isOver || scope.isDisposed) {
-      const why = running
-        ? 'called next twice. Only an outgoing filter can retry'
-        : 'called next after its request had ended. Return what next() gives';
-      throw new GrainmillError(
-        'INVALID_OPERATION',
-        `An incoming filter of ${scope.label}.${method.name} ${why}.`,
-      );
-    }
-    running = run();
-    return running;
-  }).finally(() => {
-    isOver = true;
-    // A filter may answer without waiting for the method, which must keep the grain until it ends.
-    return running?.catch(() => {});
-  });
-}

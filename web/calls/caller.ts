@@ -17,7 +17,6 @@ import { lost, NOT_STARTED, naming, stopped, timedOut } from './call-errors.js';
 import { asTurn, type CallingActivation } from './calling-activation.js';
 import { Deadlines } from './deadlines.js';
 import type { Observers } from './observers.js';
-import { callThrough } from './outgoing.js';
 import { referenceExporter, type SendOptions, type Target } from './reference.js';
 import { StreamReader } from './stream-reader.js';
 import type { CallingThread } from './thread.js';
@@ -67,7 +66,7 @@ export class Caller {
     const filters = this.thread.outgoingFilters;
     if (!filters) return this.send(target, method, args, options);
     const origin = this.thread.settings.callerStacks ? new Error() : undefined;
-    return callThrough(filters, this, target, method, args, origin ? { ...options, origin } : options);
+    return filters(this, target, method, args, origin ? { ...options, origin } : options);
   }
 
   /** As `call`, past the filters. */

@@ -24,8 +24,8 @@ import { asTurn, type CallingActivation, type Cause } from './calling-activation
 import { anArray } from './filters.js';
 import { Observers } from './observers.js';
 import { aSignal, portableExporter, referenceExporter, type Target } from './reference.js';
-import type { CallingThread } from './thread.js';
-import type { Filter, Ref, TaskOptions } from './types.js';
+import type { CallingThread, OutgoingFilters } from './thread.js';
+import type { Ref, TaskOptions } from './types.js';
 
 const LONGEST_KEY = 8192;
 /** Without isolation every value is posted anyway, so a long string or buffer is posted as it is. */
@@ -46,7 +46,7 @@ export interface EndpointOptions {
   types: TypeInfo[];
   errors: ErrorClasses;
   classes: Classes | undefined;
-  outgoingFilters: Filter[] | undefined;
+  outgoingFilters: OutgoingFilters | undefined;
   transport: Transport;
 }
 
@@ -57,7 +57,7 @@ export abstract class Endpoint implements Receiver, CallingThread {
   readonly settings: Settings;
   readonly types: TypeInfo[];
   readonly codec: CodecOptions;
-  readonly outgoingFilters: Filter[] | undefined;
+  readonly outgoingFilters: OutgoingFilters | undefined;
   readonly transport: Transport;
   readonly messenger: Messenger;
   readonly observers: Observers;
@@ -76,7 +76,7 @@ export abstract class Endpoint implements Receiver, CallingThread {
     this.types = types;
     const codec = { errors, classes, longestInline: settings.isolated ? undefined : LONGEST_POSTED_INLINE };
     this.codec = codec;
-    this.outgoingFilters = outgoingFilters?.length ? [...outgoingFilters] : undefined;
+    this.outgoingFilters = outgoingFilters;
     this.transport = transport;
     this.messenger = new Messenger(workerId, settings, codec, transport, () => this.wake());
     this.observers = new Observers(this);

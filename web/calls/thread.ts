@@ -1,16 +1,18 @@
 import type { Platform } from '../platform/platform.js';
+import type { MethodInfo } from '../protocol/manifest.js';
 import type { Settings } from '../protocol/settings.js';
 import type { Messenger } from '../transport/messenger.js';
 import type { Origin } from '../transport/transport.js';
 import type { CallingActivation, Cause } from './calling-activation.js';
-import type { Filter, Ref } from './types.js';
+import type { SendOptions, Target } from './reference.js';
+import type { Ref } from './types.js';
 
 /** The thread that calls are made from, as its calls and observers see it. */
 export interface CallingThread {
   readonly platform: Platform;
   readonly settings: Settings;
   readonly messenger: Messenger;
-  readonly outgoingFilters: Filter[] | undefined;
+  readonly outgoingFilters: OutgoingFilters | undefined;
   importReference(token: unknown, from: CallingActivation | undefined): Ref;
   /** Sends a notice. Throws NOT_COPYABLE. */
   notify(to: number, kind: number, id: number, value: unknown, origin?: Origin, root?: string): void;
@@ -23,3 +25,19 @@ export interface CallingThread {
   ): void;
   reportError(what: string, grains: string[], error: unknown): void;
 }
+
+export interface FilteredSender {
+  /** For each call that is in its filters, what fails it. */
+  readonly filtered: Set<(error: unknown) => void>;
+  send(target: Target, method: MethodInfo, args: unknown[], options: SendOptions): unknown;
+  reportOneWay(target: Target, method: MethodInfo, options: SendOptions, error: unknown): void;
+}
+
+/** Runs them, and inside them sends the call. */
+export type OutgoingFilters = (
+  sender: FilteredSender,
+  target: Target,
+  method: MethodInfo,
+  args: unknown[],
+  options: SendOptions | undefined,
+) => unknown;

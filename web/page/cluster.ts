@@ -1,3 +1,4 @@
+import type { OutgoingFilters } from '../calls/thread.js';
 import type { PagePlatform } from '../platform/platform.js';
 import { PAGE_ID, type Totals } from '../protocol/control.js';
 import { type Manifest, numberTypes } from '../protocol/manifest.js';
@@ -17,15 +18,16 @@ export interface ClusterConfig {
   manifest: Manifest;
   module: WebAssembly.Module;
   manager: ResourceManager;
+  outgoingFilters: OutgoingFilters | undefined;
 }
 
 export type ClusterSnapshot = Omit<Snapshot, 'originGrains'>;
 
 export function endpointFor(
-  { platform, options, settings, manifest }: ClusterConfig,
+  { platform, options, settings, manifest, outgoingFilters }: ClusterConfig,
   transport: Transport,
 ): PageEndpoint {
-  const { errors = {}, classes, filters, onDiagnostic } = options;
+  const { errors = {}, classes, onDiagnostic } = options;
   const types = numberTypes(manifest, settings);
   return new PageEndpoint(
     {
@@ -35,7 +37,7 @@ export function endpointFor(
       types,
       errors,
       classes,
-      outgoingFilters: filters?.outgoing,
+      outgoingFilters,
       transport,
     },
     onDiagnostic,

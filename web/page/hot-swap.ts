@@ -4,14 +4,15 @@
 import type { Call } from '../calls/call.js';
 import { NOT_STARTED } from '../calls/call-errors.js';
 import { Caller } from '../calls/caller.js';
-import { whenOpen } from '../calls/filters.js';
 import { partsOf, referenceExporter, type SendOptions, type Target } from '../calls/reference.js';
 import { decode, encode, type Importer, transfer } from '../codec/index.js';
 import { DROPPED } from '../core/index.js';
+import { whenOpen } from '../filters/when-open.js';
 import { type CarriedState, listen, post } from '../protocol/control.js';
 import { FUNCTION, OBSERVER, REFERENCE, type Token } from '../protocol/envelope.js';
 import { BY_NAME, type MethodInfo, TASKS } from '../protocol/manifest.js';
 import { contentsOf } from '../transport/out-of-band.js';
+import { library } from './library.js';
 import type { PageEndpoint } from './page-endpoint.js';
 import type { PoolWorker } from './pool-worker.js';
 import type { HostedApp, Runtime } from './types.js';
@@ -123,6 +124,7 @@ export class Switchboard {
       if (options?.oneWay && !options.isAwaited) return undefined;
       return method.isStream && !options?.oneWay
         ? whenOpen(
+            library,
             answer,
             target.label,
             () => void answer.then((stream) => (stream as AsyncGenerator).return(undefined)),

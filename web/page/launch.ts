@@ -47,6 +47,7 @@ function notIsolated({ singleWorkerCause }: PagePlatform): string {
 /** Starts a runtime on any platform, from options that have been checked. */
 export async function launch(platform: PagePlatform, page: Page, options: RuntimeOptions) {
   const appConfig = copyConfig(options);
+  const filters = [...(options.filters?.outgoing ?? [])];
   const earlier = page.stopping.get(options.name ?? DEFAULT_NAME);
   if (earlier) await earlier;
 
@@ -55,10 +56,14 @@ export async function launch(platform: PagePlatform, page: Page, options: Runtim
   try {
     const core = prepareCore(options.memoryBytes ?? DEFAULT_MEMORY_BYTES, !platform.singleWorkerCause);
     const { features } = page;
-    const [manifest, { module, memory }] = await Promise.all([first.hosted, core]);
+    const [manifest, { module, memory }, outgoingFilters] = await Promise.all([
+      first.hosted,
+      core,
+      filters.length > 0 ? features.filters().then(({ outgoing }) => outgoing(library, filters)) : undefined,
+    ]);
     const manager = options.resourceManager ?? page.manager;
     const settings = settingsOf(platform, options, manifest, appConfig);
-    const config = { platform, options, settings, manifest, module, manager };
+    const config = { platform, options, settings, manifest, module, manager, outgoingFilters };
     cluster = memory ? new SharedCluster(config, memory) : new SingleWorkerCluster(config);
     const { storage, openSaving } = storageOf(cluster.endpoint, features);
     const [origins] = await Promise.all([

@@ -1,10 +1,12 @@
 // What the scripts that a page loads later would import, if they could. A bundler puts shared code in the app's
 // entry, and a script that imports an entry which is awaiting `start` never runs.
 
+import { watchAbort } from '../base/abort-listeners.js';
 import { GrainmillError } from '../base/error.js';
-import { anInteger, aString, checkOptions, checkValue } from '../base/options.js';
+import { anInteger, anObject, aString, checkOptions, checkValue } from '../base/options.js';
 import { awaitable } from '../calls/awaitable.js';
 import { naming } from '../calls/call-errors.js';
+import { anArray, iteratorOf } from '../calls/filters.js';
 import { referenceExporter } from '../calls/reference.js';
 import { encode } from '../codec/index.js';
 import { within } from '../platform/countdown.js';
@@ -17,17 +19,21 @@ export const library = {
   GrainmillError,
   TASKS,
   Timer,
+  anArray,
   anInteger,
+  anObject,
   aString,
   awaitable,
   catchUp,
   checkOptions,
   checkValue,
   encode,
+  iteratorOf,
   listen,
   naming,
   post,
   referenceExporter,
+  watchAbort,
   within,
 };
 

@@ -11,8 +11,9 @@ import * as saving from '../page/saving.js';
 import { NEXT_ROOT_ID, ResourceManager } from '../resource-manager/manager.js';
 import type { StorageProvider } from '../storage/provider.js';
 import { Store } from '../storage/store.js';
-import { Tabs } from '../tabs/tabs.js';
+import { allModules } from '../worker/all-modules.js';
 import { hostedOf } from '../worker/host.js';
+import { neededBy } from '../worker/modules.js';
 import { serve } from '../worker/serve.js';
 import type { WorkerEndpoint } from '../worker/worker-endpoint.js';
 import { PageThread } from './page-thread.js';
@@ -42,6 +43,7 @@ const sites = new Map<string, Site>();
 
 // Loading takes real time, in which the seed would not decide what runs.
 const features: Features = {
+  filters: async () => allModules.filters,
   saving: async () => saving,
   origins: async () => origins,
 };
@@ -84,8 +86,8 @@ export async function simulate(
       Store,
       defaultStorage: () => wrapStorage(new SimulatedStorage(site.records, latency)),
     });
-    const hasOrigin = hosted.manifest.grains.some(({ isOrigin }) => isOrigin);
-    serve(thread, hosted, { storage, Tabs: hasOrigin ? Tabs : undefined }, (worker) => {
+    const early = Object.fromEntries(neededBy(hosted).map((name) => [name, allModules[name]]));
+    serve(thread, hosted, { ...early, storage }, (worker) => {
       boots++;
       booted.set(thread, worker);
       thread.onEnd(() => booted.delete(thread));

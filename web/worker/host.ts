@@ -5,9 +5,9 @@ import { workerGlobals, workerPlatform } from '../platform/browser-worker.js';
 import type { WorkerPlatform } from '../platform/platform.js';
 import { post } from '../protocol/control.js';
 import { describeApp, type Hosted } from './hosted.js';
+import { type Loaders, neededBy } from './modules.js';
 import { serve } from './serve.js';
-import type { Modules, WorkerEndpoint } from './worker-endpoint.js';
-import type { StorageModule } from './worker-storage.js';
+import type { WorkerEndpoint } from './worker-endpoint.js';
 
 /** What `host` has checked, by what it returned. */
 const apps = new WeakMap<App, Hosted>();
@@ -21,18 +21,20 @@ function addCopy(original: Hosted, copy: Hosted): void {
 }
 
 /** worker-whole.ts replaces these. */
-export const loaders = {
-  storage: (): Promise<StorageModule> => import('../storage/store.js'),
-  tabs: (): Promise<Pick<Modules, 'Tabs'>> => import('../tabs/tabs.js'),
+export const loaders: Loaders = {
+  filters: () => import('../filters/index.js'),
+  gate: () => import('../activation/output-gate.js'),
+  storage: () => import('../storage/store.js'),
+  tabs: () => import('../tabs/tabs.js'),
 };
 
 /** A page may have lost its server, or been replaced there, by the time that it first stores something. */
 async function loadAndServe(platform: WorkerPlatform, hosted: Hosted): Promise<void> {
-  const { grains } = hosted.manifest;
   const { storage } = loaders;
-  if (grains.some(({ persists }) => persists)) storage().catch(() => {});
-  const tabs = grains.some(({ isOrigin }) => isOrigin) ? await loaders.tabs() : undefined;
-  serve(platform, hosted, { storage, Tabs: tabs?.Tabs }, (worker) =>
+  if (hosted.manifest.grains.some(({ persists }) => persists)) storage().catch(() => {});
+  const loading = neededBy(hosted).map(async (name) => [name, await loaders[name]()]);
+  const early = loading.length > 0 && Object.fromEntries(await Promise.all(loading));
+  serve(platform, hosted, { ...early, storage }, (worker) =>
     (workerGlobals().onBoot as (worker: WorkerEndpoint) => void)?.(worker),
   );
 }

@@ -3,7 +3,8 @@ import { MAX_THREADS } from '../core/index.js';
 import type { WorkerPlatform } from '../platform/platform.js';
 import { type Boot, type Control, listen, post } from '../protocol/control.js';
 import type { Hosted } from './hosted.js';
-import { type Modules, WorkerEndpoint } from './worker-endpoint.js';
+import type { Modules } from './modules.js';
+import { WorkerEndpoint } from './worker-endpoint.js';
 
 function obey(worker: WorkerEndpoint, boot: Boot): void {
   const { platform } = worker;

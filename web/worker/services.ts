@@ -1,4 +1,5 @@
 import type { ActivationHost, Behaviour } from '../activation/host.js';
+import type { OutputGate } from '../activation/output-gate.js';
 import type { Caller } from '../calls/caller.js';
 import type { Encoded, Importer } from '../codec/index.js';
 import type { OwnerView } from '../core/index.js';
@@ -23,6 +24,8 @@ export class Questions {
 
 /** A worker, as its calls, groups and dispatcher see it. */
 export interface WorkerServices extends ActivationHost {
+  /** Only in an app that has grains with a gate. */
+  readonly OutputGate: typeof OutputGate | undefined;
   readonly platform: WorkerPlatform;
   readonly core: OwnerView;
   readonly settings: Settings;

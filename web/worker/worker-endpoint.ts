@@ -1,4 +1,5 @@
-import type { Behaviour } from '../activation/host.js';
+import type { Behaviour, IncomingFilters } from '../activation/host.js';
+import type { OutputGate } from '../activation/output-gate.js';
 import { unlisted } from '../activation/request.js';
 import { GrainmillError } from '../base/error.js';
 import { Throttle } from '../base/throttle.js';
@@ -7,7 +8,6 @@ import type { CallingActivation } from '../calls/calling-activation.js';
 import { Endpoint } from '../calls/endpoint.js';
 import { partsOf, Target } from '../calls/reference.js';
 import { RuntimeSender } from '../calls/runtime-sender.js';
-import type { Filter } from '../calls/types.js';
 import { decode, type Encoded, encode, type Importer } from '../codec/index.js';
 import { createRegion, OwnerView, SMALLEST_PAYLOAD } from '../core/index.js';
 import { EventLoop } from '../platform/event-loop.js';
@@ -33,11 +33,12 @@ import { SharedTransport } from '../transport/shared-transport.js';
 import { keep, type Origin } from '../transport/transport.js';
 import { Dispatcher } from './dispatcher.js';
 import type { Hosted } from './hosted.js';
+import { library } from './library.js';
+import type { Modules } from './modules.js';
 import { PageRelay } from './page-relay.js';
 import { Questions, type WorkerServices } from './services.js';
-import { library } from './tabs-host.js';
 import { WaitReporter } from './waits.js';
-import { openStore, type StorageModule } from './worker-storage.js';
+import { openStore } from './worker-storage.js';
 
 /** How long the loop runs before timers, fetches and messages get their turn. */
 const SLICE_MS = 4;
@@ -49,12 +50,6 @@ function drop(read: (importer: Importer) => unknown): void {
   try {
     read({ importValue() {} });
   } catch {}
-}
-
-/** The code that a worker loads only if its app needs it. */
-export interface Modules {
-  storage(): Promise<StorageModule>;
-  Tabs?: typeof Tabs;
 }
 
 /** One worker of a runtime: what its activations share. */
@@ -71,7 +66,8 @@ export class WorkerEndpoint extends Endpoint implements WorkerServices {
   readonly questions = new Questions();
   readonly tabs: Tabs | undefined;
   readonly config: unknown;
-  readonly incomingFilters: Filter[] | undefined;
+  readonly incomingFilters: IncomingFilters | undefined;
+  readonly OutputGate: typeof OutputGate | undefined;
   storageChangedAt: number;
   readonly recorder: TraceRecorder;
   /** Only where the page is not isolated. */
@@ -99,14 +95,19 @@ export class WorkerEndpoint extends Endpoint implements WorkerServices {
       types: numberTypes(hosted.manifest, settings),
       errors,
       classes,
-      outgoingFilters: filters?.outgoing,
+      outgoingFilters: filters?.outgoing?.length
+        ? modules.filters?.outgoing(library, [...filters.outgoing])
+        : undefined,
       transport,
     });
     this.core = core;
     this.storageChangedAt = platform.wallClock();
     this.config =
       settings.config && decode(contentsOf(settings.config[0]), 0, this.codec, undefined, settings.config[1]);
-    this.incomingFilters = filters?.incoming?.length ? [...filters.incoming] : undefined;
+    this.incomingFilters = filters?.incoming?.length
+      ? modules.filters?.incoming(library, [...filters.incoming])
+      : undefined;
+    this.OutputGate = modules.gate?.OutputGate;
     this.#open = () => openStore(this, modules.storage, storage);
     const system = async (name: 'clear', ...args: []) => (await this.openStore())[name](...args);
     const tasks = {
@@ -125,7 +126,7 @@ export class WorkerEndpoint extends Endpoint implements WorkerServices {
     this.loop = new EventLoop(platform, this.dispatcher, transport, SLICE_MS);
     transport.outboxes.onRetry = () => this.wake();
     this.messenger.outOfBand.connect(PAGE_ID, page);
-    this.tabs = modules.Tabs && new modules.Tabs(this, library);
+    this.tabs = modules.tabs && new modules.tabs.Tabs(this, library);
   }
 
   openStore(): Store | Promise<Store> {

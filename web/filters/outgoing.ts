@@ -1,21 +1,20 @@
 // A call on its way through the outgoing filters. Each `next` of the innermost sends it anew.
 
-import { watchAbort } from '../base/abort-listeners.js';
+import type { SendOptions, Target } from '../calls/reference.js';
+import type { FilteredSender, OutgoingFilters } from '../calls/thread.js';
+import type { Filter } from '../calls/types.js';
 import type { MethodInfo } from '../protocol/manifest.js';
-import { runFilters, whenOpen } from './filters.js';
-import type { SendOptions, Target } from './reference.js';
-import type { Filter } from './types.js';
+import { runFilters } from './run.js';
+import type { Library } from './types.js';
+import { whenOpen } from './when-open.js';
 
-interface Sender {
-  /** For each call that is in its filters, what fails it. */
-  readonly filtered: Set<(error: unknown) => void>;
-  send(target: Target, method: MethodInfo, args: unknown[], options: SendOptions): unknown;
-  reportOneWay(target: Target, method: MethodInfo, options: SendOptions, error: unknown): void;
-}
+export const outgoing = (library: Library, filters: Filter[]): OutgoingFilters =>
+  callThrough.bind(undefined, library, filters);
 
-export function callThrough(
+function callThrough(
+  library: Library,
   filters: Filter[],
-  sender: Sender,
+  sender: FilteredSender,
   target: Target,
   method: MethodInfo,
   args: unknown[],
@@ -60,7 +59,7 @@ export function callThrough(
   // A signal or a stop ends the call even while a filter waits.
   const { signal } = options;
   const result = new Promise((resolve, reject) => {
-    const unwatch = signal && watchAbort(signal, () => fail(signal.reason));
+    const unwatch = signal && library.watchAbort(signal, () => fail(signal.reason));
     const end = (settle: (outcome: unknown) => void) => (outcome: unknown) => {
       sender.filtered.delete(fail);
       unwatch?.();
@@ -69,13 +68,16 @@ export function callThrough(
     };
     const fail = end(reject);
     sender.filtered.add(fail);
-    runFilters(filters, call, isStream ? open : () => send({ isAwaited: true })).then(end(resolve), fail);
+    runFilters(library, filters, call, isStream ? open : () => send({ isAwaited: true })).then(
+      end(resolve),
+      fail,
+    );
     if (signal?.aborted) fail(signal.reason);
   });
   if (options.oneWay)
     return void result.catch((error) => sender.reportOneWay(target, method, options, error));
   if (!isStream) return result;
-  return whenOpen(result, `${target.label}.${method.name}`, () => {
+  return whenOpen(library, result, `${target.label}.${method.name}`, () => {
     isClosed = true;
     for (const stream of streams) void stream.return?.();
   });

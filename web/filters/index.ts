@@ -1,0 +1,2 @@
+export { incoming } from './incoming.js';
+export { outgoing } from './outgoing.js';

@@ -1,0 +1,13 @@
+import { OutputGate } from '../activation/output-gate.js';
+import { incoming, outgoing } from '../filters/index.js';
+import { defaultStorage, Store } from '../storage/store.js';
+import { Tabs } from '../tabs/tabs.js';
+import type { AllModules } from './modules.js';
+
+/** For where nothing can be loaded later. */
+export const allModules: AllModules = {
+  filters: { incoming, outgoing },
+  gate: { OutputGate },
+  storage: { defaultStorage, Store },
+  tabs: { Tabs },
+};
