@@ -213,16 +213,16 @@ class Encoder {
 
   #array(array: unknown[]): void {
     const length = array.length;
-    const parts = this.#depth <= RECURSIVE_DEPTH && !this.#inError ? elementsOf(array, length) : undefined;
-    this.#out.byte(parts ? F.ARRAY : F.KEYED_ARRAY);
+    const plain = this.#depth <= RECURSIVE_DEPTH && !this.#inError && isDense(array, length);
+    this.#out.byte(plain ? F.ARRAY : F.KEYED_ARRAY);
     this.#out.count(length);
-    if (!parts) {
+    if (!plain) {
       this.#unfinished.push(this.#fields(array));
       return;
     }
     for (let i = 0; i < length; i++) {
-      const part = parts[i];
-      if (part === undefined && !(i in parts)) this.#out.byte(F.HOLE);
+      const part = array[i];
+      if (part === undefined && !(i in array)) this.#out.byte(F.HOLE);
       else if (!this.#primitive(part)) this.#object(part, i);
     }
   }
@@ -369,19 +369,13 @@ class Encoder {
   }
 }
 
-/** Undefined if the array has holes or named properties. */
-function elementsOf(array: unknown[], length: number): unknown[] | undefined {
-  if (length <= 16) {
-    // Indices are listed first.
-    const keys = Object.keys(array);
-    return keys.length === length && (length === 0 || keys[length - 1] === `${length - 1}`)
-      ? array
-      : undefined;
-  }
-  // Making the keys of a long array costs more than writing it.
-  for (let i = 0; i < length; i++) if (!(i in array)) return undefined;
-  const values = Object.values(array);
-  return values.length === length ? values : undefined;
+/**
+ * Indices are listed first, so this rules out both holes and named properties.
+ * Rejected: `Object.values`, which is faster but runs getters, and does not say whose values they are.
+ */
+function isDense(array: unknown[], length: number): boolean {
+  const keys = Object.keys(array);
+  return keys.length === length && (length === 0 || keys[length - 1] === `${length - 1}`);
 }
 
 /** Absent while in use: a getter or the exporter may call `encode` again. */
