@@ -99,8 +99,8 @@ export class Core {
   }
 
   /**
-   * Also for a word of another thread's that is asked for at every step. A change may then show a moment late, but
-   * not after `poll` or `park`, which read atomically.
+   * Also for a word of another thread's that is asked for at every step. A change may then show a moment late,
+   * which loses no wake-up: `park` reads atomically.
    */
   get(address: number): number {
     return this.words[address >> 2] as number;

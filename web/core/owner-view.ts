@@ -41,6 +41,11 @@ export class OwnerView extends Core {
   // The worker itself.
 
   isFenced(): boolean {
+    return (this.read(this.self + T_GUARD) & FENCED) !== 0;
+  }
+
+  /** Cheaper, and may be a moment late. */
+  wasFenced(): boolean {
     return (this.get(this.self + T_GUARD) & FENCED) !== 0;
   }
 

@@ -164,7 +164,8 @@ export class RegionCall implements Forwardable, Importer {
     if (this.chain) scope.chains.serve(this.chain, 1);
     const args = this.open(scope);
     this.#payload = undefined;
-    this.#source.worker.checkNotFenced();
+    const { worker } = this.#source;
+    if (worker.core.wasFenced()) worker.checkNotFenced();
     return callMethod(scope, this, args);
   }
 
