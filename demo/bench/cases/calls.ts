@@ -116,6 +116,7 @@ export const callCases: Case[] = [
     title: '256 in flight, a number',
     isCall: true,
     metrics: perCall({ Comlink: { must: 25, goal: 70 }, 'batched by hand': { must: 1, goal: 4 } }, 20, {
+      Comlink: { must: 1 },
       'batched by hand': { must: 1 },
     }),
     contenders: echoContenders(async (echo, boxMs) => ({ time: await echoNumbers(256, boxMs, echo) })),

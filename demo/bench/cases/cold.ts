@@ -1,4 +1,4 @@
-// What a page pays before anything is warm. A new frame has new modules, so no round inherits compiled code.
+// What a page pays before anything is warm. A new frame has new modules, though the browser's caches stay warm.
 
 import { wrap } from 'comlink';
 import { start } from 'grainmill';

@@ -1,13 +1,18 @@
 // Storage as it is written by hand: one `put`, and an answer when that is committed.
 
 import { expose } from 'comlink';
-import { openDB } from 'idb';
+import { openDB, unwrap } from 'idb';
 
 const opening = openDB('bench by hand', 1, { upgrade: (database) => database.createObjectStore('records') });
 
 expose({
   async save(count: number) {
-    await (await opening).put('records', { count }, 'one');
+    const transaction = unwrap(await opening).transaction('records', 'readwrite');
+    transaction.objectStore('records').put({ count }, 'one');
+    await new Promise((resolve, reject) => {
+      transaction.oncomplete = resolve;
+      transaction.onabort = () => reject(transaction.error);
+    });
     return count;
   },
 });
