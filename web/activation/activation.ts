@@ -132,8 +132,9 @@ export class Activation extends Sender implements Scope, Cause, Classifier {
     return overrides(this, 'onDeactivate');
   }
 
-  get background(): Cause {
-    return this;
+  get background(): Readonly<Cause> {
+    const { changes = { awaits: 0, turns: 0 } } = this;
+    return { awaits: this.awaits + changes.awaits, turns: this.turns + changes.turns };
   }
 
   get timers(): GrainTimers {
@@ -173,7 +174,7 @@ export class Activation extends Sender implements Scope, Cause, Classifier {
     if (!turn) return this.#state.phase === 'draining' && this.#leaveIfDrained();
     this.#beginTurn(turn.during, turn.cause ?? this);
     if (turn.cause) turn.cause.turns++;
-    this.changes?.noteTurn(turn.cause, this, this.#queue.writers > 0);
+    this.changes?.noteTurn(turn.cause, this.#queue.writers > 0);
     // Whoever's turn it is, a reader must not show what it changes unsaved.
     if (this.gate) this.gate.isDirty ||= !(turn.cause as Partial<Request> | undefined)?.isReadOnly;
     turn.run();
@@ -203,7 +204,7 @@ export class Activation extends Sender implements Scope, Cause, Classifier {
 
   /** Code that resumes from now on, after an `await` of something else, could be any request's. */
   endTurn(): void {
-    this.cause = this;
+    this.cause = this.changes?.liveRuns ? this.changes : this;
   }
 
   #wake(): void {
@@ -257,11 +258,11 @@ export class Activation extends Sender implements Scope, Cause, Classifier {
 
   endRequest(request: Request): void {
     if (this.isDisposed) return;
-    if (this.cause === request) this.endTurn();
+    if (this.changes && request.digest !== undefined) this.changes.liveRuns--;
+    if (this.cause === request || this.cause === this.changes) this.endTurn();
     this.#queue.count(request, -1);
     if (request.kind === 'call') this.#runningCalls--;
     this.gate?.end(request);
-    if (this.changes && request.digest !== undefined) this.changes.liveRuns--;
     if (this.changes && !request.isReadOnly) this.changes.note();
     if (request.isUse) this.#noteUse();
     this.group.reconsider();
@@ -370,7 +371,7 @@ export class Activation extends Sender implements Scope, Cause, Classifier {
   }
 
   requestDeactivation(): void {
-    const isUnknown = this.cause === this && this.#runningCalls === 0;
+    const isUnknown = (this.cause === this || this.cause === this.changes) && this.#runningCalls === 0;
     for (const stream of this.#streams ?? []) {
       const hasAsked = stream === this.cause || (isUnknown && stream.method === this.during);
       if (hasAsked && stream.isStepping) stream.askToLeave(() => this.#wake());
@@ -411,6 +412,7 @@ export class Activation extends Sender implements Scope, Cause, Classifier {
       }
       if (behaviour.isMovable) group.migration.drop();
       this.#on('activated');
+      this.changes?.note();
       this.#noteUse();
       this.#wake();
     });
@@ -420,7 +422,11 @@ export class Activation extends Sender implements Scope, Cause, Classifier {
     this.#on('failed');
     this.#failure = { error, calls };
     const migration = this.behaviour.isMovable ? this.group.migration : undefined;
-    if (migration?.hasArrived && !migration.keepForRetry()) {
+    const hasArrived = migration?.hasArrived;
+    if (hasArrived && migration.keepForRetry()) {
+      // They stay in the state that is kept.
+      for (const held of this.#observers?.held ?? []) this.host.observers.leave(held, this);
+    } else if (hasArrived) {
       reportMemoryLost(this, "because onActivate('moved') failed twice", error);
       this.#failure = undefined;
     }
@@ -441,6 +447,7 @@ export class Activation extends Sender implements Scope, Cause, Classifier {
       this.discard(error);
       return;
     }
+    this.#grainState?.fail(error);
     this.#fail(error, 1);
     this.suspended?.failAll(error);
   }
@@ -504,6 +511,7 @@ export class Activation extends Sender implements Scope, Cause, Classifier {
   /** References and left-over code may keep this object, so it lets go of the grain's memory. */
   #dispose(): void {
     this.#on('ended');
+    const writing = this.#grainState?.leaveBehind();
     this.instance = this.#failure = this.#grainState = undefined;
     this.#queue.dropLocal();
     this.#endHold();
@@ -511,8 +519,7 @@ export class Activation extends Sender implements Scope, Cause, Classifier {
     this.#timers?.clearAll();
     this.#observers?.disposeAll();
     this.changes?.note();
-    this.group.claim?.noteEnded();
-    this.group.schedule();
+    this.group.noteEnded(writing);
     for (let turn = this.#dueTurns?.shift(); turn; turn = this.#dueTurns?.shift()) turn.run();
   }
 }

@@ -2,8 +2,13 @@
 
 import type { Cause } from '../calls/calling-activation.js';
 
-/** An activation has one from the first run of a live value on. */
-export class Changes {
+/**
+ * An activation has one from the first run of a live value on. While such a run is under way, it is the cause of
+ * the code that belongs to no known request, since that may be the run's.
+ */
+export class Changes implements Cause {
+  awaits = 0;
+  turns = 0;
   /** It wraps at 32 bits. */
   count = 0;
   /** Running requests that are runs of live values. */
@@ -28,12 +33,8 @@ export class Changes {
    * A turn may outlast the request that caused it. One that may be a live value's must not count, or that would
    * never rest. While a writer runs, its end counts.
    */
-  noteTurn(
-    cause: (Cause & { isReadOnly?: boolean }) | undefined,
-    background: Cause,
-    hasWriter: boolean,
-  ): void {
-    if (cause && (hasWriter || (cause === background ? this.liveRuns > 0 : cause.isReadOnly))) return;
+  noteTurn(cause: (Cause & { isReadOnly?: boolean }) | undefined, hasWriter: boolean): void {
+    if (cause && (hasWriter || (cause === this ? this.liveRuns > 0 : cause.isReadOnly))) return;
     this.note();
   }
 

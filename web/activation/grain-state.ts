@@ -5,8 +5,9 @@ import type { Ending } from '../calls/calling-activation.js';
 import { isObserver } from '../calls/observers.js';
 import { referenceExporter } from '../calls/reference.js';
 import { type Exporter, encode, type Importer } from '../codec/index.js';
+import { within } from '../platform/countdown.js';
 import type { StorageChange } from '../protocol/control.js';
-import { OBSERVER, type ObserverToken, type Token } from '../protocol/envelope.js';
+import { OBSERVER, type Token } from '../protocol/envelope.js';
 import type { StorageKey } from '../storage/provider.js';
 import type { GrainStore, Guards, ReminderOptions } from '../storage/types.js';
 import type { Persistence } from './host.js';
@@ -42,6 +43,8 @@ interface Save {
   isOpen: boolean;
 }
 
+const LAST_WRITES_MS = 5000;
+
 const lineageFrom = (revision: string | undefined): Lineage => ({ revision, writes: 0 });
 
 /** For a grain that is persistent or movable. Its storage operations run one after another. */
@@ -51,6 +54,8 @@ export class GrainState {
   /** While a clear is under way: the state that it clears, and what a state assigned since descends from. */
   #clearing: { state: unknown; lineage: Lineage } | undefined;
   #last: Promise<unknown> | undefined;
+  /** Operations in line that change what is stored. */
+  #writes = 0;
   #isStale = false;
   #guards: Guards | undefined;
   /** On the wall clock. -Infinity if what it has in memory must not be used after a move. */
@@ -89,7 +94,18 @@ export class GrainState {
     this.#loadedAt = -Infinity;
   }
 
-  #inOrder(operation: (store: GrainStore) => Promise<void>): Promise<void> {
+  /** For an activation that has ended. Its writes get some time to end, and after that none begins. */
+  leaveBehind(): Promise<unknown> | undefined {
+    if (!this.#last || this.#writes === 0) return undefined;
+    const { host, label } = this.#scope;
+    const message = `The storage took more than ${LAST_WRITES_MS} ms after ${label} had been deactivated.`;
+    return within(host.platform.timers, LAST_WRITES_MS, this.#last, () =>
+      this.fail(new GrainmillError('STORAGE_FAILED', message)),
+    );
+  }
+
+  #inOrder(operation: (store: GrainStore) => Promise<void>, writes = 1): Promise<void> {
+    this.#writes += writes;
     if (this.#saved) this.#saved.isOpen = false;
     const run = async () => {
       const store = await this.#scope.host.openStore();
@@ -104,6 +120,7 @@ export class GrainState {
     };
     const result = this.#last ? this.#last.then(run) : run();
     const end = () => {
+      this.#writes -= writes;
       if (this.#last === last) this.#last = undefined;
     };
     const last = result.then(end, end);
@@ -149,7 +166,7 @@ export class GrainState {
       this.#replace(state, lineageFrom(record?.revision));
       // Or else a tab that only looks would write the same state again, and give the others a conflict.
       if (record?.version === this.#scope.behaviour.persistence?.version) this.#takeAsSaved();
-    });
+    }, 0);
   }
 
   /** An undefined `snapshot` deletes. */
@@ -196,6 +213,11 @@ export class GrainState {
 
   /** Copies the state now. Throws NOT_COPYABLE. */
   write(): Promise<void> {
+    if (!this.#scope.instance)
+      throw new GrainmillError(
+        'INVALID_OPERATION',
+        `${this.#scope.label} has no state to write while it is being constructed. Write in onActivate.`,
+      );
     const written = this.#write(this.#copy());
     this.#saved = undefined;
     return written;
@@ -226,7 +248,7 @@ export class GrainState {
   }
 
   clear(): Promise<void> {
-    if (this.#scope.behaviour.autoSave) this.#saveBeforeClear();
+    if (this.#scope.behaviour.autoSave && this.#scope.instance) this.#saveBeforeClear();
     const clearing = { state: this.#scope.instance?.state, lineage: lineageFrom(undefined) };
     this.#clearing = clearing;
     return this.#inOrder(async (store) => {
@@ -272,14 +294,13 @@ export class GrainState {
   moveAway(timers: SavedTimer[], observers: ReadonlySet<Ending> | undefined): boolean {
     const scope = this.#scope;
     const { host } = scope;
-    const standIns: ObserverToken[] = [];
+    const standIns: Ending[] = [];
     const exporter: Exporter = {
       exportValue(value) {
         const mayTravel = isObserver(value) && (value.signal.aborted || observers?.has(value));
         if (!mayTravel) return referenceExporter.exportValue(value);
-        const token = host.observers.export(value, scope);
-        standIns.push(token);
-        return token;
+        standIns.push(value);
+        return host.observers.export(value, scope);
       },
     };
     const moving: MigrationState = {
@@ -290,7 +311,7 @@ export class GrainState {
       loadedAt: this.#loadedAt,
     };
     if (!scope.group.migration.handOver(encode(moving, 'this', host.codec, exporter))) return false;
-    for (const token of standIns) host.observers.leave(token, scope);
+    for (const standIn of standIns) host.observers.leave(standIn, scope);
     return true;
   }
 

@@ -68,21 +68,12 @@ export function callOnActivate(
   reason: 'created' | 'moved',
 ): Promise<unknown> | undefined {
   if (activation.gate) activation.gate.isDirty ||= overrides(activation, 'onActivate');
-  let result: unknown;
-  try {
-    result = activation.instance?.onActivate?.(reason);
-  } catch (error) {
-    if (!activation.whenWritten()) throw error;
-    result = Promise.reject(error);
-  }
+  const result = activation.instance?.onActivate?.(reason);
   if (!isThenable(result)) return undefined;
   return new Promise((resolve, reject) => {
     const fail = (error: unknown) => watched.end() && reject(error);
     const watched = activation.suspend({ method: ON_ACTIVATE, access: ORDINARY, context: undefined }, fail);
-    // The next activation must not load what a write of this one is about to replace.
-    const failAfterWrites = (error: unknown) =>
-      activation.whenWritten()?.then(() => fail(error)) ?? fail(error);
-    Promise.resolve(result).then(() => watched.end() && resolve(undefined), failAfterWrites);
+    Promise.resolve(result).then(() => watched.end() && resolve(undefined), fail);
   });
 }
 

@@ -44,7 +44,7 @@ export interface Claim {
   confirm(): Promise<void> | undefined;
   /** What the end of a deactivation must wait for, if anything. */
   whenHeard(): Promise<unknown> | undefined;
-  /** The group's activation has ended. */
+  /** The group's activation has ended, and so have its writes. */
   noteEnded(): void;
 }
 
@@ -137,6 +137,8 @@ export interface WorkItemGroup {
   notePermit(): void;
   /** Whether calls wait that this activation has kept from starting. */
   readonly keepsCallsWaiting: boolean;
+  /** The activation has ended. The next must not load what `writing` is about to replace. */
+  noteEnded(writing: Promise<unknown> | undefined): void;
   readonly migration: Migration;
   readonly claim: Claim | undefined;
 }

@@ -11,8 +11,8 @@ export interface Scope extends CallingActivation {
   readonly group: WorkItemGroup;
   readonly behaviour: Behaviour;
   readonly instance: Instance | undefined;
-  /** Stands for code that belongs to no known request. */
-  readonly background: Cause;
+  /** The counts of the code that belongs to no known request. */
+  readonly background: Readonly<Cause>;
   /** Queues a tick or a pull. */
   submit(request: Request): void;
   readonly isDisposed: boolean;

@@ -177,14 +177,14 @@ export class Stream implements Request {
   }
 
   #whenQuiet(act: () => void): void {
-    const { background, host, label } = this.#scope;
-    const turns = () => this.turns + background.turns;
+    const { host, label } = this.#scope;
+    const turns = () => this.turns + this.#scope.background.turns;
     let seen = turns();
     let quietMs = 0;
     this.#quiet?.clear();
     const timer = new Timer(host.platform.timers, () => {
       // A call that waits behind this very step will not end by itself.
-      const isAwaiting = this.awaits + background.awaits > 0 && !host.isInCycle(label);
+      const isAwaiting = this.awaits + this.#scope.background.awaits > 0 && !host.isInCycle(label);
       quietMs = isAwaiting || turns() !== seen ? 0 : quietMs + QUIET_CHECK_MS;
       seen = turns();
       if (quietMs >= QUIET_MS) act();

@@ -5,7 +5,7 @@ import { aFunction, checkValue } from '../base/options.js';
 import { allowProxies, unproxied } from '../base/proxied.js';
 import { OBSERVER, type ObserverToken } from '../protocol/envelope.js';
 import { OBSERVED, OBSERVER_ENDED, OBSERVER_HELD, OBSERVER_LEFT } from '../protocol/header.js';
-import { asTurn, type CallingActivation } from './calling-activation.js';
+import { asTurn, type CallingActivation, type Ending } from './calling-activation.js';
 import type { CallingThread } from './thread.js';
 import type { Observer } from './types.js';
 
@@ -99,8 +99,9 @@ export class Observers {
     return standIn;
   }
 
-  /** The stand-in moved to another worker in its grain's state: it ends here, and the observer goes on. */
-  leave([, owner, id]: ObserverToken, activation: CallingActivation): void {
+  /** The stand-in is in a grain's state that another activation will get: it ends here, and the observer goes on. */
+  leave(standIn: Ending, activation: CallingActivation): void {
+    const [, owner = 0, id = 0] = this.#tokens.get(unproxied(standIn) as AnyObserver) ?? [];
     const held = this.#held.get(`${owner}/${id}`);
     if (!held || !this.#letGo(held, activation) || held.standIns.size > 0) return;
     this.#thread.notify(owner, OBSERVER_LEFT, id, this.#thread.messenger.workerId, activation);

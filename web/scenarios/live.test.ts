@@ -1,4 +1,5 @@
 import { live, oneWay, withOptions } from 'grainmill';
+import { Grain, host } from 'grainmill/worker';
 import { expect, vi } from 'vitest';
 import { scenario, until } from './harness.fixture.js';
 import { activationsOf, gate, processorsOf, range, sleep, takeThreads } from './helpers.fixture.js';
@@ -287,3 +288,30 @@ scenario(
   },
   once,
 );
+
+class Late extends Grain {
+  n = 0;
+  runs = 0;
+  onActivate() {
+    void this.ctx.delay(20).then(() => this.n++);
+  }
+  async get() {
+    const { n } = this;
+    this.runs++;
+    await sleep(1);
+    await this.ctx.delay(50);
+    return n;
+  }
+  countRuns() {
+    return this.runs;
+  }
+}
+
+scenario('a live value sees earlier work that ends while it runs, and then rests', async (t) => {
+  const grain = (await t.start(host({ grains: { Late } }))).grain('Late', 'a');
+  const store = live(grain).get();
+  t.defer(store.subscribe(() => {}));
+  await sleep(2000);
+  expect(store.current.value).toBe(1);
+  expect(await grain.countRuns()).toBe(2);
+});

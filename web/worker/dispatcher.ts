@@ -272,14 +272,14 @@ export class Dispatcher implements Work, Runner {
   #advance(group: Group): boolean {
     const { activation } = group;
     if (this.#isBalancing) this.#leavesForBalance(group);
-    if (!activation.isDisposed && !activation.step()) {
+    if (activation.isDisposed ? group.isWriting : !activation.step()) {
       // A stalled group keeps its calls in the fresh list: in the inbox they would make it run again.
       // One that forwards its calls sees to that itself, since nothing would wake it for a call that came just now.
       if (activation.phase !== 'created' && activation.intake !== 'all') this.#core.peekFresh(group.entry);
       this.#endRun(group, false);
       return false;
     }
-    if (activation.isDisposed && this.#running) this.#succeed(group);
+    if (activation.isDisposed && !group.isWriting && this.#running) this.#succeed(group);
     return true;
   }
 

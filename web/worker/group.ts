@@ -33,6 +33,8 @@ export class Group extends RegionMailbox implements WorkItemGroup {
   /** Where a stateless activation gets its calls. Its own mailbox stays empty. */
   shared: SharedMailbox | undefined;
   readonly claim: OriginGrain | undefined;
+  /** Its activation has ended, and no other may follow until its last writes have too. */
+  isWriting = false;
   readonly #runner: Runner;
   #migration: RegionMigration | undefined;
 
@@ -97,6 +99,16 @@ export class Group extends RegionMailbox implements WorkItemGroup {
     if (this.shared) this.shared.mayHoldPermit = true;
     this.queue.mayHoldPermit = true;
     this.reconsider();
+    this.schedule();
+  }
+
+  noteEnded(writing: Promise<unknown> | undefined): void {
+    this.isWriting = writing !== undefined;
+    if (writing) {
+      writing.then(() => this.noteEnded(undefined)).catch((error) => this.worker.platform.reportError(error));
+      return;
+    }
+    this.claim?.noteEnded();
     this.schedule();
   }
 

@@ -32,6 +32,7 @@ import { contentsOf } from '../transport/out-of-band.js';
 import { SharedTransport } from '../transport/shared-transport.js';
 import { keep, type Origin } from '../transport/transport.js';
 import { Dispatcher } from './dispatcher.js';
+import type { Group } from './group.js';
 import type { Hosted } from './hosted.js';
 import { library } from './library.js';
 import type { Modules } from './modules.js';
@@ -281,11 +282,11 @@ export class WorkerEndpoint extends Endpoint implements WorkerServices {
   }
 
   unfinished(): Unfinished {
-    const left = this.dispatcher.catalog.all().map(({ activation }) => activation);
-    return {
-      grains: left.filter((each) => each.whenWritten() || each.owesHook).map(({ label }) => label),
-      isWriting: left.some((each) => each.whenWritten()),
-    };
+    const isWriting = (group: Group) => group.isWriting || group.activation.whenWritten() !== undefined;
+    const left = this.dispatcher.catalog
+      .all()
+      .filter((group) => isWriting(group) || group.activation.owesHook);
+    return { grains: left.map(({ activation }) => activation.label), isWriting: left.some(isWriting) };
   }
 
   stop(stage: StopStage): void {
