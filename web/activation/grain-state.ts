@@ -269,7 +269,12 @@ export class GrainState {
   }
 
   setReminder(method: string, options: ReminderOptions | undefined): Promise<void> {
-    return this.#inOrder((store) => store.setReminder(this.#key, method, options, this.#guards));
+    const { type } = this.#scope;
+    return this.#inOrder(async (store) => {
+      // For the guard against a takeover, which a persistent grain has from its load.
+      if (type.isOrigin && !type.persists) await this.#load(store);
+      await store.setReminder(this.#key, method, options, this.#guards);
+    });
   }
 
   /** After a move. Undefined if no clear, import or failed activation can have changed the record on the way. */

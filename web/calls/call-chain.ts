@@ -69,6 +69,10 @@ export class CallChains {
     this.#onAccept = onAccept;
   }
 
+  get hasGiven(): boolean {
+    return this.#accepted.size > 0;
+  }
+
   give(): number {
     const permit = this.#permits.next();
     this.#permits.given.set(permit, { giver: this, tokens: [] });

@@ -117,10 +117,11 @@ scenario(
     storage.hold(isCommit);
     t.makeWorkInstant();
     void outcome(counter.add());
-    expect(await outcome(counter.hang())).toBe('TIMEOUT');
+    void outcome(counter.hang());
     const began = Date.now();
     expect(await counter.get()).toBe(0);
-    expect(Date.now() - began).toBeGreaterThanOrEqual(4900);
+    expect(Date.now() - began).toBeGreaterThanOrEqual(5000);
+    expect(Date.now() - began).toBeLessThan(6000);
   },
   few,
 );

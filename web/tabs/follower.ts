@@ -25,6 +25,8 @@ export class Follower {
   readonly #grain: Followed;
   readonly #sender: RuntimeSender;
   #owner: { forwarder: Forwarder; term: number; route: Route; received: number } | undefined;
+  /** An owner that has closed may yet be frozen before it has ended the observers that it holds. */
+  #earlier: Forwarder | undefined;
   #hasAsked = false;
   #silentMs = 0;
   #isUsed = false;
@@ -111,18 +113,23 @@ export class Follower {
   #leaveOwner(): void {
     if (!this.#owner) return;
     const { route, forwarder, term } = this.#owner;
-    const { group, label } = this.#grain;
+    const { label } = this.#grain;
     forwarder.routes.delete(term);
     this.#owner = undefined;
+    this.#earlier = forwarder;
     this.forgetSilence();
-    for (const { call } of route.bounced.sort((a, b) => a.id - b.id)) {
-      // Ahead of every call that has not left yet.
-      call.place = (call.place - 1) | 0;
-      group.queue.keep(call, false);
-    }
+    this.#takeBounced(route);
     if (route.state !== 'lost') return;
     const message = `The tab that hosted ${label} is gone or frozen. What the grain had not stored is lost.`;
     this.#peers.worker.report({ kind: 'worker-lost', message, grains: [label] });
+  }
+
+  #takeBounced({ bounced }: Route): void {
+    for (const { call } of bounced.splice(0).sort((a, b) => a.id - b.id)) {
+      // Ahead of every call that has not left yet.
+      call.place = (call.place - 1) | 0;
+      this.#grain.group.queue.keep(call, false);
+    }
   }
 
   get isSearching(): boolean {
@@ -142,9 +149,15 @@ export class Follower {
         const isRoutine = route.state === 'open' && this.#lingering && !this.#peers.worker.stage;
         if (!isRoutine) this.#grain.group.schedule();
       },
+      onReopen: (next) => {
+        owner.term = next;
+        this.#takeBounced(route);
+        this.#grain.group.schedule();
+      },
     };
     forwarder.routes.set(term, route);
-    this.#owner = { forwarder, term, route, received: forwarder.link.received };
+    const owner = { forwarder, term, route, received: forwarder.link.received };
+    this.#owner = owner;
     this.#grain.group.schedule();
   }
 
@@ -162,17 +175,18 @@ export class Follower {
     // A tab that thaws may meet the new owner first, and hear of the theft after.
     if (thief !== undefined && thief === this.#owner?.forwarder.link.peer) return;
     this.forgetSilence();
+    if (this.#earlier?.link.peer !== thief) this.#earlier?.endObserversOf(this.#sender);
     this.#owner?.forwarder.loseRoute(this.#owner.route, 'was silent for too long, and has been taken over');
     this.#grain.group.schedule();
   }
 
-  /** Called each `tickMs` while it returns true. Ticks are counted, so this tab's own pauses do not count. */
-  checkOwner(tickMs: number): boolean {
+  checkSilence(tickMs: number): boolean {
     const owner = this.#owner;
     const { lock } = this.#grain;
     const isSilent = () => this.#silentMs >= this.#peers.worker.settings.takeoverMs;
     const awaited = owner ? owner.route.out.size - owner.route.parked + owner.route.bounced.length : 0;
-    const isServed = awaited === 0 && owner?.route.state === 'open' && lock.state === 'waiting';
+    const isServed =
+      awaited === 0 && owner?.route.state === 'open' && (lock.state === 'waiting' || lock.state === 'none');
     if (isServed || (!owner && (lock.state === 'none' || lock.state === 'held'))) {
       this.#silentMs = 0;
       return false;

@@ -20,6 +20,8 @@ export interface Route {
   state: 'open' | 'closed' | 'lost';
   /** Its state has changed, or its last call is back. */
   onChange(): void;
+  /** It is open again, for this term. */
+  onReopen(term: number): void;
 }
 
 export interface Forwarded {
@@ -43,7 +45,16 @@ interface Exported {
 export class Forwarder
   implements
     Handlers<
-      'started' | 'item' | 'callback' | 'reply' | 'bounce' | 'observed' | 'disposed' | 'closed' | 'farewell'
+      | 'started'
+      | 'item'
+      | 'callback'
+      | 'reply'
+      | 'bounce'
+      | 'observed'
+      | 'disposed'
+      | 'closed'
+      | 'reopened'
+      | 'farewell'
     >
 {
   readonly link: Link;
@@ -223,6 +234,15 @@ export class Forwarder
     route.onChange();
   }
 
+  reopened(term: number, next: number): void {
+    const route = this.routes.get(term);
+    if (route?.state !== 'closed') return;
+    this.routes.delete(term);
+    this.routes.set(next, route);
+    route.state = 'open';
+    route.onReopen(next);
+  }
+
   farewell(term: number): void {
     this.link.send('heard', term);
   }
@@ -236,9 +256,12 @@ export class Forwarder
       const message = `Call to ${call.label} failed: the tab that hosted it ${why}. It may have run in part; call again if that is safe.`;
       this.#take(id)?.call.answer(true, new GrainmillError('WORKER_LOST', message));
     }
-    for (const { observer, sender } of this.#observers.values())
-      if (sender === route.sender) observer.dispose();
+    this.endObserversOf(route.sender);
     route.onChange();
+  }
+
+  endObserversOf(follower: RuntimeSender): void {
+    for (const { observer, sender } of this.#observers.values()) if (sender === follower) observer.dispose();
   }
 
   lose(): void {

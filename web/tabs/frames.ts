@@ -62,7 +62,9 @@ export interface Frames {
   disposed: [observer: number];
   /** The term takes no more calls. Those after `lastRead` count as bounced. */
   closed: [term: number, lastRead: number];
-  /** Asks for `heard`. */
+  /** It takes calls again, under a new number, since calls to the old one may still be on their way. */
+  reopened: [term: number, next: number];
+  /** Asks for `heard`. With no term, that is only a sign of life. */
   farewell: [term: number];
 }
 
@@ -74,6 +76,8 @@ export type LinkToken =
   | [kind: 'callback', index: number, isAwaitable: boolean]
   | [kind: 'signal', index: number, reasonIfAborted?: [Value]]
   | [kind: 'observer', id: number];
+
+export const NO_TERM = 0;
 
 export const commonChannel = (name: string) => JSON.stringify(['grainmill tabs', name]);
 export const inboxOf = (peer: string) => `grainmill peer ${peer}`;

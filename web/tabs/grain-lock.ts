@@ -76,10 +76,12 @@ export class GrainLock {
     this.#isFencing = false;
   }
 
-  /** No activation that has loaded the state before can write it after. */
+  /** No activation that has read the storage before can write to it after. Any grain may set a reminder. */
   async #fence(): Promise<void> {
     const { type, key } = this.#holder.group;
-    if (type.persists) await (await this.#peers.worker.openStore()).fence([type.name, key]);
+    const { worker } = this.#peers;
+    if (type.persists || (await worker.mayHaveStorage()))
+      await (await worker.openStore()).fence([type.name, key]);
   }
 
   async #settle(mode: Mode, isCurrent: () => boolean): Promise<void> {

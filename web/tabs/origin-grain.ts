@@ -2,6 +2,7 @@
 // lock they start here; without it the follower forwards them to the worker that has it.
 
 import type { Claim } from '../activation/host.js';
+import type { Timer } from '../platform/timer-queue.js';
 import { Follower } from './follower.js';
 import { GrainLock } from './grain-lock.js';
 import { LEASE_MS } from './lease.js';
@@ -9,13 +10,18 @@ import type { Server } from './server.js';
 import type { OriginGroup, Peers } from './types.js';
 
 const FAREWELL_MS = 300;
+const FIRST_CLOSED_MS = 1000;
+const REOPENED_MS = 100;
 /** Beside long turns, every lease may run out before the grain's step. It then runs, and only its answers wait. */
 const MOST_RENEWALS = 3;
 
 /** One stretch of time in which this worker hosts the grain. */
 interface Term {
-  readonly id: number;
+  id: number;
   isClosed: boolean;
+  /** How long it stays closed next time. */
+  closedMs: number;
+  readonly timer: Timer;
   loss?: unknown;
 }
 
@@ -86,7 +92,10 @@ export class OriginGrain implements Claim {
     this.#failure = undefined;
     const outcome = this.follower.step();
     if (outcome !== 'host') return outcome;
-    this.#term = { id: this.#peers.nextTerm(), isClosed: this.#peers.worker.stage !== undefined };
+    const { worker, library } = this.#peers;
+    const timer = new library.Timer(worker.platform.timers, () => this.#alternate(), true);
+    this.#term = { id: this.#peers.nextTerm(), isClosed: false, closedMs: FIRST_CLOSED_MS, timer };
+    if (worker.stage) this.close();
     for (const server of this.#servers) this.#offer(server);
     return true;
   }
@@ -162,7 +171,36 @@ export class OriginGrain implements Claim {
     const term = this.#term;
     if (!term || term.isClosed) return;
     term.isClosed = true;
+    term.timer.set(term.closedMs);
     for (const server of this.#servers) server.close(term.id);
+  }
+
+  /**
+   * A request that keeps a closed term from ending may be waiting for another tab's call. A tab that still runs
+   * was not frozen after all, and opens for good. One that stops opens now and then, if calls can interleave.
+   */
+  #alternate(): void {
+    const term = this.#term as Term;
+    const { type, activation } = this.group;
+    const isStopping = this.#peers.worker.stage !== undefined;
+    const mayInterleave =
+      type.hasOvertaking || type.access === this.#peers.library.FREE || activation.chains.hasGiven;
+    const isRunning = activation.phase === 'active' || activation.phase === 'draining';
+    if (!term.isClosed) {
+      this.close();
+    } else if (!isRunning || (isStopping && !(mayInterleave && activation.isServing))) {
+      term.timer.set(term.closedMs);
+    } else {
+      const earlier = term.id;
+      term.id = this.#peers.nextTerm();
+      term.isClosed = false;
+      if (isStopping) term.closedMs *= 2;
+      if (isStopping) term.timer.set(REOPENED_MS);
+      for (const server of this.#servers) {
+        server.reopen(earlier, term.id);
+        this.#offer(server);
+      }
+    }
   }
 
   /** For a tab that is about to be frozen. */
@@ -177,6 +215,7 @@ export class OriginGrain implements Claim {
     const term = this.#term;
     const { worker } = this.#peers;
     if (!term || !worker.stage || this.#servers.size === 0 || this.group.queue.taken > 0) return undefined;
+    this.close();
     const waiting = new AbortController();
     const heard = Promise.all([...this.#servers].map((server) => server.whenHeard(term.id)));
     return Promise.race([
@@ -193,6 +232,7 @@ export class OriginGrain implements Claim {
   #endTerm(): void {
     const term = this.#term;
     this.close();
+    term?.timer.clear();
     if (term) for (const server of this.#servers) server.forget(term.id);
     if (term) this.#servers.clear();
     this.#term = undefined;

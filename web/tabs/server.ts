@@ -6,11 +6,13 @@ import type { Observer } from '../calls/types.js';
 import type { MethodInfo, TypeInfo } from '../protocol/manifest.js';
 import type { CallDetails, Handlers, LinkToken, Value } from './frames.js';
 import type { Link } from './link.js';
-import type { Surroundings } from './types.js';
+import { Questions } from './questions.js';
+import type { Peers } from './types.js';
 import { importChain, pack, packArguments, unpack } from './values.js';
 
 /** A grain that this worker hosts, as one other worker calls it. */
 interface Offer {
+  term: number;
   readonly target: Target;
   readonly sender: RuntimeSender;
   readonly served: Set<Served>;
@@ -20,7 +22,6 @@ interface Offer {
 
 interface Served {
   readonly id: number;
-  readonly term: number;
   readonly offer: Offer;
   call?: Call;
   controllers?: AbortController[];
@@ -35,7 +36,7 @@ const NO_DETAILS: CallDetails = {};
 export class Server
   implements Handlers<'call' | 'cancel' | 'consume' | 'abort' | 'answer' | 'unobserve' | 'heard'>
 {
-  readonly #around: Surroundings;
+  readonly #around: Peers;
   readonly #link: Link;
   readonly #peer: string;
   /** By term: those that are open, and those whose end is not over. */
@@ -43,14 +44,14 @@ export class Server
   readonly #closed = new Map<number, Offer>();
   readonly #calls = new Map<number, Served>();
   readonly #observers = new Map<number, Observer<unknown[]>>();
-  readonly #questions = new Map<number, (hasFailed: boolean, value: Value) => void>();
+  readonly #questions: Questions;
   #lastRead = 0;
-  #asked = 0;
 
-  constructor(around: Surroundings, link: Link, peer: string) {
+  constructor(around: Peers, link: Link, peer: string) {
     this.#around = around;
     this.#link = link;
     this.#peer = peer;
+    this.#questions = new Questions(around, link);
   }
 
   offer(grain: string, term: number, type: TypeInfo, key: string): void {
@@ -59,6 +60,7 @@ export class Server
     if (this.#offers.has(term) || this.#link.isLost) return;
     const sender = new library.RuntimeSender(worker.permits, type, this.#peer);
     this.#offers.set(term, {
+      term,
       sender,
       target: new library.Target(worker.caller, type, key, sender),
       served: new Set(),
@@ -87,7 +89,7 @@ export class Server
     if (!offer) return;
     const around = this.#around;
     const { target, sender } = offer;
-    const served: Served = { id, term, offer };
+    const served: Served = { id, offer };
     this.#calls.set(id, served);
     offer.served.add(served);
     try {
@@ -113,7 +115,7 @@ export class Server
   #noteOpen(served: Served): void {
     served.isOpen = true;
     this.#link.send('started', served.id);
-    if (!this.#offers.has(served.term)) this.#takeBack(served);
+    if (!this.#offers.has(served.offer.term)) this.#takeBack(served);
   }
 
   #takeBack(served: Served): void {
@@ -150,16 +152,7 @@ export class Server
       this.#link.send('callback', id, index, packArguments(around, args), question);
     if (!isAwaitable) return (...args: unknown[]) => send(args, 0);
     const ask = async (...args: unknown[]) => {
-      const question = ++this.#asked;
-      send(args, question);
-      this.#calls
-        .get(id)
-        ?.call?.link()
-        .whenReturned.push(() => this.#questions.delete(question));
-      const [hasFailed, value] = await new Promise<[boolean, Value]>((resolve) =>
-        this.#questions.set(question, (...answer) => resolve(answer)),
-      );
-      this.#questions.delete(question);
+      const [hasFailed, value] = await this.#questions.ask(id, (question) => send(args, question));
       const outcome = unpack(around, value, offer.sender);
       if (hasFailed) throw outcome;
       return outcome;
@@ -183,10 +176,11 @@ export class Server
   }
 
   #reply(served: Served, hasFailed: boolean, value: unknown): void {
-    const { id, term, offer } = served;
+    const { id, offer } = served;
     const { GrainmillError, NOT_STARTED } = this.#around.library;
     if (!this.#calls.delete(id)) return;
     offer.served.delete(served);
+    this.#questions.forget(id);
     const send = (failed: boolean, outcome: unknown) =>
       this.#link.send('reply', id, failed, pack(this.#around, outcome));
     try {
@@ -203,7 +197,7 @@ export class Server
     } catch (error) {
       send(true, error);
     }
-    if (offer.farewell) this.#sayFarewell(term, offer);
+    if (offer.farewell) this.#sayFarewell(offer);
   }
 
   cancel(id: number): void {
@@ -230,7 +224,7 @@ export class Server
   }
 
   answer(question: number, hasFailed: boolean, value: Value): void {
-    this.#questions.get(question)?.(hasFailed, value);
+    this.#questions.answer(question, hasFailed, value);
   }
 
   unobserve(id: number): void {
@@ -255,6 +249,15 @@ export class Server
     }
   }
 
+  reopen(term: number, next: number): void {
+    const offer = this.#closed.get(term);
+    if (!offer) return;
+    this.#closed.delete(term);
+    this.#offers.set(next, offer);
+    offer.term = next;
+    this.#link.send('reopened', term, next);
+  }
+
   /** After `close`, for a term that was taken over. */
   cancelAll(term: number): void {
     for (const { id } of this.#closed.get(term)?.served ?? []) this.cancel(id);
@@ -266,11 +269,11 @@ export class Server
       const offer = this.#closed.get(term);
       if (!offer) return end();
       offer.farewell = { isSent: false, end };
-      this.#sayFarewell(term, offer);
+      this.#sayFarewell(offer);
     });
   }
 
-  #sayFarewell(term: number, { served, farewell }: Offer): void {
+  #sayFarewell({ term, served, farewell }: Offer): void {
     if (served.size > 0 || !farewell || farewell.isSent) return;
     farewell.isSent = true;
     this.#link.send('farewell', term);

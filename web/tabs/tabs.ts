@@ -20,6 +20,7 @@ const TO_FORWARDER = new Set([
   'observed',
   'disposed',
   'closed',
+  'reopened',
   'farewell',
 ]);
 
@@ -53,7 +54,7 @@ export class Tabs implements Peers {
     this.library = library;
     this.#id = worker.platform.randomId();
     this.lease = new Lease(worker.platform, inboxOf(this.#id));
-    this.#watchdog = new library.Timer(worker.platform.timers, () => this.#checkOwners());
+    this.#watchdog = new library.Timer(worker.platform.timers, () => this.#checkSilence());
   }
 
   /** The others learn of this worker's end from its lock, so it says nothing before it has that. */
@@ -114,13 +115,13 @@ export class Tabs implements Peers {
     return Math.min(this.worker.settings.takeoverMs / 10, 500);
   }
 
-  watch(follower: Watched): void {
-    this.#watched.add(follower);
+  watch(watched: Watched): void {
+    this.#watched.add(watched);
     if (!this.#watchdog.isSet) this.#watchdog.set(this.#tickMs);
   }
 
-  #checkOwners(): void {
-    for (const each of this.#watched) if (!each.checkOwner(this.#tickMs)) this.#watched.delete(each);
+  #checkSilence(): void {
+    for (const each of this.#watched) if (!each.checkSilence(this.#tickMs)) this.#watched.delete(each);
     if (this.#watched.size > 0) this.#watchdog.set(this.#tickMs);
   }
 

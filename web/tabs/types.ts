@@ -29,6 +29,7 @@ export interface Library {
   Target: typeof Target;
   Timer: typeof Timer;
   FOR_OTHER_TAB: number;
+  FREE: number;
   NOT_STARTED: symbol;
   decode: typeof decode;
   encode: typeof encode;
@@ -49,6 +50,8 @@ export interface TabsWorker extends ActivationHost {
   readonly caller: Caller;
   readonly core: { isQueued(handle: number): boolean; isFenced(): boolean };
   readonly loop: { resume(): void };
+  /** False if this app has never stored anything. */
+  mayHaveStorage(): Promise<boolean>;
   openStore(): FencingStore | Promise<FencingStore>;
 }
 
@@ -65,13 +68,14 @@ export interface Peers extends Surroundings {
   readonly failure: { error: unknown } | 'not yet' | undefined;
   nextTerm(): number;
   tell(what: 'who' | 'busy' | 'taken', grain: string): void;
-  /** It has calls that another tab must answer, or let go of. */
-  watch(follower: Watched): void;
+  /** It waits for another tab, to answer or to let go. */
+  watch(watched: Watched): void;
   remove(grain: { name: string; follower: Watched }): void;
 }
 
 export interface Watched {
-  checkOwner(tickMs: number): boolean;
+  /** Called each `tickMs` while it returns true. Ticks are counted, so this tab's own pauses do not count. */
+  checkSilence(tickMs: number): boolean;
 }
 
 /** A call in a local mailbox, which may be served in another tab. */

@@ -84,7 +84,10 @@ export async function simulate(
     const latency = () => new Promise<void>((resolve) => thread.post(resolve));
     const storage = async () => ({
       Store,
-      defaultStorage: () => wrapStorage(new SimulatedStorage(site.records, latency)),
+      defaultStorage() {
+        site.wasOpened = true;
+        return wrapStorage(new SimulatedStorage(site.records, latency));
+      },
     });
     const early = Object.fromEntries(neededBy(hosted).map((name) => [name, allModules[name]]));
     serve(thread, hosted, { ...early, storage }, (worker) => {

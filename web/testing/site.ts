@@ -32,6 +32,13 @@ export class Site {
   readonly #locks = new Map<string, LockRequest[]>();
   readonly #channels = new Map<string, Set<(data: unknown) => void>>();
 
+  /** As in a browser, from when a worker first opens it. */
+  wasOpened = false;
+
+  get hasDatabase(): boolean {
+    return this.wasOpened || this.records.byKey.size > 0;
+  }
+
   /** No lock is held or awaited, and no channel is open. */
   get isEmpty(): boolean {
     return this.#locks.size + this.#channels.size === 0;

@@ -30,7 +30,7 @@ export class WorkerThread extends SimulatedThread implements WorkerPlatform {
   }
 
   async hasDatabase(): Promise<boolean> {
-    return this.machine.site.records.byKey.size > 0;
+    return this.machine.site.hasDatabase;
   }
 
   holdLock(name: string, onHeld: () => void): void {

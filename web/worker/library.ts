@@ -12,6 +12,7 @@ import { decode, encode } from '../codec/index.js';
 import { Timer } from '../platform/timer-queue.js';
 import { post } from '../protocol/control.js';
 import { FOR_OTHER_TAB } from '../protocol/header.js';
+import { FREE } from '../protocol/manifest.js';
 
 /** What the scripts that a worker loads later would import, if they could. */
 export const library = {
@@ -20,6 +21,7 @@ export const library = {
   Target,
   Timer,
   FOR_OTHER_TAB,
+  FREE,
   NOT_STARTED,
   anArray,
   anObject,

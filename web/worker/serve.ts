@@ -40,9 +40,8 @@ function obey(worker: WorkerEndpoint, boot: Boot): void {
 }
 
 /** Any grain may have left a reminder. An app that has never stored anything loads no code to find that out. */
-async function resumeReminders(worker: WorkerEndpoint, { extensions }: Hosted): Promise<void> {
-  if (!extensions.storage && !(await worker.platform.hasDatabase(worker.settings.name))) return;
-  await (await worker.openStore()).reminders.resume();
+async function resumeReminders(worker: WorkerEndpoint): Promise<void> {
+  if (await worker.mayHaveStorage()) await (await worker.openStore()).reminders.resume();
 }
 
 /** Runs a worker: tells the page what it hosts, and does what the page says. */
@@ -63,7 +62,7 @@ export function serve(
         post(page, 'booted', null);
         worker.loop.resume();
         // The first call that needs the storage says what is wrong with it.
-        if (boot.workerId % MAX_THREADS === 1) resumeReminders(worker, hosted).catch(() => {});
+        if (boot.workerId % MAX_THREADS === 1) resumeReminders(worker).catch(() => {});
       } catch (error) {
         post(page, 'booted', { error });
       }

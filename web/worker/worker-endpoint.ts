@@ -78,6 +78,7 @@ export class WorkerEndpoint extends Endpoint implements WorkerServices {
   readonly #behaviours: Behaviour[];
   readonly #names: Hosted['names'];
   readonly #open: () => Promise<Store>;
+  readonly #hasOwnStorage: boolean;
   #store: Store | Promise<Store> | undefined;
   readonly #throttle = new Throttle(MOST_DIAGNOSTICS);
 
@@ -109,6 +110,7 @@ export class WorkerEndpoint extends Endpoint implements WorkerServices {
       ? modules.filters?.incoming(library, [...filters.incoming])
       : undefined;
     this.OutputGate = modules.gate?.OutputGate;
+    this.#hasOwnStorage = storage !== undefined;
     this.#open = () => openStore(this, modules.storage, storage);
     const system = async (name: 'clear', ...args: []) => (await this.openStore())[name](...args);
     const tasks = {
@@ -128,6 +130,10 @@ export class WorkerEndpoint extends Endpoint implements WorkerServices {
     transport.outboxes.onRetry = () => this.wake();
     this.messenger.outOfBand.connect(PAGE_ID, page);
     this.tabs = modules.tabs && new modules.tabs.Tabs(this, library);
+  }
+
+  async mayHaveStorage(): Promise<boolean> {
+    return this.#hasOwnStorage || this.platform.hasDatabase(this.settings.name).catch(() => false);
   }
 
   openStore(): Store | Promise<Store> {

@@ -55,7 +55,7 @@ export async function send(grainOf, place, sender, plan) {
 }
 
 class Memory extends Grain {
-  static options = { scope: 'origin', idleTimeoutMs: Infinity };
+  static options = { scope: 'origin', idleTimeoutMs: Infinity, methods: { idle: 'alwaysInterleave' } };
   state = { marks: [] };
 
   onActivate() {
@@ -89,6 +89,9 @@ class Memory extends Grain {
     }
     return { id, value, count: this.state.marks.push(id) };
   }
+
+  /** With a method that interleaves, a term that a stop has closed opens again during a long call. */
+  idle() {}
 
   count() {
     return this.state.marks.length;

@@ -89,6 +89,7 @@ export class World {
   constructor(seed) {
     this.random = new Random(seed);
     this.grains = this.pick([['Saved/a'], ['Memory/a'], ['Saved/a', 'Memory/a'], ['Saved/a', 'Saved/b']]);
+    this.longCalls = this.pick([0, 0, 0, 2]);
     this.sizes = this.pick([['none'], ['none', 'small'], ['none', 'none', 'small', 'large']]);
   }
 
@@ -101,7 +102,10 @@ export class World {
       grain: this.pick(this.grains),
       kind: this.pick(['call', 'call', 'call', 'call', 'call', 'call', 'stream', 'leave']),
       size: this.pick(this.sizes),
-      delayMs: this.pick([0, 0, 0, 0, 10]),
+      delayMs:
+        this.random.below(4) === 0 && this.longCalls-- > 0
+          ? this.pick([1050, 1200])
+          : this.pick([0, 0, 0, 0, 10]),
       mayAbort: this.random.below(6) === 0,
     }));
   }
