@@ -16,7 +16,8 @@ export const test = base.extend<{ site: string; demo: Page }>({
   site: async ({}, use) => use(await builtDemo()),
 
   /** A blank page. Its test fails on a console error, an uncaught error or a request outside the sub-path. */
-  demo: async ({ driven }, use) => {
+  // With `serve`, the page closes before its server does.
+  demo: async ({ driven, serve: _serve }, use) => {
     const page = await driven.newPage({ viewport: { width: 1280, height: 1000 } });
     const problems: string[] = [];
     page.on('console', (message) => message.type() === 'error' && problems.push(message.text()));
