@@ -270,11 +270,15 @@ export class GrainState {
 
   setReminder(method: string, options: ReminderOptions | undefined): Promise<void> {
     const { type } = this.#scope;
-    return this.#inOrder(async (store) => {
-      // For the guard against a takeover, which a persistent grain has from its load.
-      if (type.isOrigin && !type.persists) await this.#load(store);
-      await store.setReminder(this.#key, method, options, this.#guards);
-    });
+    const set = (store: GrainStore) => store.setReminder(this.#key, method, options, this.#guards);
+    // It needs the guard against a takeover, which a persistent grain has from its load. A clear is nothing to it.
+    const loadAndSet = async (store: GrainStore): Promise<void> => {
+      await this.#load(store);
+      await set(store).catch((error) =>
+        error.code === 'STATE_CLEARED' ? loadAndSet(store) : Promise.reject(error),
+      );
+    };
+    return this.#inOrder(type.isOrigin && !type.persists ? loadAndSet : set);
   }
 
   /** After a move. Undefined if no clear, import or failed activation can have changed the record on the way. */

@@ -5,7 +5,7 @@ import { Grain, host } from 'grainmill/worker';
 import { expect, vi } from 'vitest';
 import { Tabs } from '../tabs/tabs.js';
 import { scenario, until } from './harness.fixture.js';
-import { outcome, sleep } from './helpers.fixture.js';
+import { collect, outcome, sleep } from './helpers.fixture.js';
 import { isCommit, tap } from './saving-page.fixture.js';
 
 let log = [];
@@ -41,6 +41,9 @@ class Door extends Grain {
   }
   stay(ms) {
     return this.ctx.delay(ms);
+  }
+  async *numbers() {
+    for (let number = 0; ; number++) yield number;
   }
   watch(_listener) {}
   remind() {
@@ -173,6 +176,21 @@ scenario(
     t.defer(() => tell.mockRestore());
     await sleep(10_000);
     expect(tell).not.toHaveBeenCalled();
+  },
+  few,
+);
+
+scenario(
+  'a stream that a stopping owner has let in does not fail as if its own runtime had stopped',
+  async (t) => {
+    const { owner, near, far } = await twoTabs(t);
+    void near.stay(1050);
+    void owner.stop();
+    await sleep(50);
+    const numbers = far.numbers();
+    await numbers.next();
+    await sleep(500);
+    expect(await outcome(collect(numbers))).toBe('INVALID_OPERATION');
   },
   few,
 );

@@ -27,6 +27,21 @@ const stuckStream = [
 ];
 
 const programs = {
+  'a clear beside setReminder does not end an origin grain that has no stored state': {
+    seeds: 12,
+    grains: ['PlainOrigin'],
+    steps: [
+      send(call([]), Infinity),
+      send(
+        call([
+          { do: 'setReminder', ms: 0 },
+          { do: 'sleep', ms: 10 },
+        ]),
+        2,
+      ),
+      { do: 'clearStorage' },
+    ],
+  },
   ...Object.fromEntries(
     ['clearState', 'writeState'].map((operation) => [
       `after onActivate('moved') has begun ${operation} and failed, the next call meets no conflict`,

@@ -181,11 +181,13 @@ export class Server
     if (!this.#calls.delete(id)) return;
     offer.served.delete(served);
     this.#questions.forget(id);
+    // The other tab's runtime has not stopped.
+    const isCutByStop = served.isOpen && value instanceof GrainmillError && value.code === 'STOPPED';
     const send = (failed: boolean, outcome: unknown) =>
       this.#link.send('reply', id, failed, pack(this.#around, outcome));
     try {
       if (value === NOT_STARTED) this.#link.send('bounce', id);
-      else if (!served.isCut) send(hasFailed, value);
+      else if (!served.isCut && !isCutByStop) send(hasFailed, value);
       else
         send(
           true,
