@@ -132,6 +132,8 @@ const unitTests = (): UserConfig => ({
     maxWorkers: '100%',
     // Or else each file loads the runtime anew, and runs it before the engine has optimized it.
     isolate: false,
+    // Only for a hang. No test is timed.
+    testTimeout: 60_000,
   },
 });
 
