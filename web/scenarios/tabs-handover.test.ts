@@ -1,6 +1,6 @@
 // What a request, an observer or a reminder needs from another tab, while one of the two stops or is frozen.
 
-import { awaitable, observer, withOptions } from 'grainmill';
+import { awaitable, live, observer, withOptions } from 'grainmill';
 import { Grain, host } from 'grainmill/worker';
 import { expect, vi } from 'vitest';
 import { Tabs } from '../tabs/tabs.js';
@@ -23,6 +23,9 @@ class Door extends Grain {
   }
   open() {
     this.resolve('opened');
+  }
+  look() {
+    log.push(`seen in ${this.tab()}`);
   }
   note(text) {
     log.push(text);
@@ -191,6 +194,25 @@ scenario(
     await numbers.next();
     await sleep(500);
     expect(await outcome(collect(numbers))).toBe('INVALID_OPERATION');
+  },
+  few,
+);
+
+scenario(
+  'a live value waits for the next owner, though one that stops lets calls in',
+  async (t) => {
+    const { owner, near, far } = await twoTabs(t);
+    void near.stay(1050);
+    const stopping = owner.stop();
+    await sleep(50);
+    t.defer(
+      live(far)
+        .look()
+        .subscribe(() => {}),
+    );
+    await stopping;
+    await sleep(500);
+    expect(log).toEqual(['seen in 1']);
   },
   few,
 );

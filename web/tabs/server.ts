@@ -88,6 +88,11 @@ export class Server
     this.#lastRead = id;
     if (!offer) return;
     const around = this.#around;
+    // A worker that stops waits for no change, so a live value would run again and again.
+    if (details.digest !== undefined && around.worker.stage) {
+      this.#link.send('bounce', id);
+      return;
+    }
     const { target, sender } = offer;
     const served: Served = { id, offer };
     this.#calls.set(id, served);
