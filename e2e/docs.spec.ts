@@ -71,7 +71,6 @@ const site = step('docs-site', async (outDir) => {
 
 for (const page of new Set(projects.map((project) => project.page))) {
   test(`the examples of ${page} print what they say`, async ({ tab, serve, engine }) => {
-    test.skip(engine === 'firefox' && page !== 'README.md', 'each new origin takes it seconds');
     for (const project of projects.filter((other) => other.page === page)) {
       // Automated WebKit has private windows, whose IndexedDB stores no files.
       if (engine === 'webkit' && project.heading === 'Backup to a file') continue;
