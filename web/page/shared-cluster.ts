@@ -166,13 +166,8 @@ export class SharedCluster implements Cluster, Watched {
 
   #read(most: number) {
     const workerIds = this.#pool.all.map(({ id }) => id);
-    return (
-      (this.#isTracing ? this.#trace : undefined)?.read(workerIds, most) ?? {
-        records: [],
-        dropped: 0,
-        hasMore: false,
-      }
-    );
+    if (this.#isTracing && this.#trace) return this.#trace.read(workerIds, most);
+    return { records: [], dropped: 0, hasMore: false };
   }
 
   #readSomeTrace(): void {
