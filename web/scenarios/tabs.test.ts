@@ -110,6 +110,8 @@ tabs('an owner that is warned lets go, and a slow request causes no takeover', a
   expect(await far.tab()).toBe(0);
   t.simulations.get(owner).warn(false);
   await until(async () => (await hostedBy(owner)).length === 0);
+  // The page may hear of it before the lock manager does. A real one waits 250 ms.
+  await sleep(1);
   t.defer(await t.simulations.get(owner).freeze());
   expect(await far.tab()).toBe(1);
   expect(Date.now()).toBeLessThan(21_000);
