@@ -160,7 +160,7 @@ export class Caller {
 
     if (this.#backlog) this.#backlog.submit(call, packet, messenger.outOfBand.heldBytes);
     else this.#sendFromGrain(call, from as CallingActivation, packet);
-    messenger.wake();
+    this.thread.expectReply();
   }
 
   #envelop(call: Call, contents: Envelope): Packet {

@@ -89,6 +89,7 @@ export abstract class Endpoint implements Receiver, CallingThread {
 
   /** Has this thread's loop look at its queues soon. */
   abstract wake(): void;
+  abstract expectReply(): void;
   /** `subject` marks a diagnostic that is not worth repeating. */
   abstract report(diagnostic: Diagnostic, subject?: string): void;
   protected abstract targetFor(type: TypeInfo, key: string, from: CallingActivation | undefined): Target;

@@ -13,6 +13,8 @@ export interface CallingThread {
   readonly settings: Settings;
   readonly messenger: Messenger;
   readonly outgoingFilters: OutgoingFilters | undefined;
+  /** A call has been made. */
+  expectReply(): void;
   importReference(token: unknown, from: CallingActivation | undefined): Ref;
   /** Sends a notice. Throws NOT_COPYABLE. */
   notify(to: number, kind: number, id: number, value: unknown, origin?: Origin, root?: string): void;

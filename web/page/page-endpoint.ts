@@ -96,6 +96,11 @@ export class PageEndpoint extends Endpoint implements Work {
     return ms > 0 && this.platform.isVisible() ? ms : 0;
   }
 
+  expectReply(): void {
+    this.#coalescing.hasSent = true;
+    this.loop.expect();
+  }
+
   wake(): void {
     this.#coalescing.hasSent = true;
     this.loop.wake();

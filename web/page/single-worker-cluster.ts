@@ -40,7 +40,7 @@ export class SingleWorkerCluster implements Cluster, Watched {
   /** Undefined between a loss and the next boot, when batches wait here. */
   #worker: PoolWorker | undefined;
   #booting: PoolWorker | undefined;
-  #unposted: [Batch, Transferable[]][] = [];
+  #unposted: [Batch, Transferable[] | undefined][] = [];
   /** Resolves when the worker that was lost last may be replaced. Undefined while that is under way. */
   #vacancy: Promise<unknown> | undefined;
   /** The directory is lost with the worker, so the page keeps its own list. */
@@ -48,6 +48,8 @@ export class SingleWorkerCluster implements Cluster, Watched {
   #incarnation = 0;
   #beat = 0;
   #isTracing = false;
+  /** Since the watchdog last looked. The worker counts as busy then, or each rare call would rouse the manager. */
+  #hasPosted = false;
 
   constructor(config: ClusterConfig) {
     const { platform, settings } = config;
@@ -102,14 +104,16 @@ export class SingleWorkerCluster implements Cluster, Watched {
     for (const [batch, transfers] of this.#unposted.splice(0)) this.#post(batch, transfers);
   }
 
-  #post(batch: Batch, transfers: Transferable[]): void {
+  #post(batch: Batch, transfers?: Transferable[]): void {
     if (this.#closing.signal.aborted) return;
     if (this.#worker)
       post(this.#worker.port, 'calls', [this.#config.platform.wallClock(), ...batch], transfers);
     else this.#unposted.push([batch, transfers]);
+    if (this.#vacancy) void this.#replace(this.#vacancy);
+    if (this.#hasPosted) return;
+    this.#hasPosted = true;
     this.#root?.activate();
     this.#watchdog.watch();
-    if (this.#vacancy) void this.#replace(this.#vacancy);
   }
 
   async #replace(vacancy: Promise<unknown>): Promise<void> {
@@ -142,7 +146,9 @@ export class SingleWorkerCluster implements Cluster, Watched {
   }
 
   busyWorkers(): [PoolWorker, SchedulerSettings][] {
-    if (this.#worker && this.endpoint.caller.awaited > 0) return [[this.#worker, this.#settings]];
+    const isBusy = this.#hasPosted || this.endpoint.caller.awaited > 0;
+    this.#hasPosted = false;
+    if (this.#worker && isBusy) return [[this.#worker, this.#settings]];
     this.#root?.deactivate();
     return [];
   }

@@ -34,7 +34,7 @@ export interface Parking {
 
 const POLLS = 64;
 const MOST_POLLS = 512;
-/** Microtasks to let run before parking: the code just resumed may be about to call again. */
+/** Microtasks to let run before parking: code that has just run may be about to call again. */
 const GRACE_TICKS = 3;
 
 export class EventLoop {
@@ -54,6 +54,7 @@ export class EventLoop {
   #parkedSince = 0;
   #idleTicks = 0;
   #isSpinning = false;
+  #owesGrace = false;
 
   constructor(platform: Platform, work: Work, parking: Parking, sliceMs: number) {
     this.#work = work;
@@ -67,6 +68,11 @@ export class EventLoop {
   /** Has the loop run soon, never within the caller. */
   wake(): void {
     if (this.#leaveParking()) void this.#run(false);
+  }
+
+  /** A call has been sent, whose reply would resume the loop. So it runs before that only to spin. */
+  expect(): void {
+    if (this.#state === 'parked' && this.#budget.ms > 0 && this.#parking.maySpin()) this.wake();
   }
 
   /** As `wake`, for a caller that is at the start of a task. */
@@ -103,9 +109,10 @@ export class EventLoop {
   }
 
   async #run(isNewTask: boolean): Promise<void> {
-    await undefined;
+    if (!isNewTask) await undefined;
     this.#now = this.#clock.now();
     if (isNewTask) this.#sliceStart = this.#now;
+    this.#owesGrace = !isNewTask;
     this.#idleTicks = 0;
     this.#isSpinning = false;
     try {
@@ -142,7 +149,10 @@ export class EventLoop {
       this.#isSpinning = false;
       this.#idleTicks = 0;
       // One tick for the code after the await, one for whoever awaits that code.
-      if (progress === RESUMED) return 2;
+      if (progress === RESUMED) {
+        this.#owesGrace = true;
+        return 2;
+      }
       this.#now = this.#clock.now();
     }
     return 0;
@@ -159,7 +169,11 @@ export class EventLoop {
 
   /** Parks, unless it is too early for that. Returns as `#advance` does. */
   #rest(now: number): number {
-    if (this.#isSpinning || this.#idleTicks <= GRACE_TICKS) return 1;
+    if (this.#isSpinning) return 1;
+    if (this.#owesGrace) {
+      this.#owesGrace = false;
+      return GRACE_TICKS;
+    }
     this.#work.pause?.(now);
     if (!this.#parking.park(this.resume, this.#work.coalescingMs?.(now) ?? 0)) return 1;
     this.#parkedSince ||= this.#idleSince;

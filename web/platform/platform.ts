@@ -5,7 +5,7 @@ import type { Engine } from './engine.js';
 import type { TimerQueue } from './timer-queue.js';
 
 export interface Port {
-  postMessage(message: unknown, transfer: Transferable[]): void;
+  postMessage(message: unknown, transfer?: Transferable[]): void;
   addEventListener(
     type: string,
     listener: EventListenerOrEventListenerObject,

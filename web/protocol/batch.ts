@@ -33,6 +33,8 @@ export type Attachment = [
 /** The frames, a key for each SEND, and the attachments. */
 export type Batch = [frames: Uint8Array | string, keys?: string[], attachments?: Attachment[]];
 
+export type PostBatch = (batch: Batch, transfers?: Transferable[]) => void;
+
 /** A copy, in the form that is quickest to post. */
 export const pack = (bytes: Uint8Array, length: number): Uint8Array | string =>
   length > MOST_AS_TEXT
@@ -48,15 +50,15 @@ export function unpack(packed: Uint8Array | string, into?: Uint8Array): Uint8Arr
 
 export class BatchWriter {
   frames = 0;
-  readonly #post: (batch: Batch, transfers: Transferable[]) => void;
+  readonly #post: PostBatch;
   #bytes = new Uint8Array(1024);
   #view = new DataView(this.#bytes.buffer);
   #length = 0;
   #keys: string[] | undefined;
   #attachments: Attachment[] | undefined;
-  #transfers: Transferable[] = [];
+  #transfers: Transferable[] | undefined;
 
-  constructor(post: (batch: Batch, transfers: Transferable[]) => void) {
+  constructor(post: PostBatch) {
     this.#post = post;
   }
 
@@ -64,6 +66,7 @@ export class BatchWriter {
   attach(attachment: Attachment, transfers: Transferable[]): void {
     this.#attachments ??= [];
     this.#attachments.push(attachment);
+    this.#transfers ??= [];
     for (const each of transfers) this.#transfers.push(each);
   }
 
@@ -111,8 +114,7 @@ export class BatchWriter {
     const batch: Batch = [pack(this.#bytes, this.#length)];
     if (this.#keys || this.#attachments) batch.push(this.#keys, this.#attachments);
     const transfers = this.#transfers;
-    if (transfers.length > 0) this.#transfers = [];
-    this.#keys = this.#attachments = undefined;
+    this.#keys = this.#attachments = this.#transfers = undefined;
     this.frames = this.#length = 0;
     this.#post(batch, transfers);
   }

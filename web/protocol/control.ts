@@ -132,25 +132,39 @@ export interface Posts {
 // Posts use the worker's own port, which in Firefox and WebKit is three to seven times as fast as a channel.
 // The app may use it too, so they are marked. Comlink ignores them.
 const MARK = 'grainmill';
-const NOTHING: Transferable[] = [];
+
+type Handlers = { [T in keyof Posts]?: (body: Posts[T]) => void };
+type Topics = Record<string, ((body: never) => void)[] | undefined>;
+
+/** A port gets one listener, since the browser's way to each costs as much as a small call. */
+const topicsOf = new WeakMap<Port, Topics>();
 
 export function post<T extends keyof Posts>(
   port: Port,
   topic: T,
   body: Posts[T],
-  transfer: Transferable[] = NOTHING,
+  transfer?: Transferable[],
 ): void {
   port.postMessage([MARK, topic, body], transfer);
 }
 
-export function listen(
-  port: Port,
-  handlers: { [T in keyof Posts]?: (body: Posts[T]) => void },
-  options?: AddEventListenerOptions,
-): void {
-  const listener = (event: Event) => {
+function openTopics(port: Port): Topics {
+  const topics: Topics = Object.create(null);
+  port.addEventListener('message', (event) => {
     const { data } = event as MessageEvent;
-    if (data?.[0] === MARK) handlers[data[1] as keyof Posts]?.(data[2] as never);
-  };
-  port.addEventListener('message', listener, options);
+    const handlers = data?.[0] === MARK ? topics[data[1]] : undefined;
+    for (let index = 0; handlers && index < handlers.length; index++) handlers[index]?.(data[2] as never);
+  });
+  topicsOf.set(port, topics);
+  return topics;
+}
+
+export function listen(port: Port, handlers: Handlers, { signal }: { signal?: AbortSignal } = {}): void {
+  if (signal?.aborted) return;
+  const topics = topicsOf.get(port) ?? openTopics(port);
+  const entries = Object.entries(handlers);
+  for (const [topic, handler] of entries) topics[topic] = [...(topics[topic] ?? []), handler];
+  signal?.addEventListener('abort', () => {
+    for (const [topic, handler] of entries) topics[topic] = topics[topic]?.filter((each) => each !== handler);
+  });
 }

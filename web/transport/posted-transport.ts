@@ -10,6 +10,7 @@ import {
   CREDIT,
   CREDIT_NOTICES,
   NOTIFY,
+  type PostBatch,
   SEND,
   SEND_AGAIN,
 } from '../protocol/batch.js';
@@ -32,7 +33,7 @@ export class PostedTransport implements Transport {
   #isStalled = false;
   #notices = 0;
 
-  constructor(post: (batch: Batch, transfers: Transferable[]) => void) {
+  constructor(post: PostBatch) {
     this.writer = new BatchWriter(post);
   }
 

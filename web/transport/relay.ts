@@ -9,6 +9,7 @@ import {
   CREDIT,
   CREDIT_NOTICES,
   NOTIFY,
+  type PostBatch,
   SEND,
   SEND_AGAIN,
 } from '../protocol/batch.js';
@@ -34,12 +35,7 @@ export class Relay implements Receiver {
   readonly #packet = { bytes: new Uint8Array(64), length: 0 };
   #latest: Address | undefined;
 
-  constructor(
-    transport: Transport,
-    routes: readonly Route[],
-    outOfBand: OutOfBand,
-    post: (batch: Batch, transfers: Transferable[]) => void,
-  ) {
+  constructor(transport: Transport, routes: readonly Route[], outOfBand: OutOfBand, post: PostBatch) {
     this.#transport = transport;
     this.#routes = routes;
     this.#outOfBand = outOfBand;

@@ -170,6 +170,11 @@ export class WorkerEndpoint extends Endpoint implements WorkerServices {
     }
   }
 
+  /** The callee may be on this worker. */
+  expectReply(): void {
+    this.loop.wake();
+  }
+
   wake(): void {
     this.loop.wake();
   }
