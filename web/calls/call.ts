@@ -129,6 +129,10 @@ export class Call implements Timed, Flowing, Turn, Exporter, Importer {
     return [SIGNAL, -1, keep(encodeAbort(-1, value.reason, thread.messenger.codec, referenceExporter)).bytes];
   }
 
+  postsText(): boolean {
+    return this.#owner.thread.messenger.offereeOf(this.target) > 0;
+  }
+
   checkSize(bytes: number): void {
     this.#owner.checkSize(this, bytes);
   }

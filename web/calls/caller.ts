@@ -171,11 +171,12 @@ export class Caller {
   /** Keeps the arguments until they are fetched, and returns what takes their place. */
   #sendOutOfBand(call: Call, encoded: Encoded): Packet {
     const { outOfBand } = this.#messenger;
+    const offeree = this.#messenger.offereeOf(call.target);
     if (!call.held) this.checkSize(call, encoded.length + encoded.foreignBytes);
     const payloadId = outOfBand.hold(encoded);
     call.link().whenReturned.push(() => outOfBand.drop(payloadId));
     call.payloadId = payloadId;
-    return this.#envelop(call, { payloadId });
+    return this.#envelop(call, outOfBand.offer(payloadId, offeree) ? { payloadId, offeree } : { payloadId });
   }
 
   /** For a call that was held back. The region may have no gap for it any more. */
@@ -208,7 +209,7 @@ export class Caller {
   /** False if the page should hold the call until its others have made room. */
   #send(call: Call, packet: Packet): boolean {
     const id = this.sent.add(call);
-    if (call.payloadId !== undefined) this.#messenger.outOfBand.offer(call.payloadId, id);
+    if (call.payloadId !== undefined) this.#messenger.outOfBand.attachTo(call.payloadId, id);
     const handle = this.#messenger.transport.send(call.target, id, call.method.index, call.flags, packet);
     if (handle > 0) {
       call.handle = handle;
@@ -298,6 +299,7 @@ export class Caller {
     const call = this.sent.get(id);
     if (!call) return;
     this.sent.delete(id);
+    if (kind === RESULT && call.payloadId !== undefined) this.#messenger.outOfBand.noteOpened(call.payloadId);
     this.#forget(call);
     if (kind === RESULT || kind === THROWN) {
       try {

@@ -1,6 +1,8 @@
 import type { instantiate } from '../../build/core.js';
 import {
   AWAKE_THREADS,
+  E_GENERATION,
+  E_PROCESSOR,
   ENTRY_EPOCH,
   K_TEXT,
   M_CALLER,
@@ -14,12 +16,14 @@ import {
   M_STATE,
   NO_ENTRY,
   NO_ROOM,
+  P_THREAD,
   PARKED,
   RETURNED,
   SERVER_SHIFT,
   STALE,
   T_GUARD,
   T_HEAD,
+  T_ID,
   T_INBOX,
   T_INTERRUPT,
   T_SIGNAL,
@@ -190,6 +194,14 @@ export class Core {
   wakeOwner(address: Address): number {
     const owner = this.wasm.anyWakeOwner(address.entry, address.generation, address.epoch ?? -1);
     return owner === STALE && this.resolve(address) ? this.wakeOwner(address) : Math.max(owner, 0);
+  }
+
+  /** The id of the worker that has the grain just now, or 0 if the address does not say. */
+  ownerOf({ entry, generation, epoch }: Address): number {
+    if (epoch !== this.get(ENTRY_EPOCH) || this.get(entry + E_GENERATION) !== generation) return 0;
+    const processor = this.get(entry + E_PROCESSOR);
+    const thread = processor && this.get(processor + P_THREAD);
+    return thread && Math.max(this.get(thread + T_ID), 0);
   }
 
   /** Whether the heap has room for this many bytes in one piece. */

@@ -67,6 +67,7 @@ export class PageEndpoint extends Endpoint implements Work {
   ) {
     super(options, Backlog);
     this.loop = new EventLoop(options.platform, this, options.transport, SLICE_MS);
+    this.messenger.outOfBand.onText = this.loop.resume;
     this.tracing = new Tracing(options.platform, options.types);
     this.#onDiagnostic = onDiagnostic;
     this.#throttle = new Throttle(onDiagnostic ? MOST_FOR_LISTENER : MOST_FOR_CONSOLE);
@@ -84,10 +85,11 @@ export class PageEndpoint extends Endpoint implements Work {
 
   pause(): void {
     this.noteFlood(false);
+    this.messenger.outOfBand.hasPosted = false;
   }
 
   expectsMore(): boolean {
-    return this.caller.awaited > 0;
+    return this.caller.awaited > 0 && !this.messenger.outOfBand.isInFlight;
   }
 
   coalescingMs(now: number): number {

@@ -77,7 +77,8 @@ export class EventLoop {
 
   /** As `wake`, for a caller that is at the start of a task. */
   readonly resume = (): void => {
-    if (!this.#work.isOver?.() && this.#leaveParking()) void this.#run(true);
+    if (this.#state === 'running') this.#sliceStart = this.#clock.now();
+    else if (!this.#work.isOver?.() && this.#leaveParking()) void this.#run(true);
   };
 
   /** As `wake`, but tasks that are already queued go first. */

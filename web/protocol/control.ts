@@ -114,6 +114,9 @@ export interface Posts {
   ping: null;
   // Between any two threads: see transport/out-of-band.ts.
   fetch: number;
+  /** A payload that is only bytes and text, and so cannot fail to arrive. */
+  text: [payloadId: number, bytes: Uint8Array | string, foreign: unknown[]];
+  discard: number;
   label: number;
   payload: { bytes: Uint8Array; foreign: unknown[] | undefined } | string;
   // Only under a dev server: see page/hot-swap.ts.

@@ -1,10 +1,11 @@
 // Values that cannot be bytes in the region go by postMessage, while a message with the payload's id
 // keeps their place in line. A reply's payload is pushed. A call's is fetched by whoever starts it,
-// since the grain may move before then.
+// since the grain may move before then. Text can be posted twice, so the page offers that to the likely worker.
 
 import { GrainmillError } from '../base/error.js';
 import type { Encoded, Source } from '../codec/index.js';
 import type { Port } from '../platform/platform.js';
+import { pack, unpack } from '../protocol/batch.js';
 import { listen, PAGE_ID, type Posts, post } from '../protocol/control.js';
 
 /** Encoded bytes, with their foreign leaves. */
@@ -18,15 +19,23 @@ interface Outgoing {
   body: Posts['payload'];
   transfers: Transferable[];
   bytes?: number;
+  /** The worker that has been posted a copy, and may not have opened it. */
+  offeree?: number;
 }
 
 const IDS_PER_WORKER = 2 ** 24;
 const GONE = '';
 const holderOf = (payloadId: number) => Math.floor(payloadId / IDS_PER_WORKER);
 
+const isText = (body: Posts['payload']): body is Body & { foreign: string[] } =>
+  typeof body !== 'string' && body.foreign?.every((leaf) => typeof leaf === 'string') === true;
+
 export function contentsOf(bytes: Uint8Array, foreign?: unknown[]): Contents {
   return { bytes, view: new DataView(bytes.buffer), foreign };
 }
+
+const postText = (port: Port, payloadId: number, { bytes, foreign }: Body & { foreign: string[] }) =>
+  post(port, 'text', [payloadId, pack(bytes, bytes.length), foreign]);
 
 export class OutOfBand {
   readonly #workerId: number;
@@ -40,6 +49,10 @@ export class OutOfBand {
   #made = 0;
   /** Of the values that wait to be fetched. */
   heldBytes = 0;
+  /** Since the thread's loop last paused. */
+  hasPosted = false;
+  /** Called from the task in which text has come. */
+  onText: (() => void) | undefined;
   /** Carries a payload to the other thread with no message of its own, if it can. */
   attach: ((payloadId: number, body: Body, transfers: Transferable[], callId: number) => boolean) | undefined;
 
@@ -56,6 +69,12 @@ export class OutOfBand {
     };
     const handlers = {
       fetch: (payloadId: number) => this.#send(workerId, payloadId),
+      text: ([payloadId, bytes, foreign]: Posts['text']) => {
+        this.arrive(payloadId, { bytes: unpack(bytes), foreign });
+        // The message that it belongs to follows at once, and need not wake this thread again.
+        this.onText?.();
+      },
+      discard: (payloadId: number) => this.discard(payloadId),
       label: (payloadId: number) => {
         label = payloadId;
       },
@@ -66,6 +85,11 @@ export class OutOfBand {
     this.#ports.set(workerId, port);
     for (const send of this.#unsent.get(workerId) ?? []) send(port);
     this.#unsent.delete(workerId);
+  }
+
+  /** Whether a payload is on its way, to here or from here. A spin would only hold up the task that takes it. */
+  get isInFlight(): boolean {
+    return this.hasPosted || this.#expected.size > 0;
   }
 
   isLost(workerId: number): boolean {
@@ -108,8 +132,10 @@ export class OutOfBand {
   }
 
   drop(payloadId: number): void {
-    this.heldBytes -= this.#held.get(payloadId)?.bytes ?? 0;
+    const { bytes = 0, offeree } = this.#held.get(payloadId) ?? {};
+    this.heldBytes -= bytes;
     this.#held.delete(payloadId);
+    if (offeree) this.#reach(offeree, (port) => post(port, 'discard', payloadId));
   }
 
   push(to: number, encoded: Encoded): number {
@@ -118,8 +144,25 @@ export class OutOfBand {
     return payloadId;
   }
 
+  /** Posts a call's text to the worker that will probably start it, and keeps it for any other. */
+  offer(payloadId: number, offeree: number): boolean {
+    const held = this.#held.get(payloadId) as Outgoing;
+    const port = this.#ports.get(offeree);
+    if (offeree === 0 || !port || !isText(held.body)) return false;
+    held.offeree = offeree;
+    this.hasPosted = true;
+    postText(port, payloadId, held.body);
+    return true;
+  }
+
+  /** Its call has run, so the offer need not be taken back. */
+  noteOpened(payloadId: number): void {
+    const held = this.#held.get(payloadId);
+    if (held) held.offeree = undefined;
+  }
+
   /** For a call's payload: sends it along, if that needs no message. It counts as held until it is dropped. */
-  offer(payloadId: number, callId: number): void {
+  attachTo(payloadId: number, callId: number): void {
     // A grain's call stays on its worker.
     if (this.#workerId !== PAGE_ID) return;
     const held = this.#held.get(payloadId) as Outgoing;
@@ -175,7 +218,9 @@ export class OutOfBand {
       return;
     }
     if (typeof body !== 'string' && this.attach?.(payloadId, body, transfers, 0)) return;
+    this.hasPosted = true;
     this.#reach(to, (port) => {
+      if (isText(body)) return postText(port, payloadId, body);
       post(port, 'label', payloadId);
       try {
         post(port, 'payload', body, transfers);

@@ -1,5 +1,5 @@
 import { encode } from '../codec/index.js';
-import { type Address, AGAIN, type Core, NOTICE, type Packet } from '../core/index.js';
+import { type Address, AGAIN, type Core, NOTICE, type Packet, SHARED } from '../core/index.js';
 import type { Platform } from '../platform/platform.js';
 import { CALL_CHANGED, TIMED_OUT } from '../protocol/header.js';
 import { Outboxes } from './outboxes.js';
@@ -49,6 +49,10 @@ export class SharedTransport implements Transport {
     const owner = this.#core.wakeOwner(address);
     if (owner > 0 && timeoutMs > 0)
       this.notify(owner, TIMED_OUT, address.entry, 0, encode(timeoutMs, 'timeout', {}));
+  }
+
+  ownerOf(address: Address): number {
+    return address.type.placement === SHARED ? 0 : this.#core.ownerOf(address);
   }
 
   hasRoomFor(bytes: number): boolean {

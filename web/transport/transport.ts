@@ -22,6 +22,8 @@ export interface Transport extends Parking {
   send(address: Address, id: number, method: number, flags: number, packet: Packet): number;
   /** Drops the call unless it has started, and closes its stream. `timeoutMs` is 0 unless it timed out. */
   cancel(handle: number, address: Address, timeoutMs: number): void;
+  /** The worker that will probably start a call made now, or 0. */
+  ownerOf(address: Address): number;
   /** Whether its reply has come, and only waits for `receive`. */
   isAnswered(handle: number): boolean;
   abort(handle: number, reason: Packet): void;

@@ -16,8 +16,8 @@ import type { WaitReporter } from './waits.js';
 
 /** A processor that has had no work for one to two of these is inactive, and its thread can be lent. */
 const INACTIVE_MS = 8;
-/** A runtime's only scheduler outlasts a frame, which spares a call in each frame the interrupt. */
-const INACTIVE_ALONE_MS = 18;
+/** A runtime's only scheduler outlasts several frames, which spares a call in each the interrupt and the timer. */
+const INACTIVE_ALONE_MS = 60;
 const RECALL_RETRY_MS = 100;
 /** With a quantum of 0, a shorter wait is still not worth a move. */
 const SHORTEST_WAIT_MS = 0.5;
@@ -121,7 +121,8 @@ export class Dispatcher implements Work, Runner {
 
   /** A turn that has neither answered nor called waits for the browser, whose events a spin would hold up. */
   expectsMore(): boolean {
-    return this.hasAnswered || this.#worker.caller.sent.size > 0;
+    const { caller, messenger } = this.#worker;
+    return (this.hasAnswered || caller.sent.size > 0) && !messenger.outOfBand.isInFlight;
   }
 
   isOver(): boolean {
@@ -162,6 +163,7 @@ export class Dispatcher implements Work, Runner {
     this.now = now;
     if (this.#running) this.#endRun(this.#running, true);
     this.#waits.watch();
+    this.#worker.messenger.outOfBand.hasPosted = false;
     if (this.#relay) this.#relay.flush();
     else if (!this.#inactivity.isSet && this.#core.isActive()) this.#inactivity.set(this.#inactiveMs);
   }

@@ -8,6 +8,7 @@ import type { Context } from '../calls/filters.js';
 import { portableExporter, referenceExporter } from '../calls/reference.js';
 import { decode, type Encoded, encode, type Importer } from '../codec/index.js';
 import { DROPPED, RESULT, THROWN } from '../core/index.js';
+import { PAGE_ID } from '../protocol/control.js';
 import { type Envelope, FUNCTION, OBSERVER, REFERENCE, SIGNAL, type Token } from '../protocol/envelope.js';
 import { CALLBACK, ENVELOPED, FOR_OTHER_TAB, ITEM, RECEIPT, STARTED } from '../protocol/header.js';
 import { type Access, type MethodInfo, ORDINARY, type TypeInfo } from '../protocol/manifest.js';
@@ -25,6 +26,8 @@ interface Source {
   readonly key: string;
   readonly entry: number;
 }
+
+const pageExporter = { ...referenceExporter, postsText: () => true };
 
 /** A call's block in the region, from the mailbox to its reply. */
 export class RegionCall implements Forwardable, Importer {
@@ -113,7 +116,7 @@ export class RegionCall implements Forwardable, Importer {
   }
 
   fetch(onArrival: () => void): void {
-    const { outOfBand } = this.#source.worker.messenger;
+    const { outOfBand, workerId } = this.#source.worker.messenger;
     const payloadId = this.#envelope?.payloadId as number;
     const open = () => {
       try {
@@ -123,7 +126,8 @@ export class RegionCall implements Forwardable, Importer {
       }
       if (!this.#isAnswered) onArrival();
     };
-    if (outOfBand.fetch(payloadId, open)) open();
+    const isOnItsWay = this.#envelope?.offeree === workerId;
+    if (isOnItsWay ? outOfBand.expect(payloadId, open) : outOfBand.fetch(payloadId, open)) open();
   }
 
   /** Throws if they did not arrive. */
@@ -218,7 +222,8 @@ export class RegionCall implements Forwardable, Importer {
 
   #encode(value: unknown, root: string): Encoded {
     const { worker, type } = this.#source;
-    return encode(value, root, worker.codec, type.isOrigin ? portableExporter : referenceExporter);
+    const local = this.callerId === PAGE_ID ? pageExporter : referenceExporter;
+    return encode(value, root, worker.codec, type.isOrigin ? portableExporter : local);
   }
 
   /** The value is copied now, and goes when the output gate lets it. */
