@@ -181,7 +181,13 @@ export class Activation extends Sender implements Scope, Cause, Classifier {
     return true;
   }
 
-  /** For a request that the queue has just given. */
+  /** Whether a call may `start` without passing through the mailbox, since nothing about it needs deciding. */
+  admitsNewcomer({ access }: Request): boolean {
+    const isPlain = this.#state === ACTIVE && !this.gate && !this.type.asks && !this.#streams?.size;
+    return isPlain && this.#queue.admitsNewcomer(access);
+  }
+
+  /** For a request that the queue has just given, or admitted. */
   start(request: Request): void {
     if (request.kind !== 'call' || !request.method.isStream) {
       invoke(this, request);

@@ -1,6 +1,7 @@
 import type { Exporter, Importer } from '../codec/index.js';
 import type { Packet } from '../core/index.js';
 import { type Envelope, encodeAbort, FUNCTION, SIGNAL, type Token } from '../protocol/envelope.js';
+import { HAS_TOKENS } from '../protocol/header.js';
 import type { MethodInfo } from '../protocol/manifest.js';
 import type { Flowing } from '../transport/backlog.js';
 import { keep } from '../transport/transport.js';
@@ -119,6 +120,12 @@ export class Call implements Timed, Flowing, Turn, Exporter, Importer {
   }
 
   exportValue(value: object): Token | undefined {
+    const token = this.#tokenOf(value);
+    if (token) this.flags |= HAS_TOKENS;
+    return token;
+  }
+
+  #tokenOf(value: object): Token | undefined {
     const { thread, observers } = this.#owner;
     if (typeof value === 'function') {
       if (isObserver(value)) return observers.export(value, this.target.from);

@@ -30,7 +30,7 @@ export class SingleWorkerCluster implements Cluster, Watched {
   readonly endpoint: PageEndpoint;
   readonly #config: ClusterConfig;
   readonly #settings: SchedulerSettings;
-  readonly #transport = new PostedTransport((batch, transfers) => this.#post(batch, transfers));
+  readonly #transport: PostedTransport;
   readonly #watchdog: Watchdog;
   readonly #backOff = new BackOff();
   readonly #closing = new AbortController();
@@ -53,6 +53,7 @@ export class SingleWorkerCluster implements Cluster, Watched {
 
   constructor(config: ClusterConfig) {
     const { platform, settings } = config;
+    this.#transport = new PostedTransport(this.#post.bind(this), platform.wallClock);
     this.endpoint = endpointFor(config, this.#transport);
     attachTo(this.#transport.writer, this.endpoint.messenger.outOfBand);
     this.#config = config;
@@ -84,9 +85,9 @@ export class SingleWorkerCluster implements Cluster, Watched {
       activations: (changes: Map<string, boolean>) => {
         for (const [grain, isActive] of changes) this.#active[isActive ? 'add' : 'delete'](grain);
       },
-      replies: (batch: Batch) => {
+      batch: (batch: Batch) => {
         this.#beat++;
-        detach(batch, this.endpoint.messenger.outOfBand);
+        if (batch[2]) detach(batch, this.endpoint.messenger.outOfBand);
         this.#transport.accept(batch);
         this.endpoint.loop.resume();
       },
@@ -106,8 +107,7 @@ export class SingleWorkerCluster implements Cluster, Watched {
 
   #post(batch: Batch, transfers?: Transferable[]): void {
     if (this.#closing.signal.aborted) return;
-    if (this.#worker)
-      post(this.#worker.port, 'calls', [this.#config.platform.wallClock(), ...batch], transfers);
+    if (this.#worker) post(this.#worker.port, 'batch', batch, transfers);
     else this.#unposted.push([batch, transfers]);
     if (this.#vacancy) void this.#replace(this.#vacancy);
     if (this.#hasPosted) return;

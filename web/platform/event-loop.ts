@@ -65,6 +65,10 @@ export class EventLoop {
     this.#nextTask = platform.taskSource(() => this.#afterYield());
   }
 
+  get isParked(): boolean {
+    return this.#state === 'parked';
+  }
+
   /** Has the loop run soon, never within the caller. */
   wake(): void {
     if (this.#leaveParking()) void this.#run(false);

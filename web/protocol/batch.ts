@@ -15,8 +15,11 @@ export const NOTIFY = 5;
 export const CREDIT = 6;
 export const CREDIT_NOTICES = 256;
 
+/** A batch begins with the low 32 bits of the wall clock at its sending, if its writer has a clock. */
+const STAMP_BYTES = 4;
 // A frame: what, flags, a number of 16 bits, and then as words the id, another number and the payload's length.
 const HEADER_BYTES = 16;
+const FIRST_OFFSET = STAMP_BYTES + HEADER_BYTES;
 /** A batch this large goes at once, so that neither side has to copy a huge one. */
 const MOST_BYTES = 1 << 16;
 /** Up to this size a batch is posted as a string, which browsers clone faster than any buffer. */
@@ -51,15 +54,17 @@ export function unpack(packed: Uint8Array | string, into?: Uint8Array): Uint8Arr
 export class BatchWriter {
   frames = 0;
   readonly #post: PostBatch;
+  readonly #wallClock: (() => number) | undefined;
   #bytes = new Uint8Array(1024);
   #view = new DataView(this.#bytes.buffer);
-  #length = 0;
+  #length = STAMP_BYTES;
   #keys: string[] | undefined;
   #attachments: Attachment[] | undefined;
   #transfers: Transferable[] | undefined;
 
-  constructor(post: PostBatch) {
+  constructor(post: PostBatch, wallClock?: () => number) {
     this.#post = post;
+    this.#wallClock = wallClock;
   }
 
   /** For a frame that follows. */
@@ -111,11 +116,13 @@ export class BatchWriter {
 
   flush(): void {
     if (this.frames === 0 && !this.#attachments) return;
+    if (this.#wallClock) this.#view.setInt32(0, this.#wallClock(), true);
     const batch: Batch = [pack(this.#bytes, this.#length)];
     if (this.#keys || this.#attachments) batch.push(this.#keys, this.#attachments);
     const transfers = this.#transfers;
     this.#keys = this.#attachments = this.#transfers = undefined;
-    this.frames = this.#length = 0;
+    this.frames = 0;
+    this.#length = STAMP_BYTES;
     this.#post(batch, transfers);
   }
 }
@@ -127,19 +134,27 @@ export class BatchReader implements Source {
   bytes: Uint8Array = this.#small;
   view: DataView = this.#smallView;
   /** Where the current frame's payload starts. */
-  offset = HEADER_BYTES;
+  offset = FIRST_OFFSET;
   #end = 0;
 
   open([frames]: Batch): this {
     this.bytes = unpack(frames, this.#small);
     this.view = this.bytes === this.#small ? this.#smallView : new DataView(this.bytes.buffer);
-    this.offset = HEADER_BYTES;
+    this.offset = FIRST_OFFSET;
     this.#end = frames.length;
     return this;
   }
 
+  ageAt(wallClock: number): number {
+    return (wallClock - this.view.getInt32(0, true)) | 0;
+  }
+
   get isDone(): boolean {
     return this.offset > this.#end;
+  }
+
+  get isOnlyFrame(): boolean {
+    return this.offset === FIRST_OFFSET && FIRST_OFFSET + this.length === this.#end;
   }
 
   get what(): number {

@@ -1,5 +1,6 @@
 // Everything that the page and its workers say to each other outside the region.
 
+import { watchAbort } from '../base/abort-listeners.js';
 import type { Port } from '../platform/platform.js';
 import type { Batch } from './batch.js';
 import type { Manifest } from './manifest.js';
@@ -127,9 +128,7 @@ export interface Posts {
   // Only where the page is not isolated.
   /** The grains that have become active, or have stopped being so. */
   activations: Map<string, boolean>;
-  /** The page's, with the wall clock at its sending. */
-  calls: [sentAt: number, ...batch: Batch];
-  replies: Batch;
+  batch: Batch;
 }
 
 // Posts use the worker's own port, which in Firefox and WebKit is three to seven times as fast as a channel.
@@ -167,7 +166,8 @@ export function listen(port: Port, handlers: Handlers, { signal }: { signal?: Ab
   const topics = topicsOf.get(port) ?? openTopics(port);
   const entries = Object.entries(handlers);
   for (const [topic, handler] of entries) topics[topic] = [...(topics[topic] ?? []), handler];
-  signal?.addEventListener('abort', () => {
+  if (!signal) return;
+  watchAbort(signal, () => {
     for (const [topic, handler] of entries) topics[topic] = topics[topic]?.filter((each) => each !== handler);
   });
 }

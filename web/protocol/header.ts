@@ -37,3 +37,5 @@ export const OUT_OF_BAND = 2;
 export const RECEIPT = 4;
 /** A worker has made the call for another tab. */
 export const FOR_OTHER_TAB = 8;
+/** The arguments hold tokens, of references, callbacks, signals or observers. */
+export const HAS_TOKENS = 16;

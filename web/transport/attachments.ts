@@ -18,8 +18,7 @@ export function attachTo(writer: BatchWriter, outOfBand: OutOfBand): void {
   };
 }
 
-export function detach([, , attachments]: Batch, outOfBand: OutOfBand): void {
-  if (!attachments) return;
+export function detach([, , attachments = []]: Batch, outOfBand: OutOfBand): void {
   for (const [payloadId, bytes, foreign] of attachments)
     outOfBand.arrive(payloadId, { bytes: unpack(bytes), foreign });
 }

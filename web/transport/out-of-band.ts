@@ -170,6 +170,10 @@ export class OutOfBand {
       Object.assign(held, { body: GONE, transfers: [] });
   }
 
+  has(payloadId: number | undefined): boolean {
+    return this.#arrived.has(payloadId as number);
+  }
+
   discard(payloadId: number): void {
     this.#arrived.delete(payloadId);
   }

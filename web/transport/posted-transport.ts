@@ -33,8 +33,8 @@ export class PostedTransport implements Transport {
   #isStalled = false;
   #notices = 0;
 
-  constructor(post: PostBatch) {
-    this.writer = new BatchWriter(post);
+  constructor(post: PostBatch, wallClock: () => number) {
+    this.writer = new BatchWriter(post, wallClock);
   }
 
   #add(

@@ -1,9 +1,9 @@
 import type { Source } from '../codec/index.js';
-import { type Address, NOTICE, type Route } from '../core/index.js';
+import { type Address, NOTICE, type Packet, type Route } from '../core/index.js';
 import {
   ABORT,
   type Batch,
-  BatchReader,
+  type BatchReader,
   BatchWriter,
   CANCEL,
   CREDIT,
@@ -18,6 +18,11 @@ import { attachTo, detach } from './attachments.js';
 import type { OutOfBand } from './out-of-band.js';
 import { EMPTY, type Receiver, type Transport } from './transport.js';
 
+export interface Direct {
+  /** False if the call must go through the region. */
+  start(address: Address, frame: BatchReader): boolean;
+}
+
 /** The other end of a `PostedTransport`: inside the one worker, it acts on the region as the page would. */
 export class Relay implements Receiver {
   /** Notices that the page may not have read yet. */
@@ -26,7 +31,6 @@ export class Relay implements Receiver {
   readonly #routes: readonly Route[];
   readonly #outOfBand: OutOfBand;
   readonly #writer: BatchWriter;
-  readonly #reader = new BatchReader();
   /** By id. Not a Map: a large one slows down when the same keys come and go. */
   readonly #handles = [0];
   readonly #addresses: (Address | undefined)[] = [undefined];
@@ -52,13 +56,15 @@ export class Relay implements Receiver {
     return packet;
   }
 
-  accept(batch: Batch): void {
+  /** `frame` has opened the batch. True if `direct` has taken its only frame, so that the region has nothing new. */
+  accept(batch: Batch, frame: BatchReader, direct: Direct | undefined): boolean {
     const transport = this.#transport;
-    detach(batch, this.#outOfBand);
-    for (const [payloadId, , , callId] of batch[2] ?? [])
-      if (callId !== 0) this.#attached.set(callId, payloadId);
+    if (batch[2]) {
+      detach(batch, this.#outOfBand);
+      for (const [payloadId, , , callId] of batch[2]) if (callId !== 0) this.#attached.set(callId, payloadId);
+    }
     let keys = 0;
-    for (const frame = this.#reader.open(batch); !frame.isDone; frame.advance()) {
+    for (; !frame.isDone; frame.advance()) {
       const { what, id } = frame;
       if (what === SEND) {
         const type = this.#routes[frame.long] as Route;
@@ -71,6 +77,8 @@ export class Relay implements Receiver {
           epoch: -1,
         };
       }
+      if (direct && what <= SEND_AGAIN && frame.isOnlyFrame && direct.start(this.#latest as Address, frame))
+        return true;
       const address = this.#addresses[id];
       const handle = this.#handles[id] as number;
       if (what <= SEND_AGAIN) this.#send(frame);
@@ -82,6 +90,7 @@ export class Relay implements Receiver {
       else if (what === ABORT) transport.abort(handle, this.#packetOf(frame));
       else transport.consume(handle, frame.long);
     }
+    return false;
   }
 
   #send(frame: BatchReader): void {
@@ -119,6 +128,14 @@ export class Relay implements Receiver {
   #detach(id: number): void {
     this.#outOfBand.discard(this.#attached.get(id) ?? -1);
     this.#attached.delete(id);
+  }
+
+  /** For a call that did not go through the region. It leaves at once, behind all that did. */
+  answer(id: number, kind: number, flags: number, { bytes, length }: Packet): void {
+    while (this.#transport.receive(this));
+    if (this.#attached.size > 0) this.#detach(id);
+    this.#writer.add(kind, id, flags, 0, 0, { bytes, length });
+    this.#writer.flush();
   }
 
   /** Posts everything that has come for the page. */

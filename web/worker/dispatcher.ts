@@ -1,4 +1,5 @@
 import type { Activation } from '../activation/activation.js';
+import type { Request } from '../activation/request.js';
 import { GrainmillError } from '../base/error.js';
 import { encode } from '../codec/index.js';
 import { MOVABLE, type OwnerView, PLAIN, SHARED, THROWN } from '../core/index.js';
@@ -61,11 +62,7 @@ export class Dispatcher implements Work, Runner {
   readonly #recall: Timer;
 
   constructor(worker: WorkerServices & Receiver, relay: PageRelay | undefined, waits: WaitReporter) {
-    this.catalog = new Catalog(
-      worker,
-      this,
-      relay && (({ activation }, isHere) => relay.noteActive(activation, isHere)),
-    );
+    this.catalog = new Catalog(worker, this, relay?.noteActive.bind(relay));
     this.#worker = worker;
     this.#core = worker.core;
     this.#relay = relay;
@@ -115,6 +112,19 @@ export class Dispatcher implements Work, Runner {
 
   recallAgainLater(): void {
     this.#recall.set(RECALL_RETRY_MS);
+  }
+
+  /** While the loop is parked. True if the turn is over, and otherwise the loop must run to end it. */
+  runAtOnce(activation: Activation, request: Request): boolean {
+    const { stopwatch } = this.#worker.platform;
+    this.now = stopwatch.now();
+    activation.start(request);
+    if (this.#progress === RESUMED) {
+      this.#extension ??= { isDone: () => false, steps: 1 };
+      return false;
+    }
+    this.#endTurn(stopwatch.now());
+    return true;
   }
 
   // For the event loop.

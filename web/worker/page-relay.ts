@@ -1,11 +1,16 @@
-import type { Activation } from '../activation/activation.js';
-import { PageView } from '../core/index.js';
-import type { Batch } from '../protocol/batch.js';
+import type { Encoded } from '../codec/index.js';
+import { type Address, type Packet, PageView, SHARED } from '../core/index.js';
+import type { EventLoop } from '../platform/event-loop.js';
+import { type Batch, BatchReader } from '../protocol/batch.js';
 import { type Boot, PAGE_ID, post, type RegionReport } from '../protocol/control.js';
+import { OUT_OF_BAND } from '../protocol/header.js';
 import type { MethodInfo } from '../protocol/manifest.js';
 import { TraceReader } from '../trace/reader.js';
-import { Relay } from '../transport/relay.js';
+import { type Direct, Relay } from '../transport/relay.js';
 import { SharedTransport } from '../transport/shared-transport.js';
+import { keep, type Origin } from '../transport/transport.js';
+import { type Answerer, DirectCall } from './direct-call.js';
+import type { Group } from './group.js';
 import type { WorkerServices } from './services.js';
 
 /** A method with a turn this long is not trusted to keep finished replies waiting. */
@@ -21,19 +26,31 @@ const MOST_UNREAD = 1024;
 /** A turn cannot hear that the page has read them, so past that it may send this many in a millisecond. */
 const TRICKLE = 8;
 
+interface Relaying extends WorkerServices {
+  readonly transport: SharedTransport;
+  readonly loop: EventLoop;
+  readonly dispatcher: { runAtOnce(activation: Group['activation'], call: DirectCall): boolean };
+}
+
 /** Where the page is not isolated, the one worker also does the page's part in the region. */
-export class PageRelay {
-  readonly #worker: WorkerServices;
+export class PageRelay implements Direct, Answerer {
+  readonly #worker: Relaying;
   readonly #view: PageView;
   readonly #relay: Relay;
+  readonly #reader = new BatchReader();
   readonly #trace: TraceReader;
   /** By method: its quick turns in a row, and how many it needs to be trusted. */
   readonly #records = new WeakMap<MethodInfo, { quick: number; needed: number }>();
   readonly #changes = new Map<string, boolean>();
+  /** By type, and then by key: the groups that can take a direct call. */
+  readonly #groups: Map<string, Group>[];
+  /** Direct calls, which the region does not count. */
+  #started = 0;
+  #answered = 0;
   #flushedAt = 0;
   #trickle = 0;
 
-  constructor(worker: WorkerServices, { module, workerId }: Boot, memory: WebAssembly.Memory) {
+  constructor(worker: Relaying, { module, workerId }: Boot, memory: WebAssembly.Memory) {
     const view = new PageView(module, memory, PAGE_ID, worker.platform.engine);
     view.openThread(PAGE_ID);
     view.openThread(workerId);
@@ -43,29 +60,72 @@ export class PageRelay {
     transport.outboxes.onRetry = () => worker.wake();
     this.#worker = worker;
     this.#view = view;
+    this.#groups = worker.types.map(() => new Map());
     this.#trace = new TraceReader(view);
     this.#relay = new Relay(transport, worker.types, worker.messenger.outOfBand, (batch, transfers) =>
-      post(worker.platform.page, 'replies', batch, transfers),
+      post(worker.platform.page, 'batch', batch, transfers),
     );
   }
 
-  /** False if it is so old that cancellations may be queued behind it. */
-  accept(batch: Batch, sentAt: number): boolean {
-    this.#relay.accept(batch);
-    return this.#worker.platform.wallClock() - sentAt <= STALE_MS;
+  /** At the start of a task. */
+  accept(batch: Batch): void {
+    const { platform, loop, transport, stage, core } = this.#worker;
+    const frame = this.#reader.open(batch);
+    const isFresh = frame.ageAt(platform.wallClock()) <= STALE_MS;
+    const isIdle = isFresh && loop.isParked && !stage && !core.isTracing();
+    if (this.#relay.accept(batch, frame, isIdle ? this : undefined)) return;
+    transport.outboxes.flush();
+    if (isFresh) loop.resume();
+    else loop.wakeLater();
+  }
+
+  start({ type, key }: Address, frame: BatchReader): boolean {
+    const group = this.#groups[type.index]?.get(key);
+    const call = group && DirectCall.of(group, frame, this);
+    if (!call || !group.activation.admitsNewcomer(call)) return false;
+    const { dispatcher, loop } = this.#worker;
+    this.#started++;
+    if (!dispatcher.runAtOnce(group.activation, call) || !loop.isParked) loop.resume();
+    return true;
+  }
+
+  answer(id: number, kind: number, encoded: Encoded, origin: Origin): void {
+    const { messenger, transport, core } = this.#worker;
+    if (core.wasFenced()) return;
+    const flags = messenger.goesOutOfBand(encoded) ? OUT_OF_BAND : 0;
+    const packet = flags ? messenger.pushOutOfBand(PAGE_ID, encoded) : encoded;
+    if (transport.outboxes.holds(PAGE_ID, origin)) {
+      const kept = keep(packet);
+      transport.outboxes.add(PAGE_ID, origin, () => this.#postAnswer(id, kind, flags, kept));
+    } else this.#postAnswer(id, kind, flags, packet);
+  }
+
+  #postAnswer(id: number, kind: number, flags: number, packet: Packet): true {
+    this.#answered++;
+    if (this.#changes.size > 0) this.#postChanges();
+    this.#relay.answer(id, kind, flags, packet);
+    return true;
   }
 
   hasCredit(to: number): boolean {
     return to !== PAGE_ID || this.#relay.unread < MOST_UNREAD || this.#trickle-- > 0;
   }
 
-  noteActive({ label, behaviour }: Activation, isActive: boolean): void {
+  noteActive(group: Group, isActive: boolean): void {
+    const { label, behaviour } = group.activation;
     if (behaviour.grainClass) this.#changes.set(label, isActive);
+    const groups = group.type.placement === SHARED ? undefined : this.#groups[group.type.index];
+    if (isActive) groups?.set(group.key, group);
+    else groups?.delete(group.key);
+  }
+
+  #postChanges(): void {
+    post(this.#worker.platform.page, 'activations', new Map(this.#changes));
+    this.#changes.clear();
   }
 
   #post(): void {
-    if (this.#changes.size > 0) post(this.#worker.platform.page, 'activations', new Map(this.#changes));
-    this.#changes.clear();
+    if (this.#changes.size > 0) this.#postChanges();
     this.#relay.flush();
   }
 
@@ -111,6 +171,9 @@ export class PageRelay {
   inspect(): RegionReport {
     this.flush();
     const view = this.#view;
-    return { usedBytes: view.usedBytes(), totals: view.counters(0), activations: view.residents(0) };
+    const totals = view.counters(0);
+    totals.arrived = (totals.arrived + this.#started) | 0;
+    totals.completed = (totals.completed + this.#answered) | 0;
+    return { usedBytes: view.usedBytes(), totals, activations: view.residents(0) };
   }
 }

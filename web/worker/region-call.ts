@@ -6,8 +6,8 @@ import { naming } from '../calls/call-errors.js';
 import type { CallingActivation } from '../calls/calling-activation.js';
 import type { Context } from '../calls/filters.js';
 import { portableExporter, referenceExporter } from '../calls/reference.js';
-import { decode, type Encoded, encode, type Importer } from '../codec/index.js';
-import { DROPPED, RESULT, THROWN } from '../core/index.js';
+import { decode, type Encoded, type Exporter, encode, type Importer } from '../codec/index.js';
+import { DROPPED } from '../core/index.js';
 import { PAGE_ID } from '../protocol/control.js';
 import { type Envelope, FUNCTION, OBSERVER, REFERENCE, SIGNAL, type Token } from '../protocol/envelope.js';
 import { CALLBACK, ENVELOPED, FOR_OTHER_TAB, ITEM, RECEIPT, STARTED } from '../protocol/header.js';
@@ -17,6 +17,7 @@ import { type Contents, contentsOf } from '../transport/out-of-band.js';
 import { keep } from '../transport/transport.js';
 import { CallLinks } from './call-links.js';
 import { digestOf, replyAtChange } from './live-run.js';
+import { encodeOutcome } from './outcome.js';
 import type { WorkerServices } from './services.js';
 
 /** What a call knows of the mailbox that it is in. */
@@ -220,10 +221,13 @@ export class RegionCall implements Forwardable, Importer {
       worker.notify(this.callerId, kind, worker.core.idOf(this.#block), value, this.#source, root);
   }
 
+  get #exporter(): Exporter {
+    if (this.#source.type.isOrigin) return portableExporter;
+    return this.callerId === PAGE_ID ? pageExporter : referenceExporter;
+  }
+
   #encode(value: unknown, root: string): Encoded {
-    const { worker, type } = this.#source;
-    const local = this.callerId === PAGE_ID ? pageExporter : referenceExporter;
-    return encode(value, root, worker.codec, type.isOrigin ? portableExporter : local);
+    return encode(value, root, this.#source.worker.codec, this.#exporter);
   }
 
   /** The value is copied now, and goes when the output gate lets it. */
@@ -290,17 +294,9 @@ export class RegionCall implements Forwardable, Importer {
   }
 
   answer(hasFailed: boolean, value: unknown, waiting?: Promise<unknown>): void {
-    let encoded: Encoded;
-    let kind = hasFailed ? THROWN : RESULT;
-    try {
-      encoded = this.#encode(value, hasFailed ? 'error' : 'result');
-    } catch (error) {
-      kind = THROWN;
-      encoded = this.#encode(
-        error instanceof Error ? naming(this.label, error) : new Error(`${this.label}: a getter threw.`),
-        'error',
-      );
-    }
+    const outcome = encodeOutcome(this, hasFailed, value, this.#source.worker.codec, this.#exporter);
+    const kind = outcome[0];
+    const encoded = outcome[1];
     if (!waiting) {
       this.reply(kind, encoded);
       return;

@@ -14,7 +14,7 @@ function obey(worker: WorkerEndpoint, boot: Boot): void {
   platform.holdLock(boot.lock, () => post(page, 'locked', null));
   platform.onClose(() => worker.close());
   listen(page, {
-    calls: ([sentAt, ...batch]) => worker.acceptCalls(batch, sentAt),
+    batch: (batch) => worker.relay?.accept(batch),
     ping: () => post(page, 'pong', null),
     stop: (stage) => worker.stop(stage),
     storage: (change) => worker.noteStorageChange(change),

@@ -12,7 +12,6 @@ import { decode, type Encoded, encode, type Importer } from '../codec/index.js';
 import { createRegion, OwnerView, SMALLEST_PAYLOAD } from '../core/index.js';
 import { EventLoop } from '../platform/event-loop.js';
 import type { WorkerPlatform } from '../platform/platform.js';
-import type { Batch } from '../protocol/batch.js';
 import {
   type Boot,
   type ClockReading,
@@ -229,14 +228,6 @@ export class WorkerEndpoint extends Endpoint implements WorkerServices {
 
   isInCycle(label: string): boolean {
     return this.caller.cycles.some(({ grains }) => grains.includes(label));
-  }
-
-  /** From a page that shares no memory. */
-  acceptCalls(batch: Batch, sentAt: number): void {
-    const isFresh = this.relay?.accept(batch, sentAt);
-    this.transport.outboxes.flush();
-    if (isFresh) this.loop.resume();
-    else this.loop.wakeLater();
   }
 
   protected targetFor(type: TypeInfo, key: string, from: CallingActivation | undefined): Target {

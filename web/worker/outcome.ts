@@ -1,0 +1,20 @@
+import { naming } from '../calls/call-errors.js';
+import { type CodecOptions, type Encoded, type Exporter, encode } from '../codec/index.js';
+import { RESULT, THROWN } from '../core/index.js';
+
+/** A call's outcome as its reply carries it. One that cannot be copied becomes the error that says so. */
+export function encodeOutcome(
+  call: { readonly label: string },
+  hasFailed: boolean,
+  value: unknown,
+  codec: CodecOptions,
+  exporter: Exporter,
+): [kind: number, encoded: Encoded] {
+  try {
+    return [hasFailed ? THROWN : RESULT, encode(value, hasFailed ? 'error' : 'result', codec, exporter)];
+  } catch (error) {
+    const reason =
+      error instanceof Error ? naming(call.label, error) : new Error(`${call.label}: a getter threw.`);
+    return [THROWN, encode(reason, 'error', codec, exporter)];
+  }
+}
