@@ -51,7 +51,7 @@ const notForProduction = [
   'web/platform/date-clock',
 ];
 
-const loadedLater = ['web/storage/', 'web/filters/', 'web/tabs/'];
+const loadedLater = ['web/storage/', 'web/filters/', 'web/tabs/', 'web/activation/grain-state'];
 
 const keepEntriesApart: Plugin = {
   name: 'keep-entries-apart',

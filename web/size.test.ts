@@ -2,9 +2,9 @@ import { expect, test } from 'vitest';
 import { buildMinimalApp } from '../e2e/bench/build.js';
 
 /** Gzipped kB. Lower them when the app gets smaller: the aim is 30 each. */
-const CEILINGS = { page: 48, worker: 48 };
+const CEILINGS = { page: 48, worker: 47 };
 const ONLY_WHEN_USED =
-  /web\/(storage\/|tabs\/|filters\/|activation\/output-gate|testing|react|page\/(live|saving|origins|reminder|import|hot)|worker\/hot)/;
+  /web\/(storage\/|tabs\/|filters\/|activation\/(output-gate|grain-state|stored-record)|testing|react|page\/(live|saving|origins|reminder|import|hot)|worker\/(hot|migration))/;
 
 test('the minimal app stays small, and loads no feature that it does not use', {
   timeout: 60_000,
@@ -17,5 +17,5 @@ test('the minimal app stays small, and loads no feature that it does not use', {
 
   // WebKit would run a worker's entry a second time for a script that imports it.
   const later = scripts.filter(({ side, isLoaded }) => side === 'worker' && !isLoaded);
-  expect(later.map(({ chunk }) => chunk.imports)).toEqual([[], [], [], []]);
+  expect(later.map(({ chunk }) => chunk.imports)).toEqual([[], [], [], [], []]);
 });

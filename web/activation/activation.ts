@@ -15,7 +15,7 @@ import { AttachedObservers } from './attached-observers.js';
 import { Changes } from './changes.js';
 import { Context } from './context.js';
 import { construct, type DeactivationReason, type Instance } from './grain.js';
-import { GrainState } from './grain-state.js';
+import type { GrainState } from './grain-state.js';
 import { Hold } from './hold.js';
 import {
   callOnActivate,
@@ -49,6 +49,7 @@ import type { OutputGate } from './output-gate.js';
 import type { Request, Scope } from './request.js';
 import type { Classifier, RequestQueue } from './request-queue.js';
 import { Sender } from './sender.js';
+import { StorageQueue } from './storage-queue.js';
 import { Stream } from './stream.js';
 import { type Awaiting, type Suspended, SuspendedList } from './suspended.js';
 import { GrainTimers } from './timers.js';
@@ -56,11 +57,18 @@ import { GrainTimers } from './timers.js';
 /** Before a fresh call is classified, this many streams are asked whether their readers have closed them. */
 const MOST_REFRESHED = 8;
 
+/** Each is there if a grain type of the app needs it. */
+interface Modules {
+  gate: { OutputGate: typeof OutputGate };
+  state: { GrainState: typeof GrainState };
+}
+
 /**
  * A grain's instance on one worker. It decides nothing: it asks the lifecycle whether to leave and the
  * request queue what starts, and does that. What most grains never use is made on demand.
  */
 export class Activation extends Sender implements Scope, Cause, Classifier {
+  declare readonly host: ActivationHost & { readonly modules: Partial<Modules> };
   readonly behaviour: Behaviour;
   readonly gate: OutputGate | undefined;
   instance: Instance | undefined;
@@ -83,6 +91,7 @@ export class Activation extends Sender implements Scope, Cause, Classifier {
   #streams: Set<Stream> | undefined;
   #timers: GrainTimers | undefined;
   #grainState: GrainState | undefined;
+  #storage: StorageQueue | undefined;
   #observers: AttachedObservers | undefined;
   #idle: IdleClock | undefined;
   #hold: Hold | undefined;
@@ -91,7 +100,7 @@ export class Activation extends Sender implements Scope, Cause, Classifier {
 
   /** The queue may hold calls that an earlier activation of the group had taken. */
   constructor(
-    host: ActivationHost & { readonly OutputGate: typeof OutputGate | undefined },
+    host: Activation['host'],
     group: WorkItemGroup,
     queue: RequestQueue,
     type: TypeInfo,
@@ -101,8 +110,8 @@ export class Activation extends Sender implements Scope, Cause, Classifier {
     super(host, group, type, key);
     this.#queue = queue;
     this.behaviour = behaviour;
-    this.gate =
-      host.OutputGate && (behaviour.autoSave || type.isOrigin) ? new host.OutputGate(this) : undefined;
+    const { gate } = host.modules;
+    this.gate = gate && (behaviour.autoSave || type.isOrigin) ? new gate.OutputGate(this) : undefined;
   }
 
   get phase(): Phase {
@@ -124,7 +133,7 @@ export class Activation extends Sender implements Scope, Cause, Classifier {
   }
 
   whenWritten(): Promise<unknown> | undefined {
-    return this.#grainState?.whenIdle();
+    return this.#storage?.last;
   }
 
   /** Whether its class has an `onDeactivate`, which has not ended. */
@@ -142,9 +151,19 @@ export class Activation extends Sender implements Scope, Cause, Classifier {
     return this.#timers;
   }
 
+  get storage(): StorageQueue {
+    this.#storage ??= new StorageQueue(this);
+    return this.#storage;
+  }
+
+  /** Only for a grain that is persistent, movable or of the scope 'origin'. */
   get grainState(): GrainState {
-    this.#grainState ??= new GrainState(this);
+    this.#grainState ??= new (this.host.modules as Modules).state.GrainState(this, this.storage);
     return this.#grainState;
+  }
+
+  get revision(): string | undefined {
+    return this.#grainState?.revision;
   }
 
   // Running.
@@ -453,14 +472,14 @@ export class Activation extends Sender implements Scope, Cause, Classifier {
       this.discard(error);
       return;
     }
-    this.#grainState?.fail(error);
+    this.#storage?.fail(error);
     this.#fail(error, 1);
     this.suspended?.failAll(error);
   }
 
   discard(error: unknown): void {
     if (this.isDisposed) return;
-    this.#grainState?.fail(error);
+    this.#storage?.fail(error);
     this.#dispose();
     this.suspended?.failAll(error);
     for (const stream of this.#streams ?? []) stream.abandon(error);
@@ -517,8 +536,8 @@ export class Activation extends Sender implements Scope, Cause, Classifier {
   /** References and left-over code may keep this object, so it lets go of the grain's memory. */
   #dispose(): void {
     this.#on('ended');
-    const writing = this.#grainState?.leaveBehind();
-    this.instance = this.#failure = this.#grainState = undefined;
+    const writing = this.#storage?.leaveBehind();
+    this.instance = this.#failure = this.#grainState = this.#storage = undefined;
     this.#queue.dropLocal();
     this.#endHold();
     this.#idle?.stop();

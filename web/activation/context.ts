@@ -16,6 +16,7 @@ import type { TimerOptions } from './grain.js';
 import type { GrainState } from './grain-state.js';
 import { methodNamed } from './invoke.js';
 import type { Scope } from './request.js';
+import type { StorageQueue } from './storage-queue.js';
 import type { GrainTimers } from './timers.js';
 
 /** An activation, as its `ctx` sees it. */
@@ -23,6 +24,7 @@ interface Controlled extends Scope {
   readonly isDisposed: boolean;
   readonly timers: GrainTimers;
   readonly grainState: GrainState;
+  readonly storage: StorageQueue;
   readContext(): object;
   requestDeactivation(): void;
 }
@@ -56,6 +58,18 @@ function withState(activation: Controlled, use: (state: GrainState) => Promise<v
       `${activation.type.name} has no stored state. Add persistent: true to its options.`,
     );
   });
+}
+
+/** A grain with a stored state or a lock has guards, which its reminders must pass too. */
+function storeReminder(
+  activation: Controlled,
+  method: string,
+  options: ReminderOptions | undefined,
+): Promise<void> {
+  const { type, key } = activation;
+  return type.persists || type.isOrigin
+    ? activation.grainState.setReminder(method, options)
+    : activation.storage.add((store) => store.setReminder([type.name, key], method, options, undefined));
 }
 
 /** Settles as the operation does, in a turn of its own. */
@@ -193,7 +207,7 @@ export class Context {
       checkValue('options.dueMs', options.dueMs, aDuration);
       const known = methodNamed(activation, method);
       checkValue("ctx.setReminder's method", method, [() => !known.isStream, 'no generator']);
-      await activation.grainState.setReminder(method, { ...options });
+      await storeReminder(activation, method, { ...options });
     });
   }
 
@@ -201,7 +215,7 @@ export class Context {
     const activation = this[ACTIVATION];
     return inTurn(activation, async () => {
       checkValue("ctx.clearReminder's method", method, aString);
-      await activation.grainState.setReminder(method, undefined);
+      await storeReminder(activation, method, undefined);
     });
   }
 

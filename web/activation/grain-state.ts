@@ -1,18 +1,16 @@
 // What `this.state` is, at which revision, and how it loads, saves and moves.
 
-import { GrainmillError } from '../base/error.js';
+import type { GrainmillError } from '../base/error.js';
 import type { Ending } from '../calls/calling-activation.js';
-import { isObserver } from '../calls/observers.js';
-import { referenceExporter } from '../calls/reference.js';
-import { type Exporter, encode, type Importer } from '../codec/index.js';
-import { within } from '../platform/countdown.js';
+import type { Exporter, Importer } from '../codec/index.js';
 import type { StorageChange } from '../protocol/control.js';
-import { OBSERVER, type Token } from '../protocol/envelope.js';
+import type { ObserverToken, Token } from '../protocol/envelope.js';
 import type { StorageKey } from '../storage/provider.js';
 import type { GrainStore, Guards, ReminderOptions } from '../storage/types.js';
 import type { Persistence } from './host.js';
 import { initialStateOf } from './initial-state.js';
 import type { Scope } from './request.js';
+import type { StorageQueue } from './storage-queue.js';
 import { isSameSnapshot, type Snapshot, snapshotOf, storedOf, upgradedStateOf } from './stored-record.js';
 import type { SavedTimer } from './timers.js';
 
@@ -43,43 +41,35 @@ interface Save {
   isOpen: boolean;
 }
 
-const LAST_WRITES_MS = 5000;
-
 const lineageFrom = (revision: string | undefined): Lineage => ({ revision, writes: 0 });
 
-/** For a grain that is persistent or movable. Its storage operations run one after another. */
+/** For a grain that is persistent, movable or of the scope 'origin'. */
 export class GrainState {
   readonly #scope: Scope;
+  readonly #queue: StorageQueue;
   #lineage = lineageFrom(undefined);
   /** While a clear is under way: the state that it clears, and what a state assigned since descends from. */
   #clearing: { state: unknown; lineage: Lineage } | undefined;
-  #last: Promise<unknown> | undefined;
-  /** Operations in line that change what is stored. */
-  #writes = 0;
+
   #isStale = false;
   #guards: Guards | undefined;
   /** On the wall clock. -Infinity if what it has in memory must not be used after a move. */
   #loadedAt = Infinity;
   /** The latest of `save`, while the state has not been replaced. */
   #saved: Save | undefined;
-  /** Once set, nothing more is read or written. */
-  #failure: { error: unknown } | undefined;
 
-  constructor(scope: Scope) {
+  constructor(scope: Scope, queue: StorageQueue) {
     this.#scope = scope;
+    this.#queue = queue;
   }
 
   get revision(): string | undefined {
     return this.#lineage.revision;
   }
 
-  /** Undefined if no storage operation is under way. */
-  whenIdle(): Promise<unknown> | undefined {
-    return this.#last;
-  }
-
   /** Whether this error, leaving a method, shows that the grain's memory is out of date. */
   isOutdatedBy(error: unknown): boolean {
+    const { GrainmillError } = this.#scope.host.library;
     return this.#isStale && error instanceof GrainmillError && error.code === 'STATE_CONFLICT';
   }
 
@@ -88,44 +78,9 @@ export class GrainState {
     return revision !== (kind === 'cleared' ? this.#guards?.epoch : this.#lineage.revision);
   }
 
-  /** What it has in memory will not be stored. */
-  fail(error: unknown): void {
-    this.#failure ??= { error };
-    this.#loadedAt = -Infinity;
-  }
-
-  /** For an activation that has ended. Its writes get some time to end, and after that none begins. */
-  leaveBehind(): Promise<unknown> | undefined {
-    if (!this.#last || this.#writes === 0) return undefined;
-    const { host, label } = this.#scope;
-    const message = `The storage took more than ${LAST_WRITES_MS} ms after ${label} had been deactivated.`;
-    return within(host.platform.timers, LAST_WRITES_MS, this.#last, () =>
-      this.fail(new GrainmillError('STORAGE_FAILED', message)),
-    );
-  }
-
   #inOrder(operation: (store: GrainStore) => Promise<void>, writes = 1): Promise<void> {
-    this.#writes += writes;
     if (this.#saved) this.#saved.isOpen = false;
-    const run = async () => {
-      const store = await this.#scope.host.openStore();
-      if (this.#failure) throw this.#failure.error;
-      try {
-        await operation(store);
-      } catch (error) {
-        // Only a guard gives these.
-        if (/^(STATE_CLEARED|WORKER_LOST)$/.test((error as GrainmillError).code)) this.#scope.discard(error);
-        throw error;
-      }
-    };
-    const result = this.#last ? this.#last.then(run) : run();
-    const end = () => {
-      this.#writes -= writes;
-      if (this.#last === last) this.#last = undefined;
-    };
-    const last = result.then(end, end);
-    this.#last = last;
-    return result;
+    return this.#queue.add(operation, writes);
   }
 
   get #key(): StorageKey {
@@ -214,7 +169,7 @@ export class GrainState {
   /** Copies the state now. Throws NOT_COPYABLE. */
   write(): Promise<void> {
     if (!this.#scope.instance)
-      throw new GrainmillError(
+      throw new this.#scope.host.library.GrainmillError(
         'INVALID_OPERATION',
         `${this.#scope.label} has no state to write while it is being constructed. Write in onActivate.`,
       );
@@ -225,15 +180,16 @@ export class GrainState {
 
   /** As `write`, for `autoSave`: copies that wait become one, and after a failure nothing more is written. */
   save(): Promise<void> | undefined {
-    if (this.#failure) throw this.#failure.error;
+    const { failure, last } = this.#queue;
+    if (failure) throw failure.error;
     const save = this.#copy();
     const saved = this.#saved?.lineage === save.lineage ? this.#saved : undefined;
-    if (saved && isSameSnapshot(saved.snapshot, save.snapshot)) return this.#last && saved.written;
+    if (saved && isSameSnapshot(saved.snapshot, save.snapshot)) return last && saved.written;
     if (saved?.isOpen) {
       saved.snapshot = save.snapshot;
       return saved.written;
     }
-    save.written = this.#write(save, (error) => this.fail(error));
+    save.written = this.#write(save, (error) => this.#queue.fail(error));
     this.#saved = save;
     return save.written;
   }
@@ -303,6 +259,7 @@ export class GrainState {
   moveAway(timers: SavedTimer[], observers: ReadonlySet<Ending> | undefined): boolean {
     const scope = this.#scope;
     const { host } = scope;
+    const { encode, isObserver, referenceExporter } = host.library;
     const standIns: Ending[] = [];
     const exporter: Exporter = {
       exportValue(value) {
@@ -317,7 +274,7 @@ export class GrainState {
       timers,
       revision: this.#lineage.revision,
       guards: this.#guards,
-      loadedAt: this.#loadedAt,
+      loadedAt: this.#queue.failure ? -Infinity : this.#loadedAt,
     };
     if (!scope.group.migration.handOver(encode(moving, 'this', host.codec, exporter))) return false;
     for (const standIn of standIns) host.observers.leave(standIn, scope);
@@ -331,8 +288,8 @@ export class GrainState {
     const importer: Importer = {
       importValue(value) {
         const token = value as Token;
-        return token[0] === OBSERVER
-          ? host.observers.import(token, scope)
+        return token[0] === host.library.OBSERVER
+          ? host.observers.import(token as ObserverToken, scope)
           : host.importReference(token, scope);
       },
     };

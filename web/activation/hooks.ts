@@ -23,6 +23,7 @@ const CLOSING_AT_STOP_MS = 100;
 interface Hooked extends Scope {
   readonly timers: GrainTimers;
   readonly grainState: GrainState;
+  readonly revision: string | undefined;
   readonly gate: OutputGate | undefined;
   /** Undefined if no storage operation is under way. */
   whenWritten(): Promise<unknown> | undefined;

@@ -12,6 +12,7 @@ import type { Diagnostic } from '../protocol/diagnostic.js';
 import type { MethodInfo } from '../protocol/manifest.js';
 import type { GrainStore } from '../storage/types.js';
 import type { Grain, Instance } from './grain.js';
+import type { StateLibrary } from './state-library.js';
 
 export interface Persistence {
   version: number;
@@ -22,7 +23,8 @@ interface Carried extends CallingActivation {
   readonly instance: Instance | undefined;
   readonly behaviour: Behaviour;
   readonly host: ActivationHost;
-  readonly grainState: { readonly revision: string | undefined };
+  /** Of the stored record that its state comes from. */
+  readonly revision: string | undefined;
 }
 
 export interface Carrier {
@@ -77,6 +79,8 @@ export interface ActivationHost {
   readonly workerId: number;
   readonly codec: CodecOptions;
   readonly config: unknown;
+
+  readonly library: StateLibrary;
   readonly incomingFilters: IncomingFilters | undefined;
   /** When this worker last heard of a clear or an import, on the wall clock. */
   readonly storageChangedAt: number;

@@ -1,6 +1,4 @@
-import { gated, referenceExporter, unanswered } from '../calls/reference.js';
-import { encode, isNative } from '../codec/index.js';
-import { construct, type Grain, type GrainContext } from './grain.js';
+import type { Grain, GrainContext } from './grain.js';
 import type { Scope } from './request.js';
 
 /**
@@ -9,6 +7,7 @@ import type { Scope } from './request.js';
  */
 export function initialStateOf(scope: Scope): unknown {
   const { host, type, key, behaviour } = scope;
+  const { construct, encode, gated, isNative, referenceExporter, unanswered } = host.library;
   /** The grains whose references have turned out to be part of the state, and so must work. */
   const kept = new Set<string>();
   let hasReferences = false;

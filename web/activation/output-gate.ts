@@ -1,8 +1,10 @@
 import type { GrainState } from './grain-state.js';
 import type { Request, Scope } from './request.js';
+import type { StorageQueue } from './storage-queue.js';
 
 interface Gated extends Scope {
   readonly grainState: GrainState;
+  readonly storage: StorageQueue;
   /** The state in memory is no longer what is stored, so the next activation must load it. */
   reload(): void;
 }
@@ -54,7 +56,7 @@ export class OutputGate {
     try {
       saving = scope.grainState.save();
     } catch (error) {
-      scope.grainState.fail(error);
+      scope.storage.fail(error);
       saving = Promise.reject(error);
     }
     if (!saving || saving === this.#saving) return undefined;

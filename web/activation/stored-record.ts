@@ -1,18 +1,10 @@
 // Between `this.state` and the record of stored format 1, in which an object stands for each grain
 // reference, error and instance of a registered class.
 
-import { GrainmillError } from '../base/error.js';
-import { isObject } from '../base/options.js';
-import { naming } from '../calls/call-errors.js';
 import type { CallingActivation } from '../calls/calling-activation.js';
-import { referenceExporter } from '../calls/reference.js';
-import { classNamed, isCustom } from '../codec/classes.js';
-import { errorOf, holdingOf, kindOf, peek, propertiesOf, restore } from '../codec/errors.js';
-import { ENUMERABLE, HIDDEN, INHERITED } from '../codec/format.js';
-import { decode, type ErrorClasses, encode, type Importer } from '../codec/index.js';
+import type { Importer } from '../codec/index.js';
 import type { ReferenceToken } from '../protocol/envelope.js';
 import type { StateRecord, StoredError, StoredInstance, StoredState } from '../storage/types.js';
-import { contentsOf } from '../transport/out-of-band.js';
 import type { ActivationHost, Persistence } from './host.js';
 import type { Scope } from './request.js';
 
@@ -22,11 +14,15 @@ export interface Snapshot {
 }
 
 /** Replaces, in place and at any depth, the objects that `replacements` maps to something else. */
-function substitute(root: unknown, replacements: Map<unknown, unknown>): unknown {
+function substitute(
+  { library }: ActivationHost,
+  root: unknown,
+  replacements: Map<unknown, unknown>,
+): unknown {
   const containers = new Set<object>();
   const replace = (value: unknown) => {
     const result = replacements.get(value) ?? value;
-    if (isObject(result) && !ArrayBuffer.isView(result)) containers.add(result);
+    if (library.isObject(result) && !ArrayBuffer.isView(result)) containers.add(result);
     return result;
   };
   const result = replace(root);
@@ -48,15 +44,17 @@ function substitute(root: unknown, replacements: Map<unknown, unknown>): unknown
   return result;
 }
 
-function storeError(error: Error, classes: ErrorClasses = {}): StoredError {
+function storeError({ codec, library }: ActivationHost, error: Error): StoredError {
+  const { HIDDEN, INHERITED, holdingOf, kindOf, peek, propertiesOf } = library;
   const names = propertiesOf(error);
   const held = (how: number) => names.filter((name) => holdingOf(error, name) === how);
   const value = Object.fromEntries(names.map((name) => [name, peek(error, name)]));
-  return { value, ...kindOf(error, classes), hidden: held(HIDDEN), inherited: held(INHERITED) };
+  return { value, ...kindOf(error, codec.errors ?? {}), hidden: held(HIDDEN), inherited: held(INHERITED) };
 }
 
-function loadError(stored: StoredError, classes: ErrorClasses = {}): Error {
-  const error = errorOf(stored, stored.value as Error, classes);
+function loadError({ codec, library }: ActivationHost, stored: StoredError): Error {
+  const { ENUMERABLE, HIDDEN, INHERITED, errorOf, restore } = library;
+  const error = errorOf(stored, stored.value as Error, codec.errors ?? {});
   for (const [name, value] of Object.entries(stored.value)) {
     const holding = stored.hidden.includes(name)
       ? HIDDEN
@@ -76,25 +74,27 @@ export function stateOf(
   from?: CallingActivation,
 ): unknown {
   const { state, references, errors = [], instances = [] } = stored;
+  const { classNamed, isCustom, naming } = host.library;
   const standIns = new Map<unknown, unknown>();
   for (const each of references)
     if (host.hosts(each.type)) standIns.set(each, host.reference(each.type, each.key, from));
-  for (const each of errors) standIns.set(each.value, loadError(each, host.codec.errors));
+  for (const each of errors) standIns.set(each.value, loadError(host, each));
   try {
     for (const { value, class: name, isEncoded } of instances) {
       const entry = classNamed(name, host.codec.classes, isEncoded);
       if (isCustom(entry))
-        standIns.set(value, entry.decode(substitute((value as { data: unknown }).data, standIns)));
+        standIns.set(value, entry.decode(substitute(host, (value as { data: unknown }).data, standIns)));
       else Object.setPrototypeOf(value, entry.prototype);
     }
   } catch (error) {
     throw naming(label, error);
   }
-  return standIns.size > 0 ? substitute(state, standIns) : state;
+  return standIns.size > 0 ? substitute(host, state, standIns) : state;
 }
 
 export function upgradedStateOf(scope: Scope, record: StateRecord): unknown {
   const { label, host } = scope;
+  const { GrainmillError } = host.library;
   const { version } = record;
   const persistence = scope.behaviour.persistence as Persistence;
   if (version > persistence.version) {
@@ -118,7 +118,8 @@ export function upgradedStateOf(scope: Scope, record: StateRecord): unknown {
 }
 
 /** Copies the state, which costs less than `storedOf`. Throws NOT_COPYABLE. */
-export function snapshotOf({ codec }: ActivationHost, state: unknown, label: string): Snapshot {
+export function snapshotOf({ codec, library }: ActivationHost, state: unknown, label: string): Snapshot {
+  const { encode, naming, referenceExporter } = library;
   try {
     const { bytes, length, foreign } = encode(
       state,
@@ -138,7 +139,8 @@ export const isSameSnapshot = (a: Snapshot, b: Snapshot): boolean =>
   a.bytes.length === b.bytes.length &&
   a.bytes.every((byte, at) => byte === b.bytes[at]);
 
-export function storedOf({ codec }: ActivationHost, { bytes, foreign }: Snapshot): StoredState {
+export function storedOf(host: ActivationHost, { bytes, foreign }: Snapshot): StoredState {
+  const { contentsOf, decode } = host.library;
   const references: StoredState['references'] = [];
   const instances: StoredInstance[] = [];
   const found: Error[] = [];
@@ -150,10 +152,13 @@ export function storedOf({ codec }: ActivationHost, { bytes, foreign }: Snapshot
       return references[references.push({ type, key }) - 1];
     },
   };
-  const stored: StoredState = { state: decode(contentsOf(bytes), 0, codec, importer, foreign), references };
+  const stored: StoredState = {
+    state: decode(contentsOf(bytes), 0, host.codec, importer, foreign),
+    references,
+  };
   if (instances.length > 0) stored.instances = instances;
   if (found.length === 0) return stored;
-  const errors = found.map((error) => storeError(error, codec.errors));
+  const errors = found.map((error) => storeError(host, error));
   const standIns = new Map(found.map((error, index) => [error, errors[index]?.value]));
-  return { ...stored, state: substitute(stored.state, standIns), errors };
+  return { ...stored, state: substitute(host, stored.state, standIns), errors };
 }

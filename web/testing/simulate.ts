@@ -82,15 +82,15 @@ export async function simulate(
   let boots = 0;
   const page = new PageThread(machine, isolated, (thread) => {
     const latency = () => new Promise<void>((resolve) => thread.post(resolve));
-    const storage = async () => ({
+    const storage = {
       Store,
       defaultStorage() {
         site.wasOpened = true;
         return wrapStorage(new SimulatedStorage(site.records, latency));
       },
-    });
+    };
     const early = Object.fromEntries(neededBy(hosted).map((name) => [name, allModules[name]]));
-    serve(thread, hosted, { ...early, storage }, (worker) => {
+    serve(thread, hosted, { ...early, loadStorage: async () => [storage, allModules.state] }, (worker) => {
       boots++;
       booted.set(thread, worker);
       thread.onEnd(() => booted.delete(thread));

@@ -4,7 +4,8 @@ import type { IncomingCall } from '../activation/mailbox.js';
 import { RequestQueue } from '../activation/request-queue.js';
 import { FREE, type MethodInfo, type TypeInfo } from '../protocol/manifest.js';
 import type { OriginGrain } from '../tabs/origin-grain.js';
-import { RegionMigration } from './migration.js';
+import type { RegionMigration } from './migration.js';
+import type { StateModule } from './modules.js';
 import { RegionMailbox, type SharedMailbox } from './region-mailbox.js';
 import type { WorkerServices } from './services.js';
 
@@ -50,8 +51,9 @@ export class Group extends RegionMailbox implements WorkItemGroup {
     return new Activation(worker, this, this.queue, type, worker.behaviourOf(type), this.key);
   }
 
+  /** Only for a movable grain. */
   get migration(): RegionMigration {
-    this.#migration ??= new RegionMigration(this);
+    this.#migration ??= new (this.worker.modules.state as StateModule).RegionMigration(this);
     return this.#migration;
   }
 

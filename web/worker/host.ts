@@ -24,17 +24,18 @@ function addCopy(original: Hosted, copy: Hosted): void {
 export const loaders: Loaders = {
   filters: () => import('../filters/index.js'),
   gate: () => import('../activation/output-gate.js'),
+  state: () => import('./state.js'),
   storage: () => import('../storage/store.js'),
   tabs: () => import('../tabs/tabs.js'),
 };
 
 /** A page may have lost its server, or been replaced there, by the time that it first stores something. */
 async function loadAndServe(platform: WorkerPlatform, hosted: Hosted): Promise<void> {
-  const { storage } = loaders;
-  if (hosted.manifest.grains.some(({ persists }) => persists)) storage().catch(() => {});
+  const loadStorage = () => Promise.all([loaders.storage(), loaders.state()]);
+  if (hosted.manifest.grains.some(({ persists }) => persists)) loadStorage().catch(() => {});
   const loading = neededBy(hosted).map(async (name) => [name, await loaders[name]()]);
   const early = loading.length > 0 && Object.fromEntries(await Promise.all(loading));
-  serve(platform, hosted, { ...early, storage }, (worker) =>
+  serve(platform, hosted, { ...early, loadStorage }, (worker) =>
     (workerGlobals().onBoot as (worker: WorkerEndpoint) => void)?.(worker),
   );
 }

@@ -64,14 +64,14 @@ function carrierFor(page: Port, role: { isNew: boolean; isOld: boolean }): Carri
     ).finally(() => asked.get(label)?.length === 0 && asked.delete(label));
   return {
     bring(activation) {
-      const { instance, label, host, behaviour, grainState } = activation;
+      const { instance, label, host, behaviour } = activation;
       if (!role.isNew || !instance || !('state' in instance)) return undefined;
       post(page, 'bring', label);
       return answerFor(label).then((state) => {
         // What has been stored since, or needs an upgrade, comes from the storage.
         if (
           !state ||
-          state.revision !== grainState.revision ||
+          state.revision !== activation.revision ||
           state.version !== behaviour.persistence?.version
         )
           return;
@@ -85,14 +85,14 @@ function carrierFor(page: Port, role: { isNew: boolean; isOld: boolean }): Carri
         }
       });
     },
-    take({ instance, label, host, behaviour, grainState }) {
+    take({ instance, label, host, behaviour, revision }) {
       if (!role.isOld || !instance || !('state' in instance)) return undefined;
       try {
         post(page, 'carried', [
           label,
           {
             ...snapshotOf(host, instance.state, label),
-            revision: grainState.revision,
+            revision,
             version: behaviour.persistence?.version,
           },
         ]);

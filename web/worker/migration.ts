@@ -1,8 +1,9 @@
-import type { Migration } from '../activation/host.js';
-import { decode, type Encoded, type Importer } from '../codec/index.js';
-import { OUT_OF_BAND } from '../protocol/header.js';
+import type { ActivationHost, Migration } from '../activation/host.js';
+import type { Encoded, Importer } from '../codec/index.js';
+import type { OwnerView } from '../core/index.js';
 import type { TypeInfo } from '../protocol/manifest.js';
-import type { WorkerServices } from './services.js';
+import type { TraceRecorder } from '../trace/recorder.js';
+import type { Messenger } from '../transport/messenger.js';
 
 /** A grain that has just arrived is not moved for balance until it has had this long. */
 const SETTLING_MS = 20;
@@ -16,7 +17,12 @@ const BODY = 8;
 
 /** A movable grain's group, as its migration sees it. */
 interface Moving {
-  readonly worker: WorkerServices;
+  readonly worker: ActivationHost & {
+    readonly core: OwnerView;
+    readonly messenger: Messenger;
+    readonly recorder: TraceRecorder;
+    checkNotFenced(): void;
+  };
   readonly type: TypeInfo;
   readonly key: string;
   readonly entry: number;
@@ -55,6 +61,7 @@ export class RegionMigration implements Migration {
   handOver(state: Encoded): boolean {
     const { worker, entry } = this.#group;
     const { messenger, core } = worker;
+    const { OUT_OF_BAND } = worker.library;
     const payloadId = messenger.goesOutOfBand(state) ? messenger.outOfBand.hold(state) : undefined;
     const bytes = new Uint8Array(BODY + (payloadId === undefined ? state.length : 8));
     const view = new DataView(bytes.buffer);
@@ -74,6 +81,7 @@ export class RegionMigration implements Migration {
   read(importer: Importer, use: (state: unknown) => void): Promise<void> | undefined {
     const { worker } = this.#group;
     const { core, codec, messenger, recorder, platform } = worker;
+    const { OUT_OF_BAND, decode } = worker.library;
     const message = this.#message;
     const at = core.payloadOf(message);
     const arrive = (state: unknown) => {
@@ -111,7 +119,7 @@ export class RegionMigration implements Migration {
     const { core, messenger } = worker;
     const message = this.#message;
     if (message === 0) return;
-    if (core.flagsOf(message) === OUT_OF_BAND)
+    if (core.flagsOf(message) === worker.library.OUT_OF_BAND)
       messenger.outOfBand.drop(core.view.getFloat64(core.payloadOf(message) + BODY));
     core.dropMigrationState(entry);
   }

@@ -1,5 +1,4 @@
 import type { ActivationHost, Behaviour } from '../activation/host.js';
-import type { OutputGate } from '../activation/output-gate.js';
 import type { Caller } from '../calls/caller.js';
 import type { Encoded, Importer } from '../codec/index.js';
 import type { OwnerView } from '../core/index.js';
@@ -10,6 +9,7 @@ import type { Tabs } from '../tabs/tabs.js';
 import type { TraceRecorder } from '../trace/recorder.js';
 import type { Messenger } from '../transport/messenger.js';
 import type { Origin } from '../transport/transport.js';
+import type { Modules } from './modules.js';
 
 /** To awaitable callbacks. An id is not used again soon, since a late answer may still come. */
 export class Questions {
@@ -24,8 +24,7 @@ export class Questions {
 
 /** A worker, as its calls, groups and dispatcher see it. */
 export interface WorkerServices extends ActivationHost {
-  /** Only in an app that has grains with a gate. */
-  readonly OutputGate: typeof OutputGate | undefined;
+  readonly modules: Modules;
   readonly platform: WorkerPlatform;
   readonly core: OwnerView;
   readonly settings: Settings;

@@ -1,6 +1,6 @@
 import type { Behaviour, IncomingFilters } from '../activation/host.js';
-import type { OutputGate } from '../activation/output-gate.js';
 import { unlisted } from '../activation/request.js';
+import { stateLibrary } from '../activation/state-library.js';
 import { GrainmillError } from '../base/error.js';
 import { Throttle } from '../base/throttle.js';
 import { type Delegation, Permits } from '../calls/call-chain.js';
@@ -67,7 +67,8 @@ export class WorkerEndpoint extends Endpoint implements WorkerServices {
   readonly tabs: Tabs | undefined;
   readonly config: unknown;
   readonly incomingFilters: IncomingFilters | undefined;
-  readonly OutputGate: typeof OutputGate | undefined;
+  readonly modules: Modules;
+  readonly library = stateLibrary;
   storageChangedAt: number;
   readonly recorder: TraceRecorder;
   /** Only where the page is not isolated. */
@@ -108,9 +109,9 @@ export class WorkerEndpoint extends Endpoint implements WorkerServices {
     this.incomingFilters = filters?.incoming?.length
       ? modules.filters?.incoming(library, [...filters.incoming])
       : undefined;
-    this.OutputGate = modules.gate?.OutputGate;
+    this.modules = modules;
     this.#hasOwnStorage = storage !== undefined;
-    this.#open = () => openStore(this, modules.storage, storage);
+    this.#open = () => openStore(this, storage);
     const system = async (name: 'clear', ...args: []) => (await this.openStore())[name](...args);
     const tasks = {
       tasks: { ...hosted.tasks, [SYSTEM]: system },
