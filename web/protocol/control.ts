@@ -139,7 +139,7 @@ type Handlers = { [T in keyof Posts]?: (body: Posts[T]) => void };
 type Topics = Record<string, ((body: never) => void)[] | undefined>;
 
 /** A port gets one listener, since the browser's way to each costs as much as a small call. */
-const topicsOf = new WeakMap<Port, Topics>();
+const listeners = new WeakMap<Port, { topics: Topics; users: number; onMessage(event: Event): void }>();
 
 export function post<T extends keyof Posts>(
   port: Port,
@@ -150,24 +150,31 @@ export function post<T extends keyof Posts>(
   port.postMessage([MARK, topic, body], transfer);
 }
 
-function openTopics(port: Port): Topics {
+function listenTo(port: Port) {
   const topics: Topics = Object.create(null);
-  port.addEventListener('message', (event) => {
+  const onMessage = (event: Event) => {
     const { data } = event as MessageEvent;
     const handlers = data?.[0] === MARK ? topics[data[1]] : undefined;
     for (let index = 0; handlers && index < handlers.length; index++) handlers[index]?.(data[2] as never);
-  });
-  topicsOf.set(port, topics);
-  return topics;
+  };
+  const listener = { topics, users: 0, onMessage };
+  port.addEventListener('message', onMessage);
+  listeners.set(port, listener);
+  return listener;
 }
 
 export function listen(port: Port, handlers: Handlers, { signal }: { signal?: AbortSignal } = {}): void {
   if (signal?.aborted) return;
-  const topics = topicsOf.get(port) ?? openTopics(port);
+  const listener = listeners.get(port) ?? listenTo(port);
+  const { topics } = listener;
   const entries = Object.entries(handlers);
   for (const [topic, handler] of entries) topics[topic] = [...(topics[topic] ?? []), handler];
+  listener.users++;
   if (!signal) return;
   watchAbort(signal, () => {
     for (const [topic, handler] of entries) topics[topic] = topics[topic]?.filter((each) => each !== handler);
+    if (--listener.users > 0) return;
+    port.removeEventListener('message', listener.onMessage);
+    listeners.delete(port);
   });
 }
