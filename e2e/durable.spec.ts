@@ -25,21 +25,23 @@ const test = base.extend<{ url: string; launch(firefoxPrefs?: Record<string, num
   },
 
   // A page for settings and protocol commands that a `tab` does not offer. Firefox takes them only at its start.
-  launch: async ({ engine, engineBrowser, url }, use) => {
+  launch: async ({ engine, url }, use) => {
     const opened: { close(): Promise<void> }[] = [];
-    async function launchFirefox(prefs?: Record<string, number>) {
-      const { path, stock } = findBrowser('firefox') ?? {};
-      const browser = await browserTypes.firefox.launch({
-        firefoxUserPrefs: { ...launchOptions.firefox.firefoxUserPrefs, ...prefs },
-        ...(stock && { channel: 'moz-firefox' }),
-        executablePath: path,
-      });
-      opened.push(browser);
-      return browser;
-    }
+    const { path: executablePath, stock } = findBrowser(engine) ?? {};
     await use(async (firefoxPrefs) => {
-      const browser = engine === 'firefox' ? await launchFirefox(firefoxPrefs) : engineBrowser.driven;
-      if (!browser) throw new Error('Playwright cannot drive this browser.');
+      // Chromium gets a profile on disk. In memory, a write that it has refused may go on counting against the quota.
+      const browser =
+        engine === 'firefox'
+          ? await browserTypes.firefox.launch({
+              firefoxUserPrefs: { ...launchOptions.firefox.firefoxUserPrefs, ...firefoxPrefs },
+              ...(stock && { channel: 'moz-firefox' }),
+              executablePath,
+            })
+          : await browserTypes[engine].launchPersistentContext('', {
+              ...launchOptions[engine],
+              executablePath,
+            });
+      opened.push(browser);
       const page = await browser.newPage({ viewport: null });
       opened.unshift(page);
       await page.goto(url);
@@ -132,7 +134,7 @@ test('a full quota fails the write that does not fit, and no other', async ({
     await session.send('Storage.overrideQuotaForOrigin', { origin, quotaSize: QUOTA_KIB * 1024 });
   }
   await page.evaluate('app.start({ schedulers: { default: { maxConcurrency: 1 } } })');
-  // The large one goes last, since Chromium may also refuse a small write that comes just after it.
+
   const addToAll = (bytes: number) =>
     page.evaluate(`Promise.all([
       app.call('Counter', 'first', 'add'), app.call('Counter', 'second', 'add'), ${counter('add', `${bytes}`)},
