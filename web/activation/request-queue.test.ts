@@ -38,7 +38,16 @@ class Bench {
   isPermitted = (chain) => chain?.[0] === this.permit && chain !== undefined;
 
   add(kind, wants, more = {}) {
-    const request = { kind, wants, access: wants, sender: 0, hasArguments: true, fetch() {}, ...more };
+    const request = {
+      kind,
+      wants,
+      access: wants,
+      sender: 0,
+      hasArguments: true,
+      fetch() {},
+      awaitsOffer() {},
+      ...more,
+    };
     request.refuse = (error) => this.refused.push([request, error]);
     request.take = () => {
       for (const list of [this.fresh, this.list])

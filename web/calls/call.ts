@@ -61,6 +61,7 @@ export class Links {
 interface Owner {
   readonly thread: CallingThread;
   readonly observers: Observers;
+  offereeOf(target: Target): number;
   expire(call: Call, timeoutMs: number): void;
   checkSize(call: Call, bytes: number): void;
 }
@@ -137,7 +138,7 @@ export class Call implements Timed, Flowing, Turn, Exporter, Importer {
   }
 
   postsText(): boolean {
-    return this.#owner.thread.messenger.offereeOf(this.target) > 0;
+    return this.#owner.offereeOf(this.target) > 0;
   }
 
   checkSize(bytes: number): void {

@@ -168,15 +168,29 @@ export class Caller {
     return encode({ ...contents, ...call.links?.envelope, name: call.method.name }, 'envelope', {});
   }
 
+  /**
+   * The worker to post a call's text to before it asks, or 0. Only the page does that, since in WebKit what workers
+   * post to each other waits for a blocked page. And only for a call that will probably start at once: text that
+   * waits is safer in the region, from where it follows its grain to another worker.
+   */
+  offereeOf(target: Target): number {
+    const { outOfBand, transport } = this.#messenger;
+    const { lanes, type } = target;
+    const isLone = this.#backlog?.heldCalls === 0 && !lanes?.bytes;
+    return isLone && !type.asks && !type.isOrigin && outOfBand.mayOffer ? transport.ownerOf(target) : 0;
+  }
+
   /** Keeps the arguments until they are fetched, and returns what takes their place. */
   #sendOutOfBand(call: Call, encoded: Encoded): Packet {
     const { outOfBand } = this.#messenger;
-    const offeree = this.#messenger.offereeOf(call.target);
+    const offeree = this.offereeOf(call.target);
     if (!call.held) this.checkSize(call, encoded.length + encoded.foreignBytes);
     const payloadId = outOfBand.hold(encoded);
     call.link().whenReturned.push(() => outOfBand.drop(payloadId));
     call.payloadId = payloadId;
-    return this.#envelop(call, outOfBand.offer(payloadId, offeree) ? { payloadId, offeree } : { payloadId });
+    if (!outOfBand.offer(payloadId, offeree)) return this.#envelop(call, { payloadId });
+    call.flags |= RECEIPT;
+    return this.#envelop(call, { payloadId, offeree });
   }
 
   /** For a call that was held back. The region may have no gap for it any more. */
@@ -325,6 +339,7 @@ export class Caller {
     const call = this.sent.get(id);
     if (!call) return;
     if (kind === STARTED) {
+      if (call.payloadId !== undefined) this.#messenger.outOfBand.noteOpened(call.payloadId);
       this.#backlog?.started(call);
       call.links?.open();
       return;

@@ -6,8 +6,7 @@ import {
   type Importer,
   type Source,
 } from '../codec/index.js';
-import type { Address, Packet } from '../core/index.js';
-import { PAGE_ID } from '../protocol/control.js';
+import type { Packet } from '../core/index.js';
 import { OUT_OF_BAND } from '../protocol/header.js';
 import type { Settings } from '../protocol/settings.js';
 import { OutOfBand } from './out-of-band.js';
@@ -17,8 +16,6 @@ import type { Origin, Transport } from './transport.js';
 const LARGEST_IN_REGION = 1_000_000;
 /** One over this goes that way too if the region is nearly full, or has no gap for it. */
 const LARGE = 16_384;
-/** What is offered waits in memory on both sides. */
-const MOST_OFFERED_BYTES = 2 ** 24;
 
 /** Carries values for one thread: through its transport if they can be bytes there, else out of band. */
 export class Messenger {
@@ -52,16 +49,6 @@ export class Messenger {
 
   goesOutOfBand({ foreign, length }: Encoded): boolean {
     return foreign !== undefined || !this.fits(length);
-  }
-
-  /**
-   * The worker to post a call's text to before it asks, or 0. Only the page does that: in WebKit, what
-   * workers post to each other waits while the page is blocked.
-   */
-  offereeOf(address: Address): number {
-    return this.workerId === PAGE_ID && this.outOfBand.heldBytes < MOST_OFFERED_BYTES
-      ? this.transport.ownerOf(address)
-      : 0;
   }
 
   /** Posts the value, and returns the packet that stands for it. */

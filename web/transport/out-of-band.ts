@@ -24,6 +24,8 @@ interface Outgoing {
 }
 
 const IDS_PER_WORKER = 2 ** 24;
+/** What is offered waits in memory on both sides. This bounds one offer, and what may be held before it. */
+const MOST_OFFERED_BYTES = 2 ** 23;
 const GONE = '';
 const holderOf = (payloadId: number) => Math.floor(payloadId / IDS_PER_WORKER);
 
@@ -144,21 +146,27 @@ export class OutOfBand {
     return payloadId;
   }
 
+  get mayOffer(): boolean {
+    return this.heldBytes < MOST_OFFERED_BYTES;
+  }
+
   /** Posts a call's text to the worker that will probably start it, and keeps it for any other. */
   offer(payloadId: number, offeree: number): boolean {
     const held = this.#held.get(payloadId) as Outgoing;
     const port = this.#ports.get(offeree);
-    if (offeree === 0 || !port || !isText(held.body)) return false;
+    if (offeree === 0 || !port || !isText(held.body) || (held.bytes as number) > MOST_OFFERED_BYTES)
+      return false;
     held.offeree = offeree;
     this.hasPosted = true;
     postText(port, payloadId, held.body);
     return true;
   }
 
-  /** Its call has run, so the offer need not be taken back. */
+  /** Its call has started, so it is no longer needed, and an offer need not be taken back. */
   noteOpened(payloadId: number): void {
     const held = this.#held.get(payloadId);
     if (held) held.offeree = undefined;
+    this.drop(payloadId);
   }
 
   /** For a call's payload: sends it along, if that needs no message. It counts as held until it is dropped. */

@@ -97,6 +97,12 @@ export class RegionCall implements Forwardable, Importer {
     return this.#envelope?.payloadId === undefined || this.#payload !== undefined;
   }
 
+  /** The id of its arguments, if the page has posted them to this worker. */
+  get #offeredId(): number | undefined {
+    const envelope = this.#envelope;
+    return envelope?.offeree === this.#source.worker.workerId ? envelope.payloadId : undefined;
+  }
+
   get isCancelled(): boolean {
     const { core, messenger } = this.#source.worker;
     return core.isCancelled(this.#block) || messenger.outOfBand.isLost(this.callerId);
@@ -113,22 +119,32 @@ export class RegionCall implements Forwardable, Importer {
     const isOrphan =
       type.isOrigin && worker.core.flagsOf(this.#block) & FOR_OTHER_TAB && this.callerId !== worker.workerId;
     if (isOrphan) this.refuse(undefined);
+    else if (this.#envelope && worker.messenger.outOfBand.has(this.#offeredId)) this.#openPayload();
     return !isOrphan;
   }
 
+  awaitsOffer(onArrival: () => void): boolean {
+    const payloadId = this.#offeredId;
+    return payloadId !== undefined && !this.#source.worker.messenger.outOfBand.expect(payloadId, onArrival);
+  }
+
+  #openPayload(): void {
+    try {
+      this.#payload = this.#source.worker.messenger.outOfBand.open(this.#envelope?.payloadId as number);
+    } catch (error) {
+      this.#payload = { error };
+    }
+  }
+
   fetch(onArrival: () => void): void {
-    const { outOfBand, workerId } = this.#source.worker.messenger;
+    const { outOfBand } = this.#source.worker.messenger;
     const payloadId = this.#envelope?.payloadId as number;
     const open = () => {
-      try {
-        this.#payload = outOfBand.open(payloadId);
-      } catch (error) {
-        this.#payload = { error };
-      }
+      this.#openPayload();
       if (!this.#isAnswered) onArrival();
     };
-    const isOnItsWay = this.#envelope?.offeree === workerId;
-    if (isOnItsWay ? outOfBand.expect(payloadId, open) : outOfBand.fetch(payloadId, open)) open();
+    if (this.#offeredId === undefined ? outOfBand.fetch(payloadId, open) : outOfBand.expect(payloadId, open))
+      open();
   }
 
   /** Throws if they did not arrive. */
@@ -221,9 +237,12 @@ export class RegionCall implements Forwardable, Importer {
       worker.notify(this.callerId, kind, worker.core.idOf(this.#block), value, this.#source, root);
   }
 
+  /** Of many long texts at once only the first is posted, since what is in the region outlives this worker. */
   get #exporter(): Exporter {
     if (this.#source.type.isOrigin) return portableExporter;
-    return this.callerId === PAGE_ID ? pageExporter : referenceExporter;
+    return this.callerId === PAGE_ID && !this.#source.worker.messenger.outOfBand.hasPosted
+      ? pageExporter
+      : referenceExporter;
   }
 
   #encode(value: unknown, root: string): Encoded {
