@@ -55,6 +55,8 @@ export class EventLoop {
   #idleTicks = 0;
   #isSpinning = false;
   #owesGrace = false;
+  /** It may be parked for a set time, which no reply ends. */
+  #isCoalescing = false;
 
   constructor(platform: Platform, work: Work, parking: Parking, sliceMs: number) {
     this.#work = work;
@@ -76,7 +78,8 @@ export class EventLoop {
 
   /** A call has been sent, whose reply would resume the loop. So it runs before that only to spin. */
   expect(): void {
-    if (this.#state === 'parked' && this.#budget.ms > 0 && this.#parking.maySpin()) this.wake();
+    if (this.#state !== 'parked') return;
+    if (this.#isCoalescing || (this.#budget.ms > 0 && this.#parking.maySpin())) this.wake();
   }
 
   /** As `wake`, for a caller that is at the start of a task. */
@@ -180,7 +183,9 @@ export class EventLoop {
       return GRACE_TICKS;
     }
     this.#work.pause?.(now);
-    if (!this.#parking.park(this.resume, this.#work.coalescingMs?.(now) ?? 0)) return 1;
+    const coalescingMs = this.#work.coalescingMs?.(now) ?? 0;
+    if (!this.#parking.park(this.resume, coalescingMs)) return 1;
+    this.#isCoalescing = coalescingMs > 0;
     this.#parkedSince ||= this.#idleSince;
     this.#state = 'parked';
     return 0;

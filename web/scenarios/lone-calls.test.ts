@@ -14,6 +14,15 @@ class Lone extends Grain {
   fail() {
     throw new RangeError('no');
   }
+  trap() {
+    const { proxy, revoke } = Proxy.revocable({}, {});
+    revoke();
+    return {
+      get part() {
+        throw proxy;
+      },
+    };
+  }
   async slow(name, ms) {
     this.log.push(`${name} begins`);
     await this.ctx.delay(ms);
@@ -95,4 +104,12 @@ scenario('stop waits for a lone call', async (t) => {
   await runtime.stop();
   expect(await call).toEqual(['a begins', 'a ends']);
   expectDirect(1);
+});
+
+scenario('a result whose getter throws a revoked proxy fails its call, and no other', async (t) => {
+  const { grain, expectDirect } = await rested(t);
+  await expect(grain.trap()).rejects.toThrow('Lone/.trap: a getter threw.');
+  expectDirect(1);
+  expect(await grain.echo(1)).toBe(1);
+  expect(t.diagnostics).toEqual([]);
 });

@@ -24,7 +24,10 @@ class Kept {
   }
 }
 
-/** From now on the page's calls do not start. Streams, and arguments that can only be moved, stay. */
+/**
+ * From now on the page's calls do not start. Streams, and arguments that can only be moved, stay. There are no
+ * direct calls any more, since the page posts its stop right behind the news.
+ */
 function handBackCalls({ codec }: WorkerEndpoint): void {
   const { perform } = RegionCall.prototype;
   RegionCall.prototype.perform = function (scope) {

@@ -13,8 +13,12 @@ export function encodeOutcome(
   try {
     return [hasFailed ? THROWN : RESULT, encode(value, hasFailed ? 'error' : 'result', codec, exporter)];
   } catch (error) {
-    const reason =
-      error instanceof Error ? naming(call.label, error) : new Error(`${call.label}: a getter threw.`);
-    return [THROWN, encode(reason, 'error', codec, exporter)];
+    try {
+      if (error instanceof Error)
+        return [THROWN, encode(naming(call.label, error), 'error', codec, exporter)];
+    } catch {
+      // What a getter throws may be a trap too, such as a revoked proxy.
+    }
+    return [THROWN, encode(new Error(`${call.label}: a getter threw.`), 'error', codec)];
   }
 }

@@ -83,9 +83,14 @@ export class PageRelay implements Direct, Answerer {
     const group = this.#groups[type.index]?.get(key);
     const call = group && DirectCall.of(group, frame, this);
     if (!call || !group.activation.admitsNewcomer(call)) return false;
-    const { dispatcher, loop } = this.#worker;
+    const { dispatcher, loop, platform, core } = this.#worker;
     this.#started++;
-    if (!dispatcher.runAtOnce(group.activation, call) || !loop.isParked) loop.resume();
+    try {
+      if (dispatcher.runAtOnce(group.activation, call) && loop.isParked) return true;
+    } catch (error) {
+      if (!core.isFenced()) platform.reportError(error);
+    }
+    loop.resume();
     return true;
   }
 
