@@ -96,6 +96,23 @@ const programs = {
     isolated: false,
     steps: [send(call([send(call([], { size: 'outOfBand' }))]))],
   },
+  'a grain moves with what a read has left that outlasted its onDeactivate': {
+    workers: 2,
+    quantumMs: 0,
+    startsRecalled: true,
+    seeds: 20,
+    grains: ['AskingPersistentMovable', 'PlainMovable', 'PlainMovable', 'ReentrantPersistentMovable'],
+    steps: [
+      { do: 'crowd', rounds: 2, tasks: 0 },
+      {
+        do: 'hook',
+        grain: 0,
+        hook: 'onDeactivate',
+        script: [{ do: 'readState' }, { do: 'change' }],
+        tasks: 0,
+      },
+    ],
+  },
   'a stream keeps its place behind an incoming filter': {
     filtered: true,
     grains: ['Reentrant'],

@@ -169,6 +169,8 @@ export class Execution {
     const settle = (outcome) => {
       history.noticeDiscarded();
       if (isCutOff(activation)) return;
+      // A read or a clear may end after `onDeactivate`, and the grain moves with what that leaves.
+      if (activation.lastMarks && name !== 'writeState') activation.lastMarks = [...this.grain.state.marks];
       operation.outcome = outcome;
       operation.settledAt = history.note(`${name} of ${run.name}, with [${marks}], settles: ${outcome}`);
       if (outcome === 'STATE_CONFLICT')
