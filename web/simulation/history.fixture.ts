@@ -41,11 +41,11 @@ class Request {
     this.grain = grain;
     this.parent = parent;
     this.sender = parent?.activation;
-    // A request lasts until its filters and its generator have returned, which nothing here sees.
-    const lingers = ({ isStream, finishedAt }) =>
-      history.filtered || (isStream && history.msBetween(finishedAt, NEVER) === 0);
-    const mayBeServed = ({ request }) =>
-      request?.finishedAt === NEVER || (request?.settledAt === NEVER && lingers(request));
+    // A request lasts until its filters, its generator and its promise have ended, which nothing here sees.
+    const lingers = ({ isStream, finishedAt }, hasWaited) =>
+      history.filtered || ((isStream || hasWaited) && history.msBetween(finishedAt, NEVER) === 0);
+    const mayBeServed = ({ request, hasWaited }) =>
+      request?.finishedAt === NEVER || (request?.settledAt === NEVER && lingers(request, hasWaited));
     const served = this.sender?.runs.filter(mayBeServed) ?? [];
     /** The calls with `allowCallChainReentrancy` that this one may be part of. */
     this.permits =
