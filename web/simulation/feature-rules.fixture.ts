@@ -91,9 +91,12 @@ export function* reminders(history) {
   }
 }
 
-/** Filters and generators keep a request under way for some microtasks after its script has ended. */
-const lingers = (history, { request, endedAt }, at) =>
-  (history.filtered || request?.isStream) && request?.settledAt > at && history.msBetween(endedAt, at) === 0;
+/** Filters, generators and promises keep a request under way for some microtasks after its script has ended. */
+const lingers = (history, { request, endedAt, hasWaited }, at) =>
+  (history.filtered || request?.isStream || hasWaited) &&
+  // A caller that has given up says nothing about the end.
+  (request?.settledAt > at || request?.settledAt < endedAt) &&
+  history.msBetween(endedAt, at) === 0;
 
 /** Another request of its activation may have been under way at some time in this run, up to `at`. */
 const hadCompany = (history, run, at) =>
