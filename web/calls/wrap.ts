@@ -20,9 +20,11 @@ function encodeContext(context: Context, codec: CodecOptions): Uint8Array {
 /** Gives a call what goes in its envelope beside its arguments, if there is anything. Throws NOT_COPYABLE. */
 export function wrap(call: Call, options: SendOptions | undefined, codec: CodecOptions): void {
   const { from } = call.target;
-  const envelope: Envelope = { ...call.links?.envelope, chain: from?.chain };
+  const chain = from?.chain;
   const context =
     options?.wholeContext ?? (options?.context ? { ...from?.context, ...options.context } : from?.context);
+  if (!chain && !context && !options?.allowCallChainReentrancy) return;
+  const envelope: Envelope = { ...call.links?.envelope, chain };
   if (context && Object.keys(context).length > 0) envelope.context = encodeContext(context, codec);
   if (from && options?.allowCallChainReentrancy) {
     const permit = from.chains.give();
