@@ -138,6 +138,7 @@ export class EventLoop {
   /** Works until microtasks are due, and returns how many ticks to give them. 0 ends the run. */
   #advance(): number {
     const work = this.#work;
+    let hasPolled = false;
     while (this.#state === 'running') {
       const now = this.#now;
       if (now - this.#sliceStart >= this.#sliceMs) {
@@ -148,9 +149,12 @@ export class EventLoop {
       const progress = work.step(now);
       if (progress === NOTHING) {
         if (!this.#spin(now)) return this.#rest(now);
-        this.#now = this.#clock.now();
+        // One poll is shorter than a step of the clock, and reading that would delay the work that has come.
+        if (hasPolled) this.#now = this.#clock.now();
+        hasPolled = true;
         continue;
       }
+      hasPolled = false;
       if (this.#parkedSince > 0) this.#budget.woken(now - this.#parkedSince);
       else if (this.#isSpinning) this.#budget.paidOff(now - this.#idleSince);
       this.#parkedSince = 0;

@@ -85,7 +85,7 @@ export const scalingCases: Case[] = [
     title: 'four times the workers',
     boxMs: 150,
     obstacle: needsTwoWorkers,
-    metrics: { time: { unit: 'µs', ratio: 'speed', targets: { '2 workers': { must: 0.7 } } } },
+    metrics: { time: { unit: 'µs', ratio: 'speed', targets: { '2 workers': { must: 0.7, goal: 0.8 } } } },
     contenders: { '8 workers': manyWorkers(8), '2 workers': manyWorkers(2) },
   },
   {
@@ -93,7 +93,7 @@ export const scalingCases: Case[] = [
     title: 'tracing, 256 in flight',
     boxMs: 120,
     metrics: {
-      time: { label: 'per call', unit: 'µs', ratio: 'cost' },
+      time: { label: 'per call', unit: 'µs', ratio: 'cost', targets: { off: { goal: 1.3 } } },
       dropped: { label: 'events dropped', unit: '%' },
     },
     contenders: { on: tracing(true), off: tracing(false) },
