@@ -166,6 +166,10 @@ export class Activation extends Sender implements Scope, Cause, Classifier {
     return this.#grainState?.revision;
   }
 
+  get hasSuspended(): boolean {
+    return this.suspended?.latest !== undefined;
+  }
+
   // Running.
 
   /** Does one thing, in its group's run. False if there was nothing to do. */

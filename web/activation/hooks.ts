@@ -47,7 +47,7 @@ export function runHook(
     return;
   }
   if (!isThenable(result)) {
-    group.resumedNothing();
+    group.endedAtOnce();
     then();
     return;
   }

@@ -132,7 +132,7 @@ export interface WorkItemGroup {
   readonly turnBeganAt: number;
   beginTurn(method: MethodInfo): void;
   /** The turn has ended without waiting for anything. */
-  resumedNothing(): void;
+  endedAtOnce(): void;
   /** Requests and hooks that have outlasted their first turn, which keep the worker watched. */
   countRequests(change: 1 | -1): void;
   /** Calls that could not start before may be able to now. */

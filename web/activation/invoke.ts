@@ -29,7 +29,7 @@ export function invoke(invoker: Invoker, request: Request): void {
     finish(invoker, request, true, error);
     return;
   }
-  invoker.group.resumedNothing();
+  invoker.group.endedAtOnce();
   finish(invoker, request, false, result);
 }
 

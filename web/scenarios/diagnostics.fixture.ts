@@ -1,7 +1,9 @@
 import { Grain, host } from 'grainmill/worker';
-import { sleep, thread } from './helpers.fixture.js';
+import { gate, sleep, thread } from './helpers.fixture.js';
 
 class Culprit extends Grain {
+  static options = { methods: { open: 'alwaysInterleave' } };
+  gate = gate();
   atOnce(ms: number) {
     thread.burn(ms);
   }
@@ -12,6 +14,13 @@ class Culprit extends Grain {
   async afterTimeout(ms: number) {
     await sleep(50);
     thread.burn(ms);
+  }
+  async afterGate(ms: number) {
+    await this.gate.opened;
+    thread.burn(ms);
+  }
+  open() {
+    this.gate.open();
   }
   wait(ms: number) {
     return sleep(ms);

@@ -2,7 +2,7 @@ import { oneWay } from 'grainmill';
 import { expect } from 'vitest';
 import app from './diagnostics.fixture.js';
 import { scenario, until } from './harness.fixture.js';
-import { range, withWorkers } from './helpers.fixture.js';
+import { range, sleep, withWorkers } from './helpers.fixture.js';
 
 scenario(
   'a request that only waits is not a long turn',
@@ -12,6 +12,21 @@ scenario(
     expect(t.diagnostics).toEqual([]);
   },
   { seeds: 5 },
+);
+
+scenario(
+  "a request that another has woken is not counted as a turn of the worker's next grain",
+  async (t) => {
+    const runtime = await t.start(app, { schedulers: { default: { maxConcurrency: 1, longTurnMs: 400 } } });
+    const [culprit, neighbour] = ['culprit', 'neighbour'].map((key) => runtime.grain('Culprit', key));
+    await neighbour.wait(0);
+    // Too short for the page's heartbeat, which on the fake clock looks only when the turn is over.
+    const woken = culprit.afterGate(401);
+    await sleep(100);
+    await Promise.all([culprit.open(), neighbour.wait(0), woken]);
+    await sleep(100);
+    expect(t.diagnostics).toMatchObject([{ kind: 'long-turn', grains: ['Culprit/culprit'] }]);
+  },
 );
 
 scenario('an error with no caller to tell is reported, by grain and method', async (t) => {

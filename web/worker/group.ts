@@ -81,8 +81,9 @@ export class Group extends RegionMailbox implements WorkItemGroup {
     this.#runner.beginTurn(this, method);
   }
 
-  resumedNothing(): void {
-    this.#runner.resumedNothing();
+  endedAtOnce(): void {
+    // It may have woken a request that waits, whose code would else run within some other grain's turn.
+    if (!this.activation.hasSuspended) this.#runner.resumedNothing();
   }
 
   extendTurn(isDone: () => boolean): void {
