@@ -1,18 +1,9 @@
 import type { GrainmillError } from '../base/error.js';
-import { Fifo } from '../base/fifo.js';
-import type { Cause, Ending, Turn } from '../calls/calling-activation.js';
+import type { Cause, Ending } from '../calls/calling-activation.js';
 import { Timer } from '../platform/timer-queue.js';
 import type { StorageChange } from '../protocol/control.js';
-import {
-  type Access,
-  FREE,
-  type MethodInfo,
-  ORDINARY,
-  READ_ONLY,
-  type TypeInfo,
-} from '../protocol/manifest.js';
+import { FREE, ORDINARY, READ_ONLY, type TypeInfo } from '../protocol/manifest.js';
 import { AttachedObservers } from './attached-observers.js';
-import { Changes } from './changes.js';
 import { Context } from './context.js';
 import { construct, type DeactivationReason, type Instance } from './grain.js';
 import type { GrainState } from './grain-state.js';
@@ -29,7 +20,6 @@ import {
 } from './hooks.js';
 import type { ActivationHost, Behaviour, WorkItemGroup } from './host.js';
 import { IdleClock } from './idle-clock.js';
-import { invoke } from './invoke.js';
 import {
   ACTIVE,
   CREATED,
@@ -44,18 +34,12 @@ import {
   type Phase,
   transition,
 } from './lifecycle.js';
-import type { IncomingCall } from './mailbox.js';
 import type { OutputGate } from './output-gate.js';
-import type { Request, Scope } from './request.js';
-import type { Classifier, RequestQueue } from './request-queue.js';
-import { Sender } from './sender.js';
+import type { Scope } from './request.js';
+import type { RequestQueue } from './request-queue.js';
+import { RequestRunner } from './request-runner.js';
 import { StorageQueue } from './storage-queue.js';
-import { Stream } from './stream.js';
-import { type Awaiting, type Suspended, SuspendedList } from './suspended.js';
 import { GrainTimers } from './timers.js';
-
-/** Before a fresh call is classified, this many streams are asked whether their readers have closed them. */
-const MOST_REFRESHED = 8;
 
 /** Each is there if a grain type of the app needs it. */
 interface Modules {
@@ -64,31 +48,19 @@ interface Modules {
 }
 
 /**
- * A grain's instance on one worker. It decides nothing: it asks the lifecycle whether to leave and the
- * request queue what starts, and does that. What most grains never use is made on demand.
+ * A grain's instance on one worker. It asks the lifecycle what state it is in and whether to leave, and carries
+ * that out. What most grains never use is made on demand.
  */
-export class Activation extends Sender implements Scope, Cause, Classifier {
+export class Activation extends RequestRunner implements Scope {
   declare readonly host: ActivationHost & { readonly modules: Partial<Modules> };
   readonly behaviour: Behaviour;
   readonly gate: OutputGate | undefined;
   instance: Instance | undefined;
-  during = ON_ACTIVATE;
-  cause: Cause = this;
-  awaits = 0;
-  turns = 0;
-  hasServed = false;
-  changes: Changes | undefined;
   /** Its state could not be copied, so it stays on this worker. */
   isImmovable = false;
-  readonly #queue: RequestQueue;
   #state = CREATED;
   /** Outgoing calls, delays, storage operations and own observers. */
   #retained = 0;
-  #runningCalls = 0;
-  /** Alternates, so that neither turns nor new requests can starve the other. */
-  #steps = 0;
-  #dueTurns: Fifo<Turn> | undefined;
-  #streams: Set<Stream> | undefined;
   #timers: GrainTimers | undefined;
   #grainState: GrainState | undefined;
   #storage: StorageQueue | undefined;
@@ -107,8 +79,7 @@ export class Activation extends Sender implements Scope, Cause, Classifier {
     behaviour: Behaviour,
     key: string,
   ) {
-    super(host, group, type, key);
-    this.#queue = queue;
+    super(host, group, queue, type, key);
     this.behaviour = behaviour;
     const { gate } = host.modules;
     this.gate = gate && (behaviour.autoSave || type.isOrigin) ? new gate.OutputGate(this) : undefined;
@@ -118,18 +89,18 @@ export class Activation extends Sender implements Scope, Cause, Classifier {
     return this.#state.phase;
   }
 
+  protected get isActive(): boolean {
+    return this.#state === ACTIVE;
+  }
+
   get isDisposed(): boolean {
     return this.#state === DISPOSED;
   }
 
   /** Whether a request or a hook is under way. */
   get isServing(): boolean {
-    const { writers, readers, free } = this.#queue;
+    const { writers, readers, free } = this.queue;
     return writers + readers + free > 0 || (this.phase !== 'active' && this.phase !== 'draining');
-  }
-
-  get keepsCalls(): boolean {
-    return this.#queue.taken > 0;
   }
 
   whenWritten(): Promise<unknown> | undefined {
@@ -139,11 +110,6 @@ export class Activation extends Sender implements Scope, Cause, Classifier {
   /** Whether its class has an `onDeactivate`, which has not ended. */
   get owesHook(): boolean {
     return overrides(this, 'onDeactivate');
-  }
-
-  get background(): Readonly<Cause> {
-    const { changes = { awaits: 0, turns: 0 } } = this;
-    return { awaits: this.awaits + changes.awaits, turns: this.turns + changes.turns };
   }
 
   get timers(): GrainTimers {
@@ -166,12 +132,6 @@ export class Activation extends Sender implements Scope, Cause, Classifier {
     return this.#grainState?.revision;
   }
 
-  get hasSuspended(): boolean {
-    return this.suspended?.latest !== undefined;
-  }
-
-  // Running.
-
   /** Does one thing, in its group's run. False if there was nothing to do. */
   step(): boolean {
     if (this.gate && this.group.claim?.mustWait()) return false;
@@ -186,125 +146,13 @@ export class Activation extends Sender implements Scope, Cause, Classifier {
   }
 
   #runNext(intake: Intake): boolean {
-    const prefersTurn = (this.#steps++ & 1) === 0 && this.#dueTurns?.length;
-    const request = prefersTurn ? undefined : this.#queue.next(this, intake);
-    if (request) {
-      this.start(request);
-      return true;
-    }
-    const turn = this.#dueTurns?.shift();
     // Dropping cancelled calls may have removed what kept it from leaving.
-    if (!turn) return this.#state.phase === 'draining' && this.#leaveIfDrained();
-    this.#beginTurn(turn.during, turn.cause ?? this);
-    if (turn.cause) turn.cause.turns++;
-    this.changes?.noteTurn(turn.cause, this.#queue.writers > 0);
-    // Whoever's turn it is, a reader must not show what it changes unsaved.
-    if (this.gate) this.gate.isDirty ||= !(turn.cause as Partial<Request> | undefined)?.isReadOnly;
-    turn.run();
-    return true;
-  }
-
-  /** Whether a call may `start` without passing through the mailbox, since nothing about it needs deciding. */
-  admitsNewcomer({ access }: Request): boolean {
-    const isPlain = this.#state === ACTIVE && !this.gate && !this.type.asks && !this.#streams?.size;
-    return isPlain && this.#queue.admitsNewcomer(access);
-  }
-
-  /** For a request that the queue has just given, or admitted. */
-  start(request: Request): void {
-    if (request.kind !== 'call' || !request.method.isStream) {
-      invoke(this, request);
-      return;
-    }
-    this.#streams ??= new Set();
-    this.hasServed = true;
-    const streams = this.#streams;
-    const stream = new Stream(this, request as IncomingCall, streams);
-    invoke(this, stream);
-    // Its generator starts only when the filters have handed it back, and a later call must not come first.
-    if (this.host.incomingFilters) this.group.extendTurn(() => streams.has(stream));
-  }
-
-  #beginTurn(method: MethodInfo, cause: Cause): void {
-    this.during = method;
-    this.cause = cause;
-    this.group.beginTurn(method);
-  }
-
-  /** Code that resumes from now on, after an `await` of something else, could be any request's. */
-  endTurn(): void {
-    this.cause = this.changes?.liveRuns ? this.changes : this;
+    return this.runNext(intake) || (this.#state.phase === 'draining' && this.#leaveIfDrained());
   }
 
   #wake(): void {
     this.group.reconsider();
     this.group.schedule();
-  }
-
-  enqueue(turn: Turn): void {
-    if (this.isDisposed) {
-      turn.run();
-      return;
-    }
-    this.#dueTurns ??= new Fifo();
-    this.#dueTurns.push(turn);
-    this.group.schedule();
-  }
-
-  // Requests.
-
-  submit(request: Request): void {
-    if (this.isDisposed) return;
-    this.#queue.submit(request);
-    this.group.schedule();
-  }
-
-  classify(call: IncomingCall): Access | undefined {
-    // A caller that closes a stream and then calls again expects the generator's `finally` first.
-    if (this.#streams && this.#streams.size <= MOST_REFRESHED)
-      for (const stream of this.#streams) stream.refresh();
-    const { name } = call.method;
-    const access = call.isReadOnly && call.method.access !== FREE ? READ_ONLY : call.method.access;
-    if (access === FREE || this.isPermitted(call.chain)) return FREE;
-    const { mayInterleave } = this.behaviour;
-    if (!mayInterleave) return access;
-    if (!call.hasArguments) return undefined;
-    return mayInterleave(name, call.previewArguments(this)) ? FREE : access;
-  }
-
-  beginRequest(request: Request): void {
-    this.#beginTurn(request.method, request);
-    this.#queue.count(request, 1);
-    if (request.digest !== undefined) {
-      this.changes ??= new Changes(() => this.isDisposed || this.#noteUse());
-      this.changes.liveRuns++;
-    }
-    this.gate?.begin(request);
-    if (request.kind !== 'call') return;
-    this.hasServed = true;
-    this.#runningCalls++;
-  }
-
-  endRequest(request: Request): void {
-    if (this.isDisposed) return;
-    if (this.changes && request.digest !== undefined) this.changes.liveRuns--;
-    if (this.cause === request || this.cause === this.changes) this.endTurn();
-    this.#queue.count(request, -1);
-    if (request.kind === 'call') this.#runningCalls--;
-    this.gate?.end(request);
-    if (this.changes && !request.isReadOnly) this.changes.note();
-    if (request.isUse) this.#noteUse();
-    this.group.reconsider();
-    if (!this.group.isRunning && (this.#state !== ACTIVE || this.#queue.hasWaiting)) this.group.schedule();
-  }
-
-  suspend(request: Awaiting, fail?: (error: unknown) => void): Suspended {
-    this.suspended ??= new SuspendedList(this, (error) => this.#abandon(error));
-    return this.suspended.add(request, fail);
-  }
-
-  noteTimeout(timeoutMs: number): void {
-    this.suspended?.noteTimeout(timeoutMs);
   }
 
   noteEscaped(error: unknown): void {
@@ -349,17 +197,17 @@ export class Activation extends Sender implements Scope, Cause, Classifier {
   }
 
   #load(): Load {
-    const queue = this.#queue;
+    const queue = this.queue;
     const running = [queue.writers, queue.readers, queue.free] as [number, number, number];
-    for (const stream of this.#streams ?? [])
+    for (const stream of this.streams ?? [])
       if (stream.isStepping && !stream.hasAskedToLeave) running[stream.access]--;
     return {
       writers: running[ORDINARY],
       readers: running[READ_ONLY],
       free: running[FREE],
-      servesCall: this.#runningCalls > 0,
-      isBusy: this.#retained + queue.taken > 0 || Boolean(this.#dueTurns?.length),
-      isPinned: Boolean(this.#streams?.size || this.#observers?.own.size),
+      servesCall: this.runningCalls > 0,
+      isBusy: this.#retained + queue.taken > 0 || Boolean(this.dueTurns?.length),
+      isPinned: Boolean(this.streams?.size || this.#observers?.own.size),
       holdsObservers: Boolean(this.#observers?.held.size),
       isWatched: Boolean(this.changes?.isWatched),
       hasCalls: queue.hasCalls(),
@@ -384,7 +232,7 @@ export class Activation extends Sender implements Scope, Cause, Classifier {
     this.#hold = undefined;
   }
 
-  #noteUse(): void {
+  protected noteUse(): void {
     const { idleTimeoutMs } = this.behaviour;
     if (idleTimeoutMs === Infinity) return;
     if (this.#state !== ACTIVE) this.#on('used');
@@ -400,8 +248,8 @@ export class Activation extends Sender implements Scope, Cause, Classifier {
   }
 
   requestDeactivation(): void {
-    const isUnknown = (this.cause === this || this.cause === this.changes) && this.#runningCalls === 0;
-    for (const stream of this.#streams ?? []) {
+    const isUnknown = (this.cause === this || this.cause === this.changes) && this.runningCalls === 0;
+    for (const stream of this.streams ?? []) {
       const hasAsked = stream === this.cause || (isUnknown && stream.method === this.during);
       if (hasAsked && stream.isStepping) stream.askToLeave(() => this.#wake());
     }
@@ -431,7 +279,7 @@ export class Activation extends Sender implements Scope, Cause, Classifier {
   #enter(prepare: () => unknown, hasStayed = false): void {
     const { group, behaviour } = this;
     if (this.host.stage === 'deactivating') this.#on('stopped');
-    this.#beginTurn(ON_ACTIVATE, this);
+    this.beginTurn(ON_ACTIVATE, this);
     runHook(this, prepare, (failure) => {
       if (this.phase !== 'activating') return;
       if (failure) {
@@ -442,7 +290,7 @@ export class Activation extends Sender implements Scope, Cause, Classifier {
       if (behaviour.isMovable) group.migration.drop();
       this.#on('activated');
       this.changes?.note();
-      this.#noteUse();
+      this.noteUse();
       this.#wake();
     });
   }
@@ -465,13 +313,13 @@ export class Activation extends Sender implements Scope, Cause, Classifier {
   /** The next call tries afresh. */
   #refuseCalls(): void {
     const failure = this.#failure;
-    if (failure && this.#queue.refuseCalls(failure.error, failure.calls) === 0)
+    if (failure && this.queue.refuseCalls(failure.error, failure.calls) === 0)
       this.host.reportError(`${this.label} could not be activated`, [this.label], failure.error);
     this.#dispose();
   }
 
-  /** Something has run past `requestLimitMs`. An `onActivate` has no caller, so the oldest call stands for it. */
-  #abandon(error: GrainmillError): void {
+  /** An `onActivate` has no caller, so the oldest call stands for it. */
+  protected abandon(error: GrainmillError): void {
     if (this.phase !== 'activating') {
       this.discard(error);
       return;
@@ -486,7 +334,7 @@ export class Activation extends Sender implements Scope, Cause, Classifier {
     this.#storage?.fail(error);
     this.#dispose();
     this.suspended?.failAll(error);
-    for (const stream of this.#streams ?? []) stream.abandon(error);
+    for (const stream of this.streams ?? []) stream.abandon(error);
   }
 
   reload(): void {
@@ -504,9 +352,9 @@ export class Activation extends Sender implements Scope, Cause, Classifier {
     if (!event) return false;
     this.#on(event);
     this.#endHold();
-    this.#beginTurn(ON_DEACTIVATE, this);
+    this.beginTurn(ON_DEACTIVATE, this);
     const reason = this.#state.reason as DeactivationReason;
-    const hook = () => closeAndDeactivate(this, reason, this.#streams);
+    const hook = () => closeAndDeactivate(this, reason, this.streams);
     runHook(this, hook, (failure) => {
       if (this.phase !== 'deactivating') return;
       if (failure) this.host.reportError(`${this.label}.onDeactivate failed`, [this.label], failure.error);
@@ -542,13 +390,13 @@ export class Activation extends Sender implements Scope, Cause, Classifier {
     this.#on('ended');
     const writing = this.#storage?.leaveBehind();
     this.instance = this.#failure = this.#grainState = this.#storage = undefined;
-    this.#queue.dropLocal();
+    this.queue.dropLocal();
     this.#endHold();
     this.#idle?.stop();
     this.#timers?.clearAll();
     this.#observers?.disposeAll();
     this.changes?.note();
     this.group.noteEnded(writing);
-    for (let turn = this.#dueTurns?.shift(); turn; turn = this.#dueTurns?.shift()) turn.run();
+    for (let turn = this.dueTurns?.shift(); turn; turn = this.dueTurns?.shift()) turn.run();
   }
 }
