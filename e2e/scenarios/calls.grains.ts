@@ -15,6 +15,9 @@ class Peer extends Grain {
   echo(value) {
     return value;
   }
+  pause() {
+    return this.ctx.delay(1);
+  }
   relay(other, value) {
     return other.echo(value);
   }

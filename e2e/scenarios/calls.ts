@@ -54,6 +54,33 @@ scenario(
   { needs: 'shared memory', timeoutMs: 40_000 },
 );
 
+scenario(
+  'a reply that wakes the page does not come between the listeners of an event',
+  async (t) => {
+    const peer = (await t.start({ worker })).grain('Peer', 'a');
+    // As for a key press, the browser dispatches it, and so runs microtasks after each listener.
+    const { port1, port2 } = new MessageChannel();
+    const seen = { events: 0, isBetween: false, repliesBetween: 0 };
+    port1.onmessage = () => (seen.isBetween = true);
+    port1.addEventListener('message', () => {
+      seen.isBetween = false;
+      seen.events++;
+    });
+    const sending = setInterval(() => port2.postMessage(0), 1);
+    t.defer(() => {
+      clearInterval(sending);
+      port1.close();
+    });
+
+    while (seen.events < 300) {
+      await peer.pause();
+      if (seen.isBetween) seen.repliesBetween++;
+    }
+    expect(seen.repliesBetween).toBe(0);
+  },
+  { needs: 'a page that waits on the region' },
+);
+
 scenario('a DOM node is refused, and the calls around it are served in order', async (t) => {
   const peer = (await t.start({ worker })).grain('Peer', 'a');
   const [before, error, after] = await Promise.all([

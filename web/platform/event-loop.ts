@@ -27,7 +27,7 @@ export interface Parking {
   /** Looks for work up to `times` times. */
   poll(times: number): boolean;
   maySpin(): boolean;
-  /** False if there is work after all. Otherwise calls `resume`, from a task, when there may be some. */
+  /** False if there is work after all. Otherwise calls `resume`, later, when there may be some. */
   park(resume: () => void, coalescingMs: number): boolean;
   unpark(): void;
 }
@@ -87,6 +87,12 @@ export class EventLoop {
     if (this.#state === 'running') this.#sliceStart = this.#clock.now();
     else if (!this.#work.isOver?.() && this.#leaveParking()) void this.#run(true);
   };
+
+  /**
+   * WebKit may leave the end of a wait to the microtasks of a later task, which run after its event's first listener.
+   * A reply that rendered there would reset a React input before its `onChange` had seen the key.
+   */
+  readonly #afterWait = (): void => (this.#platform.isInEvent?.() ? this.wakeLater() : this.resume());
 
   /** As `wake`, but tasks that are already queued go first. */
   wakeLater(): void {
@@ -188,7 +194,7 @@ export class EventLoop {
     }
     this.#work.pause?.(now);
     const coalescingMs = this.#work.coalescingMs?.(now) ?? 0;
-    if (!this.#parking.park(this.resume, coalescingMs)) return 1;
+    if (!this.#parking.park(this.#afterWait, coalescingMs)) return 1;
     this.#isCoalescing = coalescingMs > 0;
     this.#parkedSince ||= this.#idleSince;
     this.#state = 'parked';

@@ -61,6 +61,8 @@ export interface Platform {
   wallClock(): number;
   randomId(): string;
   taskSource(run: () => void): TaskSource;
+  /** Whether the code that runs now is part of an event's dispatch. Only a real page knows. */
+  isInEvent?(): boolean;
   openChannel(name: string): Channel;
   /** For an error that has nobody to go to. */
   reportError(error: unknown): void;
