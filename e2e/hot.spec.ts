@@ -6,6 +6,7 @@ import { createServer, type Plugin } from 'vite';
 import { grainmill } from '../web/vite.js';
 import type { Tab } from './harness/browser.js';
 import { expect } from './harness/fixtures.js';
+import { newPort } from './harness/ports.js';
 import { runFolder } from './harness/run.js';
 import { checkout } from './packaging/commands.js';
 import { eventually, INSTALL_TIMEOUT_MS, inOneProject, test } from './packaging/fixtures.js';
@@ -142,7 +143,7 @@ test('edits replace the workers, with aliases to the sources', async ({ tab, iso
     resolve: { alias: sourceAliases },
     server: {
       host: '127.0.0.1',
-      port: 0,
+      port: await newPort(),
       fs: { allow: [root, checkout] },
       watch: { ignored: [`${checkout}**`] },
     },

@@ -3,9 +3,10 @@ import { build, createServer, type InlineConfig, preview } from 'vite';
 import { grainmill } from '../web/vite.js';
 import type { Tab } from './harness/browser.js';
 import { expect, test } from './harness/fixtures.js';
+import { newPort } from './harness/ports.js';
 
 const root = fileURLToPath(new URL('apps/vite-plugin', import.meta.url));
-const loopback = { host: '127.0.0.1', port: 0 };
+const loopback = async () => ({ host: '127.0.0.1', port: await newPort() });
 const isolated = { page: true, worker: true, dependency: 'function' };
 
 function configure(options?: Parameters<typeof grainmill>[0], base = '/'): InlineConfig {
@@ -16,8 +17,6 @@ function configure(options?: Parameters<typeof grainmill>[0], base = '/'): Inlin
     logLevel: 'error',
     cacheDir: test.info().outputPath('cache'),
     plugins: [grainmill(options)],
-    server: loopback,
-    preview: loopback,
     build: {
       outDir: test.info().outputPath('site'),
       rolldownOptions: { input: [`${root}/index.html`, `${root}/nested/index.html`] },
@@ -35,7 +34,8 @@ const expectReport = (tab: Tab, expected: Record<string, unknown>) =>
 test.skip(({ isolated }) => !isolated, 'the plugin decides on isolation here');
 
 test('the dev server isolates the page and its worker, and never reloads it', async ({ tab }) => {
-  const server = await (await createServer(configure({ serviceWorker: true }))).listen();
+  const config = { ...configure({ serviceWorker: true }), server: await loopback() };
+  const server = await (await createServer(config)).listen();
   try {
     const optimizer = server.environments.client.depsOptimizer;
     await optimizer?.scanProcessing;
@@ -52,7 +52,7 @@ test('the dev server isolates the page and its worker, and never reloads it', as
 
 test('the preview server isolates the page and its worker', async ({ tab }) => {
   await build(configure());
-  const server = await preview(configure());
+  const server = await preview({ ...configure(), preview: await loopback() });
   try {
     await tab.goto(String(server.resolvedUrls?.local[0]));
     await expectReport(tab, { ...isolated, loads: 1 });

@@ -5,7 +5,7 @@ import { once } from 'node:events';
 import { delimiter, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { stripVTControlCharacters } from 'node:util';
-import getPort from 'get-port';
+import { newPort } from '../harness/ports.js';
 
 export const checkout = fileURLToPath(new URL('../..', import.meta.url));
 
@@ -44,7 +44,7 @@ export interface DevServer {
 
 /** Starts the Vite that is installed in `project`, on the folder `root`. */
 export async function startVite(project: string, root: string): Promise<DevServer> {
-  const port = await getPort({ host: '127.0.0.1' });
+  const port = await newPort();
   const url = `http://127.0.0.1:${port}/`;
   // --force, so that every start is a first one, with no dependency bundled yet.
   const args = ['--host', '127.0.0.1', '--port', String(port), '--strictPort', '--force'];
