@@ -7,6 +7,7 @@ import {
   lacking,
   liveValues,
   mayBeCleared,
+  questions,
   reminders,
 } from './feature-rules.fixture.js';
 import { isKilled, NEVER } from './history.fixture.js';
@@ -204,6 +205,7 @@ const hasFailedToSave = ({ options, wasRefused, hasStorageFailed }) =>
 function* memory(history) {
   for (const activation of history.activations) {
     const { name, grain, previous, reason, leavesFor, ending, endedAt, firstMarks } = activation;
+    if (activation.isDamaged) yield `the state of ${name} was damaged`;
     if (leavesFor && !reasons[leavesFor](activation, history))
       yield `${name} left without cause as ${leavesFor}`;
     if (grain.options.stateless) continue;
@@ -306,6 +308,7 @@ const rules = {
   '9, freeing': freeing,
   clearing,
   reminders,
+  questions,
   context: (history) => contexts(history, (run, at) => wasLeftBehind(history, run, at)),
   'live values': liveValues,
 };

@@ -1,6 +1,6 @@
-// The checker's rules for autoSave, storage.clear(), reminders, request context and live values.
+// The checker's rules for autoSave, storage.clear(), reminders, awaitable callbacks, request context and live values.
 
-import { NEVER } from './history.fixture.js';
+import { isCutOff, isKilled, NEVER } from './history.fixture.js';
 
 export const lacking = (marks, wanted) => wanted.filter((mark) => !marks.includes(mark));
 
@@ -88,6 +88,28 @@ export function* reminders(history) {
         sentAt > askedAt && history.msBetween(askedAt, sentAt) >= dueMs && !thrown && finishedAt !== NEVER;
       if (!ticks.some(isIt)) yield `a reminder of ${grain.name} never had a tick that succeeded`;
     }
+  }
+}
+
+export function* questions(history) {
+  for (const { run, fails, hearings, isDamaged, outcome, settledAt } of history.questions) {
+    const { request, activation } = run;
+    const what = `a question of ${run.name}`;
+    if (hearings > 1) yield `${what} was heard ${hearings} times`;
+    if (isDamaged) yield `${what} was damaged`;
+    const isCallOver =
+      Math.min(request.finishedAt, request.gaveUpAt, request.settledAt, activation.endedAt) < settledAt ||
+      (request.isStream && activation.mayLeaveAt < settledAt) ||
+      request.timeoutMs !== undefined ||
+      isKilled(request.sender);
+    const hasCause = {
+      ok: hearings === 1 && !fails,
+      planned: hearings === 1 && fails,
+      INVALID_OPERATION: isCallOver,
+      STOPPED: history.stopAt < settledAt,
+    };
+    if (outcome ? !hasCause[outcome] : !isCutOff(activation) && !history.wasCutShort)
+      yield outcome ? `${what} ended without cause as ${outcome}` : `${what} never settled`;
   }
 }
 

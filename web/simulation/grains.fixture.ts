@@ -2,7 +2,7 @@
 
 import { Grain, host } from 'grainmill/worker';
 import { isCutOff } from './history.fixture.js';
-import { grainTypes, values } from './program.fixture.js';
+import { classes, grainTypes, values } from './program.fixture.js';
 import { Execution, forEver, isWhole, outcomeOf } from './script.fixture.js';
 
 let world: Execution['world'];
@@ -167,6 +167,7 @@ class Scripted extends Grain {
     if (world.hasStopped || history.losses.some((loss) => loss.workerId === workerId)) return forEver();
     const activation = history.addActivation(history.grains[key], workerId, reason, this.state.marks);
     this.activation = activation;
+    activation.isDamaged = 'size' in this.state && !isWhole(this.state.padding, this.state.size);
     activation.state = () => this.state;
     activation.isDisposed = () => isDisposed(this.ctx);
     return runHook(this, 'onActivate', (error) => {
@@ -225,4 +226,5 @@ export const appOf = (types, filtered) =>
     grains: Object.fromEntries(types.map((type) => [type, grains[type]])),
     filters: filtered ? { incoming: [passOn], outgoing: [passOn] } : {},
     tasks,
+    classes,
   });

@@ -68,6 +68,8 @@ export class History {
   /** Calls of `storage.clear()` and of `setReminder`. */
   clears = [];
   reminders = [];
+  /** Calls of `awaitable` callbacks. */
+  questions = [];
   /** Subscriptions to live values. */
   watches = [];
   /** What code found in `ctx.requestContext` later than at its start. */

@@ -31,12 +31,39 @@ export const grainTypes = Object.fromEntries(
   ),
 );
 
+class Sealed {
+  #text;
+  constructor(text) {
+    this.#text = text;
+  }
+  open() {
+    return this.#text;
+  }
+}
+
+class Parcel {
+  contents = new Map([['sealed', new Sealed('v')]]);
+  open() {
+    return this.contents.get('sealed').open();
+  }
+}
+
+export const classes = {
+  Parcel,
+  Sealed: {
+    is: (value) => value instanceof Sealed,
+    encode: (value) => value.open(),
+    decode: (text) => new Sealed(text),
+  },
+};
+
 /** A value of over 1/32 of the region travels out of band, and so does a Blob. */
 export const values = {
   small: 'v',
   large: 'v'.repeat(20_000),
   outOfBand: 'v'.repeat(40_000),
   blob: new Blob(['v']),
+  instance: new Parcel(),
 };
 
 const MOST_GRAINS = 4;
@@ -69,6 +96,7 @@ const actionRows = (inner) => ({
   setReminder: [1, { ms, fails: oneOf(false, false, true) }],
   readContext: [2, {}],
   callBack: [1, { size }],
+  ask: [2, { size, ms, awaited: oneOf(true, true, false), fails: oneOf(false, false, true) }],
   yield: [4, { size, times: oneOf(1, 1, 1, 20) }],
   waitForEver: [2, {}],
   waitForAbort: [1, {}],

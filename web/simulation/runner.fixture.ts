@@ -12,6 +12,7 @@ import { violationIn } from './checker.fixture.js';
 import { staleLiveValue } from './feature-rules.fixture.js';
 import { appOf, enter, passOn } from './grains.fixture.js';
 import { History, NEVER } from './history.fixture.js';
+import { classes } from './program.fixture.js';
 import { outcomeOf, send } from './script.fixture.js';
 import { WatchedStorage } from './storage.fixture.js';
 import { unexplainedWait } from './waits.fixture.js';
@@ -116,6 +117,7 @@ class World {
     const { history } = this;
     const options = {
       workers,
+      classes,
       memoryBytes: 2 ** 20,
       // A call that is forgotten must hang, and not pass for one that timed out.
       callTimeoutMs: Infinity,

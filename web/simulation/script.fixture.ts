@@ -1,6 +1,6 @@
 // Carries out scripts, and makes requests, for grains, tasks and the page alike.
 
-import { oneWay, withOptions } from 'grainmill';
+import { awaitable, oneWay, withOptions } from 'grainmill';
 import { isCutOff, isKilled, NEVER } from './history.fixture.js';
 import { values } from './program.fixture.js';
 
@@ -8,8 +8,22 @@ const TIMEOUT_MS = 20;
 
 export const forEver = () => new Promise(() => {});
 export const outcomeOf = (error) => (typeof error?.code === 'string' ? error.code : error?.message);
-export const isWhole = (value, size) => (size === 'blob' ? value?.size === 1 : value === values[size]);
+export function isWhole(value, size) {
+  if (size === 'instance') return value?.open?.() === 'v';
+  return size === 'blob' ? value?.size === 1 : value === values[size];
+}
 const uses = ({ script, cleanUp = [] }, action) => [...script, ...cleanUp].some((each) => each.do === action);
+
+/** The caller's end of a question. */
+async function answer(world, { sender }, number, value) {
+  const question = world.history.questions[number];
+  question.hearings++;
+  question.isDamaged = !isWhole(value, question.size);
+  if (question.ms > 0) await world.sleep(question.ms);
+  if (isKilled(sender)) await forEver();
+  if (question.fails) throw new Error('planned');
+  return { number, value };
+}
 
 /**
  * `route` has `grain(grain)` and `run(task, args, options)`, of the page or of a grain. The promise resolves
@@ -28,6 +42,8 @@ export function send(world, route, plan, parent) {
   };
   const message = { id, interleaves: plan.interleaves, value: values[size] };
   if (uses(plan, 'callBack') && kind === 'call') message.callBack = receive;
+  if (uses(plan, 'ask') && grain && kind !== 'oneWay')
+    message.ask = awaitable((number, value) => answer(world, request, number, value));
   if (uses(plan, 'waitForAbort')) message.signal = new AbortController().signal;
 
   const options = grain && plan.reentry ? { allowCallChainReentrancy: true } : {};
@@ -162,6 +178,22 @@ export class Execution {
     return { number: this.request.emitted++, size, value: values[size] };
   }
 
+  ask({ size, ms, fails, awaited }) {
+    const { history, activation, run, message } = this;
+    const question = { run, size, ms, fails, hearings: 0, settledAt: NEVER };
+    const number = history.questions.push(question) - 1;
+    const settle = (outcome) => {
+      if (isCutOff(activation)) return;
+      question.outcome = outcome;
+      question.settledAt = history.note(`the question of ${run.name} settles: ${outcome}`);
+    };
+    const settled = message.ask(number, values[size]).then(
+      (reply) => settle(reply.number === number && isWhole(reply.value, size) ? 'ok' : 'a wrong answer'),
+      (error) => settle(outcomeOf(error)),
+    );
+    return awaited ? this.wait('an answer', settled) : undefined;
+  }
+
   useState(name, awaited) {
     const { history, activation, run, marks } = this;
     const operation = { name, run, marks, askedAt: history.log.length, settledAt: NEVER };
@@ -219,7 +251,7 @@ const actions = {
   clearState: stateAction('clearState', mayChange),
   resizeState: [
     mayChange,
-    ({ grain }, { size }) => void Object.assign(grain.state, { padding: values[size] }),
+    ({ grain }, { size }) => void Object.assign(grain.state, { size, padding: values[size] }),
   ],
   deactivate: [
     inGrain,
@@ -258,6 +290,7 @@ const actions = {
     ({ message }) => message?.callBack,
     (execution, { size }) => execution.message.callBack(execution.emit(size)),
   ],
+  ask: [({ message }) => message?.ask, (execution, action) => execution.ask(action)],
   // A generator does this one itself.
   yield: [() => false],
   waitForEver: [(execution) => execution.mayWaitForEver, (execution) => execution.wait('ever', forEver())],

@@ -32,12 +32,13 @@ async function explain(seed, rule) {
 }
 
 /** What a history shows to have happened. */
-function featuresOf({ requests, activations, diagnostics, stateOperations }) {
+function featuresOf({ requests, activations, diagnostics, stateOperations, questions }) {
   return new Set([
     ...requests.flatMap(({ starts, kind, outcome }) => [starts.length > 0 && kind, outcome]),
     ...activations.map(({ ending }) => ending),
     ...diagnostics.map(({ kind }) => kind),
     ...stateOperations.map(({ outcome }) => outcome),
+    ...questions.map(({ outcome }) => outcome && `answer ${outcome}`),
   ]);
 }
 
@@ -56,6 +57,7 @@ const WANTED = [
   ],
   ...['ok', 'aborted', 'closed', 'TIMEOUT', 'WORKER_LOST', 'STOPPED', 'STATE_CONFLICT', 'STORAGE_FAILED'],
   ...['requested', 'idle', 'moved', 'stopped', 'failed', 'lost', 'INVALID_OPERATION', 'stuck-request'],
+  ...['answer ok', 'answer planned', 'answer INVALID_OPERATION'],
 ];
 
 fakeTheClock();
