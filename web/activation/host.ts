@@ -6,6 +6,7 @@ import type { Context } from '../calls/filters.js';
 import type { Observers } from '../calls/observers.js';
 import type { Ref, TaskOptions } from '../calls/types.js';
 import type { CodecOptions, Encoded, Importer } from '../codec/index.js';
+import type { EventLoop } from '../platform/event-loop.js';
 import type { Platform } from '../platform/platform.js';
 import type { StopStage } from '../protocol/control.js';
 import type { Diagnostic } from '../protocol/diagnostic.js';
@@ -76,6 +77,7 @@ export type IncomingFilters = (
 /** What all activations of a worker share. */
 export interface ActivationHost {
   readonly platform: Pick<Platform, 'timers' | 'pacing' | 'randomId' | 'reportError' | 'wallClock'>;
+  readonly loop: Pick<EventLoop, 'task'>;
   readonly workerId: number;
   readonly codec: CodecOptions;
   readonly config: unknown;

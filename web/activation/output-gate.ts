@@ -18,6 +18,8 @@ export class OutputGate {
   #changing = 0;
   /** Code has run outside any request. */
   isDirty = false;
+  /** The code that a turn resumes may be many microtasks away, so a save in the same task leaves it dirty. */
+  #taskOfTurn = -1;
   readonly #scope: Gated;
   /** The latest output that waits. A failure stays here for good. */
   #latest: Promise<unknown> | undefined;
@@ -31,6 +33,13 @@ export class OutputGate {
 
   begin(request: Request): void {
     if (!request.isReadOnly) this.#changing++;
+  }
+
+  /** Whoever's turn it is, a reader must not show what it changes unsaved. */
+  noteTurn(cause: Partial<Request> | undefined): void {
+    if (cause?.isReadOnly) return;
+    this.isDirty = true;
+    this.#taskOfTurn = this.#scope.host.loop.task;
   }
 
   /** A call has passed the gate with its reply just before. */
@@ -51,7 +60,7 @@ export class OutputGate {
   #save(): Promise<void> | undefined {
     const scope = this.#scope;
     if (!scope.behaviour.autoSave || scope.isDisposed) return undefined;
-    this.isDirty = false;
+    this.isDirty &&= scope.host.loop.task === this.#taskOfTurn;
     let saving: Promise<void> | undefined;
     try {
       saving = scope.grainState.save();

@@ -73,8 +73,7 @@ export abstract class RequestRunner extends Sender implements Cause, Classifier 
     this.beginTurn(turn.during, turn.cause ?? this);
     if (turn.cause) turn.cause.turns++;
     this.changes?.noteTurn(turn.cause, this.queue.writers > 0);
-    // Whoever's turn it is, a reader must not show what it changes unsaved.
-    if (this.gate) this.gate.isDirty ||= !(turn.cause as Partial<Request> | undefined)?.isReadOnly;
+    this.gate?.noteTurn(turn.cause);
     turn.run();
     return true;
   }

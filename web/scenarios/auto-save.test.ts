@@ -1,4 +1,5 @@
 import { live, withOptions } from 'grainmill';
+import { Grain, host } from 'grainmill/worker';
 import { expect } from 'vitest';
 import { scenario, until } from './harness.fixture.js';
 import { gate, outcome, processorsOf, range, sleep, takeThreads } from './helpers.fixture.js';
@@ -137,4 +138,37 @@ scenario(
     expect(t.diagnostics).toEqual([]);
   },
   { ...few, needs: 'several workers' },
+);
+
+scenario(
+  'a reader saves what background work changes, however many microtasks after its turn began',
+  async (t) => {
+    class Late extends Grain {
+      static options = { autoSave: true, methods: { count: 'readOnly', countLater: 'readOnly' } };
+      state = { count: 0 };
+      addLater(microtasks) {
+        void this.ctx.delay(50).then(async () => {
+          for (const _ of range(microtasks)) await undefined;
+          this.state.count++;
+        });
+      }
+      count() {
+        return this.state.count;
+      }
+      async countLater() {
+        await this.ctx.delay(50);
+        return this.state.count;
+      }
+    }
+    t.makeWorkInstant();
+    const runtime = await t.start(host({ grains: { Late } }));
+    for (const microtasks of range(12)) {
+      const key = String(microtasks);
+      const grain = runtime.grain('Late', key);
+      await Promise.all([grain.addLater(microtasks), grain.countLater()]);
+      await sleep(10);
+      expect([microtasks, await grain.count(), countOf(t, key, 'Late')]).toEqual([microtasks, 1, 1]);
+    }
+  },
+  few,
 );

@@ -27,6 +27,15 @@ const stuckStream = [
 ];
 
 const programs = {
+  'a stream that ends as a background turn begins does not pass that turn for saved': {
+    seeds: 12,
+    grains: ['PlainAutoSave'],
+    steps: [
+      send(stream([{ do: 'delay', ms: 50 }], { access: 'readOnly' })),
+      send(call(Array(2).fill({ do: 'changeLater', ms: 50 }), { access: 'alwaysInterleave' })),
+      { ...watch, tasks: 0 },
+    ],
+  },
   'a clear beside setReminder does not end an origin grain that has no stored state': {
     seeds: 12,
     grains: ['PlainOrigin'],

@@ -49,7 +49,7 @@ export interface TabsWorker extends ActivationHost {
   readonly settings: Settings;
   readonly caller: Caller;
   readonly core: { isQueued(handle: number): boolean; isFenced(): boolean };
-  readonly loop: { resume(): void };
+  readonly loop: ActivationHost['loop'] & { resume(): void };
   /** False if this app has never stored anything. */
   mayHaveStorage(): Promise<boolean>;
   openStore(): FencingStore | Promise<FencingStore>;
