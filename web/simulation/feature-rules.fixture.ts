@@ -100,7 +100,7 @@ export function* questions(history) {
     const isCallOver =
       Math.min(request.finishedAt, request.gaveUpAt, request.settledAt, activation.endedAt) < settledAt ||
       (request.isStream && activation.mayLeaveAt < settledAt) ||
-      request.timeoutMs !== undefined ||
+      history.msBetween(request.sentAt, settledAt) >= request.timeoutMs ||
       isKilled(request.sender);
     const hasCause = {
       ok: hearings === 1 && !fails,

@@ -27,6 +27,13 @@ const stuckStream = [
 ];
 
 const programs = {
+  'a step that has asked to leave is waited for while a call that it does not await is out': {
+    grains: ['Plain', 'Plain'],
+    steps: [
+      send(stream([{ do: 'waitForEver' }])),
+      send(stream([send(call([])), { do: 'deactivate' }, { do: 'waitForEver' }], { grain: 1 })),
+    ],
+  },
   'a stream that ends as a background turn begins does not pass that turn for saved': {
     seeds: 12,
     grains: ['PlainAutoSave'],

@@ -155,7 +155,7 @@ class Scripted extends Grain {
     ),
   };
   /** Marks are only ever added, so a state that lacks one has not seen that change. */
-  state = { marks: [] };
+  state = { marks: [], size: 'instance', padding: values.instance };
   route = {
     grain: ({ type, key }) => this.ctx.grain(grains[type], key),
     run: (task, args, options) => this.ctx.run(tasks[task], args, options),

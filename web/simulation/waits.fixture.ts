@@ -53,9 +53,14 @@ function* waits(history) {
         : waitsFor?.settledAt === NEVER;
     if (!isExplained) yield `${run.name} still waits for ${waitsFor?.name ?? waitsFor}`;
   }
-  for (const { name, runs, mustLeave } of history.activations.filter(isLive)) {
+  for (const activation of history.activations.filter(isLive)) {
+    const { name, runs, mustLeave } = activation;
+    // The runtime cannot tell whether a step awaits a call that is out.
+    const isOut = ({ sender, kind, settledAt }) =>
+      sender === activation && (kind === 'call' || kind === 'task') && settledAt === NEVER;
     const isWaitedFor = (run) =>
-      !run.request?.isStream || (run.mayHaveAskedToLeave && run.waitsFor?.settledAt === NEVER);
+      !run.request?.isStream ||
+      (run.mayHaveAskedToLeave && (run.waitsFor?.settledAt === NEVER || history.requests.some(isOut)));
     if (mustLeave && !runs.some((run) => isOpen(run) && isWaitedFor(run))) yield `${name} does not leave`;
   }
   for (const request of history.requests) {
