@@ -54,29 +54,61 @@ scenario(
   { needs: 'shared memory', timeoutMs: 40_000 },
 );
 
+/**
+ * Counts the replies that come between two listeners, while `fire` causes 300 events and `call` is repeated. As for a
+ * key press, the browser must dispatch them, and so run microtasks after each listener.
+ */
+async function repliesBetweenListeners(t, { target, type, fire, call, callInListener }) {
+  const seen = { events: 0, isBetween: false, replies: 0 };
+  const noteReply = () => seen.isBetween && seen.replies++;
+  const calls = [];
+  target[`on${type}`] = () => {
+    seen.isBetween = true;
+    calls.push(callInListener?.().then(noteReply));
+  };
+  target.addEventListener(type, () => {
+    seen.isBetween = false;
+    seen.events++;
+  });
+  const firing = setInterval(fire, 1);
+  t.defer(() => clearInterval(firing));
+  while (seen.events < 300) await call().then(noteReply);
+  target[`on${type}`] = null;
+  await Promise.all(calls);
+  return seen.replies;
+}
+
 scenario(
   'a reply that wakes the page does not come between the listeners of an event',
   async (t) => {
     const peer = (await t.start({ worker })).grain('Peer', 'a');
-    // As for a key press, the browser dispatches it, and so runs microtasks after each listener.
+    // In WebKit it takes an event from another process, like real input. So a port stands in for an element.
     const { port1, port2 } = new MessageChannel();
-    const seen = { events: 0, isBetween: false, repliesBetween: 0 };
-    port1.onmessage = () => (seen.isBetween = true);
-    port1.addEventListener('message', () => {
-      seen.isBetween = false;
-      seen.events++;
-    });
-    const sending = setInterval(() => port2.postMessage(0), 1);
-    t.defer(() => {
-      clearInterval(sending);
-      port1.close();
-    });
+    t.defer(() => port1.close());
+    const target = Object.assign(port1, { nodeType: Node.ELEMENT_NODE });
+    const fire = () => port2.postMessage(0);
+    expect(await repliesBetweenListeners(t, { target, type: 'message', fire, call: peer.pause })).toBe(0);
+  },
+  { needs: 'a page that waits on the region' },
+);
 
-    while (seen.events < 300) {
-      await peer.pause();
-      if (seen.isBetween) seen.repliesBetween++;
-    }
-    expect(seen.repliesBetween).toBe(0);
+scenario(
+  'a call in a listener brings no reply between the listeners of its event',
+  async (t) => {
+    const peer = (await t.start({ worker })).grain('Peer', 'a');
+    const target = document.createElement('details');
+    const replies = await repliesBetweenListeners(t, {
+      target,
+      type: 'toggle',
+      fire: () => target.toggleAttribute('open'),
+      // Quick replies make the page spin for the next, and a slow one makes it park.
+      async call() {
+        for (let n = 0; n < 20; n++) await peer.echo(n);
+        await peer.pause();
+      },
+      callInListener: () => peer.echo(1),
+    });
+    expect(replies).toBe(0);
   },
   { needs: 'a page that waits on the region' },
 );

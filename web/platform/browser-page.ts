@@ -25,7 +25,7 @@ export function pagePlatform(createWorker: () => Worker): PagePlatform | undefin
     // No feature shows it, and every WebKit has this vendor.
     silencesWorkers: navigator.vendor === 'Apple Computer, Inc.',
     isVisible: () => globalThis.document?.hidden === false,
-    isInEvent: () => globalThis.event !== undefined,
+    isInEvent: () => (globalThis.event?.target as Node | undefined)?.nodeType !== undefined,
     createWorker,
     createChannel() {
       const { port1, port2 } = new MessageChannel();

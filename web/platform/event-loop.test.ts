@@ -1,4 +1,5 @@
-import { expect, test } from 'vitest';
+import { setImmediate } from 'node:timers/promises';
+import { expect, test, vi } from 'vitest';
 import { EventLoop, NOTHING } from './event-loop.js';
 
 /** A loop with no work and no free core, once it has parked. */
@@ -18,4 +19,27 @@ test.each([
   const loop = parked(coalescingMs);
   loop.expect();
   expect(loop.isParked).toBe(isParked);
+});
+
+test.each([
+  ['the end of its wait', (_loop, endWait) => endWait()],
+  ['a new call', (loop) => loop.expect()],
+])('a loop that is woken within an event by %s works in a task of its own', async (_, wake) => {
+  const [waits, tasks] = [[], []];
+  const platform = {
+    stopwatch: { now: () => 0 },
+    taskSource: (run) => ({ request: () => tasks.push(run) }),
+    isInEvent: () => true,
+  };
+  const work = { step: vi.fn(() => NOTHING), expectsMore: () => false };
+  const parking = { maySpin: () => true, park: (endWait) => waits.push(endWait) > 0, unpark() {} };
+  const loop = new EventLoop(platform, work, parking, 3);
+  loop.resume();
+  work.step.mockClear();
+
+  wake(loop, waits[0]);
+  await setImmediate();
+  expect(work.step).not.toHaveBeenCalled();
+  tasks[0]();
+  expect(work.step).toHaveBeenCalledOnce();
 });

@@ -73,9 +73,14 @@ export class EventLoop {
     return this.#state === 'parked';
   }
 
-  /** Has the loop run soon, never within the caller. */
+  /**
+   * Has the loop run soon, never within the caller. Nor between an event's listeners: a reply that rendered there
+   * would reset a React input before its `onChange` had seen the key.
+   */
   wake(): void {
-    if (this.#leaveParking()) void this.#run(false);
+    if (!this.#leaveParking()) return;
+    if (this.#platform.isInEvent?.()) this.#yield();
+    else void this.#run(false);
   }
 
   /** A call has been sent, whose reply would resume the loop. So it runs before that only to spin. */
@@ -90,10 +95,7 @@ export class EventLoop {
     else if (!this.#work.isOver?.() && this.#leaveParking()) void this.#run(true);
   };
 
-  /**
-   * WebKit may leave the end of a wait to the microtasks of a later task, which run after its event's first listener.
-   * A reply that rendered there would reset a React input before its `onChange` had seen the key.
-   */
+  /** WebKit may leave the end of a wait to the microtasks of a later task, and so to those after a listener. */
   readonly #afterWait = (): void => (this.#platform.isInEvent?.() ? this.wakeLater() : this.resume());
 
   /** As `wake`, but tasks that are already queued go first. */

@@ -61,7 +61,7 @@ export interface Platform {
   wallClock(): number;
   randomId(): string;
   taskSource(run: () => void): TaskSource;
-  /** Whether the code that runs now is part of an event's dispatch. Only a real page knows. */
+  /** Whether the code that runs now is part of the dispatch of an event in a document. */
   isInEvent?(): boolean;
   openChannel(name: string): Channel;
   /** For an error that has nobody to go to. */
