@@ -87,14 +87,22 @@ export class GrainState {
     return [this.#scope.type.name, this.#scope.key];
   }
 
-  #replace(state: () => unknown, lineage: Lineage, isClear = false): void {
+  /** False if the state stays, since it was assigned behind this clear or a later one, and is being written. */
+  #replace(state: () => unknown, lineage: Lineage, isClear = false): boolean {
     const { instance } = this.#scope;
-    if (instance) instance.state = state();
+    const clearing = this.#clearing;
+    const isAssigned = lineage.writes > 0 || Boolean(clearing?.lineage.writes);
+    if (instance && !isAssigned) {
+      instance.state = state();
+      // What was read must not pass for a state that was assigned.
+      if (clearing && !isClear) clearing.state = instance.state;
+    }
     // The request that asked for it may have ended. A reader that finds the same record has changed nothing.
     if (isClear || lineage.revision !== this.revision) this.#scope.changes?.note();
     this.#lineage = lineage;
     this.#isStale = false;
     this.#saved = undefined;
+    return !isAssigned;
   }
 
   async #load(store: GrainStore) {
@@ -118,7 +126,7 @@ export class GrainState {
       const isOvertaken = this.#lineage.writes > 0 && this.#lineage.revision === record?.revision;
       if (isOvertaken || (isNew && !record)) return;
       const state = () => (record ? upgradedStateOf(this.#scope, record) : initialStateOf(this.#scope));
-      this.#replace(state, lineageFrom(record?.revision));
+      if (!this.#replace(state, lineageFrom(record?.revision))) return;
       // Or else a tab that only looks would write the same state again, and give the others a conflict.
       if (record?.version === this.#scope.behaviour.persistence?.version) this.#takeAsSaved();
     }, 0);
@@ -213,14 +221,8 @@ export class GrainState {
       } finally {
         if (this.#clearing === clearing) this.#clearing = undefined;
       }
-      const isAssigned = clearing.lineage.writes > 0;
-      this.#replace(
-        () => (isAssigned ? this.#scope.instance?.state : initialStateOf(this.#scope)),
-        clearing.lineage,
-        true,
-      );
       // Or else the end of this request would store the initial state.
-      if (!isAssigned) this.#takeAsSaved();
+      if (this.#replace(() => initialStateOf(this.#scope), clearing.lineage, true)) this.#takeAsSaved();
     });
   }
 

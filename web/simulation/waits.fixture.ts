@@ -56,8 +56,11 @@ function* waits(history) {
   for (const activation of history.activations.filter(isLive)) {
     const { name, runs, mustLeave } = activation;
     // The runtime cannot tell whether a step awaits a call that is out.
-    const isOut = ({ sender, kind, settledAt }) =>
-      sender === activation && (kind === 'call' || kind === 'task') && settledAt === NEVER;
+    const isOut = ({ sender, kind, plan, settledAt, finishedAt }) =>
+      sender === activation &&
+      (kind === 'oneWay'
+        ? plan.reentry && finishedAt === NEVER
+        : /^(call|task)$/.test(kind) && settledAt === NEVER);
     const isWaitedFor = (run) =>
       !run.request?.isStream ||
       (run.mayHaveAskedToLeave && (run.waitsFor?.settledAt === NEVER || history.requests.some(isOut)));
