@@ -1,7 +1,6 @@
 // A small region with its page and workers as plain objects, so that one thread can play any interleaving.
 
 import assert from 'node:assert/strict';
-import { setFlagsFromString } from 'node:v8';
 import {
   type Address,
   type Core,
@@ -16,8 +15,6 @@ import { addressOf, packetOf } from './values.fixture.js';
 
 export const seed = Number(process.env.SEED ?? Math.floor(Math.random() * 2 ** 31));
 
-// Node 20's baseline compiler loses a local across `atomic.wait`, which makes a contended lock trap.
-setFlagsFromString('--no-liftoff');
 const module = await compileCore();
 
 /** Worker n has thread n + 1, and processor n of scheduler 0. */
