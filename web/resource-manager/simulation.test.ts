@@ -190,7 +190,8 @@ test.each([
     let before: string;
     let waits = 0;
     do {
-      assert(waits++ < 12, 'steady load keeps moving roots');
+      // A scheduler without statistics gains one root at a time.
+      assert(waits++ < 12 + hardwareThreads, 'steady load keeps moving roots');
       before = JSON.stringify(holdings(world));
       await pass(2 * FALL_MS);
     } while (JSON.stringify(holdings(world)) !== before);
