@@ -193,7 +193,9 @@ function* outcomes(history) {
 
 /** What must be true, for an activation to leave for each reason. */
 const reasons = {
-  requested: ({ mayLeaveAt }) => mayLeaveAt !== NEVER,
+  // One that has stayed after all counts as moved here, and still has the failure of its last save.
+  requested: ({ mayLeaveAt, reason, grain }) =>
+    mayLeaveAt !== NEVER || (reason === 'moved' && hasFailedToSave(grain)),
   idle: ({ grain: { options } }) => options.idleTimeoutMs || options.stateless || options.persistent,
   moved: ({ grain }) => grain.options.movable,
   stopped: (_, { stopAt }) => stopAt !== NEVER,
