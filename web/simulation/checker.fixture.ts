@@ -51,7 +51,9 @@ export const closedAt = ({ gaveUpAt, sender }) =>
 /** Whether the runtime was right to go on, at `at`, beside this run. */
 function wasLeftBehind(history, { request, activation }, at) {
   if (!request?.isStream) return false;
-  const since = Math.min(closedAt(request), activation.mayLeaveAt, history.stopAt);
+  // Its reader's worker may be lost after the reader's activation has ended.
+  const lostAt = history.losses.find(({ workerId }) => workerId === request.sender?.workerId)?.at ?? NEVER;
+  const since = Math.min(closedAt(request), lostAt, activation.mayLeaveAt, history.stopAt);
   if (since > at || (history.stopAt > at && history.msBetween(since, at) < STEP_GRACE_MS)) return false;
   const mayBeUnheard =
     history.wasCutShort || history.losses.some((loss) => loss.workerId === activation.workerId);
