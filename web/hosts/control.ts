@@ -28,8 +28,6 @@ export interface Boot {
   lock: string;
   /** The page's, so that every worker can report on the page's clock. */
   clock: ClockReading;
-  /** The worker's end of the channel for `Control`. */
-  control: Port;
 }
 
 export interface Totals {
@@ -53,14 +51,12 @@ export interface CarriedState extends Copy {
   rows: RowChange[] | undefined;
 }
 
-/** What the page calls on a worker, through Comlink, on a channel of their own. It keeps no order with posts. */
-export interface Control {
-  connect(workerId: number, port: Port): void;
-  forget(lostWorkerId: number): void;
-  setCycles(cycles: Cycle[]): void;
-  unfinished(): Unfinished | undefined;
-  // Only where the page is not isolated.
-  inspect(): Report | undefined;
+/** What the page can ask a worker, and what it gets. */
+export interface Answers {
+  nothing: undefined;
+  unfinished: Unfinished | undefined;
+  /** Undefined where the page is isolated. */
+  report: Report | undefined;
 }
 
 /** One-way messages, by topic. */
@@ -71,7 +67,8 @@ export interface Posts {
   booted: { error: unknown } | null;
   locked: null;
   closing: null;
-  pong: null;
+  /** Answers the oldest `ping`. */
+  pong: Answers[keyof Answers];
   /** An encoded `Diagnostic`, and what it is about if it should not be repeated. */
   diagnostic: [bytes: Uint8Array, subject: string | undefined];
   waits: Wait[];
@@ -97,7 +94,12 @@ export interface Posts {
   boot: Boot;
   stop: StopStage;
   tracing: [isOn: boolean, clock: ClockReading];
-  ping: null;
+  ping: keyof Answers;
+  /** A channel to another worker. */
+  connect: [workerId: number, port: Port];
+  /** The id of a worker that is lost. */
+  forget: number;
+  cycles: Cycle[];
   // Only under a dev server: see dev/hot-swap.ts.
   replaced: null;
   replacing: null;

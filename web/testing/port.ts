@@ -51,7 +51,7 @@ export class SimulatedPort implements Port {
     this.#listeners.delete(listener);
   }
 
-  /** What it has posted still arrives. It lets go of everything, since Comlink's registry outlasts it. */
+  /** What it has posted still arrives. */
   close(): void {
     this.#scheduler = undefined;
     this.#other = this;

@@ -63,7 +63,7 @@ export class Saving {
 
   /** Resolves when the workers have read what they were told, so that no call can reach the old state. */
   async #whenTold(): Promise<void> {
-    await Promise.allSettled([...this.#endpoint.workers].map((worker) => worker.unlessEnded(worker.ping())));
+    await Promise.allSettled([...this.#endpoint.workers].map((worker) => worker.ask('nothing')));
   }
 
   announceDue(at: number): void {

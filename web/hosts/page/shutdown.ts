@@ -1,5 +1,6 @@
 import { within } from '../../platform/countdown.js';
 import type { Unfinished } from '../../protocol/diagnostic.js';
+import type { Answers } from '../control.js';
 import type { Cluster, ClusterSnapshot } from '../pool/cluster.js';
 import { nameGrains } from '../pool/page-endpoint.js';
 import type { PoolWorker } from '../pool/pool-worker.js';
@@ -32,22 +33,18 @@ async function until(
   );
 }
 
-/** A worker answers only between turns. One that is lost gives nothing, and one that is stuck `otherwise`. */
-function askAll<T>(
-  cluster: Cluster,
-  question: (control: PoolWorker['control']) => Promise<T>,
-  otherwise?: T,
-) {
+/** A worker answers only between turns. One that is lost gives undefined, and one that is stuck null. */
+function askAll<Question extends keyof Answers>(cluster: Cluster, question: Question) {
   const { workers, platform } = cluster.endpoint;
   const answerOf = (worker: PoolWorker) => worker.ask(question).catch(() => undefined);
   return Promise.all(
-    [...workers].map((worker) => within(platform.timers, ANSWER_MS, answerOf(worker), () => otherwise)),
+    [...workers].map((worker) => within(platform.timers, ANSWER_MS, answerOf(worker), () => null)),
   );
 }
 
 /** Resolves when the workers have recorded and reported the turns so far. */
 export async function catchUp(cluster: Cluster): Promise<void> {
-  await askAll(cluster, (control) => control.inspect());
+  await askAll(cluster, 'report');
   cluster.readTrace?.();
 }
 
@@ -70,7 +67,7 @@ async function deactivate(cluster: Cluster, deadline: number): Promise<void> {
     // A grain whose write has just ended needs a moment more to leave.
     const wasWriting = isWriting();
     await until(cluster, waitMs, isDone);
-    answers = await askAll<Unfinished | null | undefined>(cluster, (control) => control.unfinished(), null);
+    answers = await askAll(cluster, 'unfinished');
     if (left === 0) return;
     const quietMs = timers.now() - progressAt;
     waitMs = (wasWriting || isWriting()) && quietMs < WRITING_MS ? ANSWER_MS : QUIET_MS - quietMs;

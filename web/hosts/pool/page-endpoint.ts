@@ -1,4 +1,3 @@
-import { transfer } from 'comlink';
 import { Throttle } from '../../base/throttle.js';
 import { Backlog } from '../../calls/backlog.js';
 import { Endpoint } from '../../calls/endpoint.js';
@@ -141,15 +140,15 @@ export class PageEndpoint extends Endpoint implements Work {
     // Workers post payloads straight to each other, so that they need not wait for the page.
     for (const other of this.workers) {
       const [port1, port2] = this.platform.createChannel();
-      void other.control.connect(worker.id, transfer(port1, [port1 as MessagePort]));
-      worker.control.connect(other.id, transfer(port2, [port2 as MessagePort])).catch(() => {});
+      post(other.port, 'connect', [worker.id, port1], [port1 as MessagePort]);
+      post(worker.port, 'connect', [other.id, port2], [port2 as MessagePort]);
     }
     this.#admit(worker);
     await booted;
   }
 
   #admit(worker: PoolWorker): void {
-    const { id, port, signal, control } = worker;
+    const { id, port, signal } = worker;
     this.workers.add(worker);
     this.outOfBand.connect(id, port, { signal });
     const diagnostic = ([bytes, subject]: [Uint8Array, string | undefined]) =>
@@ -160,7 +159,7 @@ export class PageEndpoint extends Endpoint implements Work {
     };
     listen(port, { diagnostic, pulse, waits: (waits) => this.#noteWaits(id, waits) }, { signal });
     for (const listener of this.onAdmit) listener(worker);
-    for (const lost of this.outOfBand.lost) void control.forget(lost);
+    for (const lost of this.outOfBand.lost) post(port, 'forget', lost);
     if (this.stage) post(port, 'stop', this.stage);
   }
 
@@ -168,7 +167,7 @@ export class PageEndpoint extends Endpoint implements Work {
   announceLoss(worker: PoolWorker, why: string, grains: string[], error?: unknown): void {
     this.workers.delete(worker);
     this.forget(worker.id);
-    for (const { control } of this.workers) void control.forget(worker.id);
+    for (const { port } of this.workers) post(port, 'forget', worker.id);
     this.#noteWaits(worker.id, []);
     const forgotten = grains.length > 0 ? ` The memory of ${nameGrains(grains)} is gone.` : '';
     const message = `Worker ${worker.id} ${why}.${forgotten}`;
@@ -201,7 +200,7 @@ export class PageEndpoint extends Endpoint implements Work {
     const known = new Set(this.caller.cycles.map(({ story }) => story));
     if (cycles.length + known.size === 0) return;
     this.caller.cycles = cycles;
-    for (const { control } of this.workers) void control.setCycles(cycles);
+    for (const { port } of this.workers) post(port, 'cycles', cycles);
     for (const { grains, story } of cycles) {
       if (known.has(story)) continue;
       const message = `These calls may be waiting for each other: ${story}`;

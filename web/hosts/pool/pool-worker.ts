@@ -1,10 +1,8 @@
-import { type Remote, wrap } from 'comlink';
 import { GrainmillError } from '../../base/error.js';
 import { Fifo } from '../../base/fifo.js';
 import { within } from '../../platform/countdown.js';
-import type { Port } from '../../platform/platform.js';
 import type { Manifest } from '../../protocol/manifest.js';
-import { type Boot, type Control, listen, post } from '../control.js';
+import { type Answers, type Boot, listen, post } from '../control.js';
 import type { PagePlatform, WorkerPort } from '../platform.js';
 import { coreFailed, startFailed } from './start-errors.js';
 
@@ -48,23 +46,9 @@ function create(platform: PagePlatform): WorkerPort {
   return worker;
 }
 
-/** Comlink's registry keeps what it is given while the proxy lives, so that must not lead back to the runtime. */
-function controlOver(port: Port, ending: AbortSignal | undefined): Remote<Control> {
-  port.start?.();
-  ending?.addEventListener('abort', () => {
-    ending = undefined;
-  });
-  return wrap({
-    postMessage: (message, transfer) => port.postMessage(message, transfer as Transferable[]),
-    addEventListener: (type, listener) => ending && port.addEventListener(type, listener, { signal: ending }),
-    removeEventListener: (type, listener) => port.removeEventListener(type, listener),
-  });
-}
-
 /** One Web Worker, from its creation to its real end. */
 export class PoolWorker {
   readonly port: WorkerPort;
-  readonly control: Remote<Control>;
   /** Rejects with START_FAILED or INVALID_OPTION. */
   readonly hosted: Promise<Manifest>;
   /** Aborts when the worker is terminated, and removes every listener on it. */
@@ -76,8 +60,7 @@ export class PoolWorker {
   readonly #ending = new AbortController();
   readonly #platform: PagePlatform;
   readonly #lock: string;
-  readonly #channel: [Port, Port];
-  readonly #pongs = new Fifo<() => void>();
+  readonly #pongs = new Fifo<(answer: never) => void>();
   /** Whether its lock shows its end. It does not with site data blocked, or after Chromium has cleared them. */
   #isLockSeen = false;
   #hasClosed = false;
@@ -102,8 +85,6 @@ export class PoolWorker {
     const { port } = this;
     const { signal } = this.#ending;
     this.signal = signal;
-    this.#channel = platform.createChannel();
-    this.control = controlOver(this.#channel[0], signal);
     const answer = new Promise<Manifest>((hosted, reject) => {
       listen(
         port,
@@ -135,22 +116,16 @@ export class PoolWorker {
     });
   }
 
-  /** Resolves when the worker has read what was posted before, and the page what the worker has. */
-  ping(): Promise<void> {
-    post(this.port, 'ping', null);
-    return new Promise((resolve) => this.#pongs.push(resolve));
-  }
-
-  /** A question that keeps its place among the posts, both ways. */
-  ask<T>(question: (control: Remote<Control>) => Promise<T>): Promise<T> {
-    const asking = this.ping().then(() => question(this.control));
-    return this.unlessEnded(asking.then((answer) => this.ping().then(() => answer)));
+  /** The question and its answer keep their places among the posts. */
+  ask<Question extends keyof Answers>(question: Question): Promise<Answers[Question]> {
+    post(this.port, 'ping', question);
+    return this.unlessEnded(new Promise<Answers[Question]>((resolve) => this.#pongs.push(resolve)));
   }
 
   /** `onEnd` is called if the worker ends by itself. */
   async boot(boot: Pick<Boot, 'settings' | 'region'>, onEnd: () => void): Promise<void> {
     const { signal, port } = this;
-    const [platform, lock, control] = [this.#platform, this.#lock, this.#channel[1]];
+    const [platform, lock] = [this.#platform, this.#lock];
     const answer = new Promise<{ error: unknown } | null>((booted) => {
       const closing = () => {
         this.#hasClosed = true;
@@ -163,15 +138,13 @@ export class PoolWorker {
           .then(() => platform.pacing.sleep(LAST_WORDS_MS, signal))
           .then(onEnd, () => {});
       };
-      const pong = () => {
+      const pong = (answer: unknown) => {
         this.pongs++;
-        this.#pongs.shift()?.();
+        this.#pongs.shift()?.(answer as never);
       };
       listen(port, { booted, closing, locked, pong }, { signal });
     });
-    post(port, 'boot', { ...boot, workerId: this.id, lock, control, clock: platform.readClock() }, [
-      control as MessagePort,
-    ]);
+    post(port, 'boot', { ...boot, workerId: this.id, lock, clock: platform.readClock() });
     const failure = await this.unlessEnded(answer);
     if (failure) throw coreFailed(failure.error);
     this.isBooted = true;
@@ -191,7 +164,6 @@ export class PoolWorker {
     // An error that is already on its way must not reach the page as an uncaught one.
     this.port.onerror = (event) => event.preventDefault();
     this.port.terminate();
-    for (const port of this.#channel) port.close?.();
     // The default reason has a stack, which would keep the whole runtime alive.
     this.#ending.abort(null);
   }

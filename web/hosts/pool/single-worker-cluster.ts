@@ -137,7 +137,7 @@ export class SingleWorkerCluster implements Cluster, Watched {
   }
 
   ping(worker: PoolWorker): void {
-    void worker.ping();
+    worker.ask('nothing').catch(() => {});
   }
 
   suspects(): Suspect[] {
@@ -149,7 +149,7 @@ export class SingleWorkerCluster implements Cluster, Watched {
     // Behind the calls made so far, which are posted in a microtask.
     await undefined;
     const worker = this.#worker;
-    const report = await worker?.ask((control) => control.inspect()).catch(() => undefined);
+    const report = await worker?.ask('report').catch(() => undefined);
     const totals = report
       ? this.#counted.update({ ...report, migrations: 0 })
       : { ...this.#counted.totals, enqueued: 0 };

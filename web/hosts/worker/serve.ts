@@ -1,8 +1,7 @@
-import { expose } from 'comlink';
 import type { Hosted } from '../../activation/hosted.js';
 import type { Silo } from '../../activation/silo.js';
 import { MAX_THREADS } from '../../region/index.js';
-import { type Boot, type Control, listen, post } from '../control.js';
+import { type Boot, listen, post } from '../control.js';
 import type { WorkerPlatform } from '../platform.js';
 import { WorkerClock } from './clock.js';
 import type { Modules } from './modules.js';
@@ -37,10 +36,23 @@ function startSilo(platform: WorkerPlatform, boot: Boot, hosted: Hosted, modules
     silo.loop.stop();
     post(page, 'closing', null);
   });
+  const answers = {
+    nothing: () => undefined,
+    unfinished: () => silo.unfinished(),
+    report: () => peer?.inspect(),
+  };
   listen(page, {
     batch: (batch) => peer?.accept(batch),
     pulse: (pulse) => silo.caller.queues.hear(pulse),
-    ping: () => post(page, 'pong', null),
+    ping: (question) => post(page, 'pong', answers[question]()),
+    connect([workerId, port]) {
+      silo.outOfBand.connect(workerId, port);
+      port.start?.();
+    },
+    forget: (lostWorkerId) => silo.forget(lostWorkerId),
+    cycles(cycles) {
+      silo.caller.cycles = cycles;
+    },
     stop: (stage) => silo.stop(stage),
     storage: (change) => silo.noteStorageChange(change),
     outdated: (grains) => tabs?.noteOutdated(grains),
@@ -59,19 +71,6 @@ function startSilo(platform: WorkerPlatform, boot: Boot, hosted: Hosted, modules
       peer?.setTracing(isOn);
     },
   });
-  const control: Control = {
-    connect(workerId, port) {
-      silo.outOfBand.connect(workerId, port);
-      port.start?.();
-    },
-    forget: (lostWorkerId) => silo.forget(lostWorkerId),
-    setCycles(cycles) {
-      silo.caller.cycles = cycles;
-    },
-    unfinished: () => silo.unfinished(),
-    inspect: () => peer?.inspect(),
-  };
-  expose(control, boot.control as Parameters<typeof expose>[1]);
   return silo;
 }
 

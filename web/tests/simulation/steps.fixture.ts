@@ -31,6 +31,9 @@ export const steps = {
   async abortedBurst(world, tab, { grain, count, tasksBefore }) {
     const plan = { ...plainCall, grain, limit: 'signal', controller: new AbortController() };
     const requests = repeat(count, () => world.send(tab, plan));
+    // If the others have had the time to end, one of these is aborted while it runs, perhaps in another tab.
+    for (const each of world.readyTabs.reverse())
+      requests.push(world.send(each, { ...plan, script: [{ do: 'delay', ms: 1 }] }));
     if (tasksBefore > 0) await world.run(tasksBefore);
     for (const request of requests) request.giveUp();
   },
