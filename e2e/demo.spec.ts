@@ -85,6 +85,9 @@ test.describe('the built demo, under a sub-path', () => {
       await Promise.all(['+', '+', '+'].map((key) => demo.keyboard.press(key)));
       await expectAbove(demo, 'magnification', magnification * 4);
       await expectAbove(demo, 'tiles-aborted', 0);
+      await press(demo, 'Reset');
+      await expect(demo.locator('#magnification')).toHaveText('200,000');
+      await expect(demo.getByLabel('Auto')).toBeChecked();
     });
 
     await test.step('resources', async () => {
@@ -98,11 +101,12 @@ test.describe('the built demo, under a sub-path', () => {
       const reserved = lanes.filter({ hasText: 'custom owns' });
       const decisions = demo.locator('#resource-log');
       await expect(reserved).toContainText('borrows');
-      await expect(decisions).toContainText('custom sees others on thread');
+      await expect(demo.locator('#company')).toContainText('custom sees others on thread');
       await demo.getByLabel('Wake the custom scheduler').check();
       await expect(reserved.locator('.chip')).toHaveText(['custom owns, active']);
       await expect(decisions).toContainText('returns thread');
-      await expect(decisions).toContainText('custom is alone on thread');
+      await expect(demo.locator('#company')).toContainText('custom is alone on thread');
+      await expect(decisions).not.toContainText('alone');
       await demo.getByLabel('Samples for each pixel').press('Home');
       await demo.getByLabel('interactive minimum').selectOption('2');
       await press(demo, 'Apply');
@@ -125,8 +129,14 @@ test.describe('the built demo, under a sub-path', () => {
       const pointedAt = (await details.textContent()) ?? '';
       for (const key of ['ArrowUp', 'ArrowUp']) await turns.press(key);
       await expect(details).not.toHaveText(pointedAt);
+      const kept = (await details.textContent()) ?? '';
+      for (const row of [126, 86, 46]) await demo.mouse.move(x + width - 3, y + row);
       await press(demo, 'Zoom in');
       await expect(demo.locator('#span')).toHaveText('1.0 s');
+      await expect(details).toHaveText(kept);
+      // A step there and back finds the turn again only if it is still in view.
+      for (const key of ['ArrowUp', 'ArrowDown']) await turns.press(key);
+      await expect(details).toHaveText(kept);
 
       // Stock Firefox does not tell Playwright of downloads.
       const saved = await demo.evaluateHandle(() => {
@@ -228,6 +238,7 @@ test.describe('the built demo, under a sub-path', () => {
 
     await test.step('two hangs in a row', async () => {
       await demo.getByRole('button', { name: 'Hang it in a loop' }).dblclick();
+      await expect(counts).toHaveText(['–', '–']);
       await expect(heard.getByText('WORKER_LOST', { exact: true })).toHaveCount(2);
       await press(demo, 'Add one to both');
       await expect(counts).toHaveText(['1', '4']);

@@ -30,14 +30,15 @@ function winnerOf({ metric, rows }: Section): Row | undefined {
 }
 
 function drawSection(section: Section): HTMLElement[] {
-  const { metric, rows } = section;
+  const { title, metric, rows } = section;
   const longest = Math.max(...rows.map(({ value }) => value));
   const winner = winnerOf(section);
   const direction = `${metric.higherIsBetter ? 'longer' : 'shorter'} is better`;
+  const per = metric.unit === 'µs' && !/for each|per call/.test(title) ? 'time for each call' : '';
   const table = element(
     'table',
     'bench-chart',
-    element('caption', '', metric.label ? `${metric.label}, ${direction}` : direction),
+    element('caption', '', [metric.label, per, direction].filter(Boolean).join(', ')),
     element('tbody', '', ...rows.map((row) => drawRow(row, longest, row === winner))),
   );
   return [table, element('ul', 'bench-findings', ...rows.flatMap(drawFinding))];
@@ -46,5 +47,5 @@ function drawSection(section: Section): HTMLElement[] {
 export function drawResult(result: Result, venue: Venue): HTMLElement[] {
   const remark = remarkOn(result);
   if (remark) return [element('p', result.error ? 'bench-missed' : '', remark)];
-  return sectionsOf(result, venue).flatMap(drawSection);
+  return sectionsOf(result, venue, 'bars').flatMap(drawSection);
 }

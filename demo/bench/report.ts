@@ -35,10 +35,10 @@ function ratiosOf(metric: Metric, subject: number[], other: number[]): number[] 
     .filter(Number.isFinite);
 }
 
-function describeRatios(metric: Metric, ratios: number[], rival = ''): string {
-  if (ratios.length === 0) return '';
+function describeRatio(metric: Metric, ratio: number, ratios: number[], rival = ''): string {
+  if (ratios.length === 0 || !Number.isFinite(ratio)) return '';
   const spread = `${format(Math.min(...ratios))}–${format(Math.max(...ratios))}`;
-  return `${format(median(ratios))}× the ${metric.ratio}${rival && ` of ${rival}`} (${spread})`;
+  return `${format(ratio)}× the ${metric.ratio}${rival && ` of ${rival}`} (${spread})`;
 }
 
 function judge(value: number, { must, goal }: Target, isFloor: boolean, show: (bound: number) => string) {
@@ -56,24 +56,30 @@ function targetsOf({ isCall }: Result, metric: Metric, { isChromium, isolated }:
   return isChromium ? metric.targets : (metric.otherTargets ?? (isCall ? { Comlink: { must: 1 } } : {}));
 }
 
-export function sectionsOf(result: Result, venue: Venue): Section[] {
+/**
+ * A ratio is the median of the rounds' own, which a noisy machine disturbs least. That can fall on the other
+ * side of 1 than the two figures do, so what stands under a chart is the ratio of its bars.
+ */
+export function sectionsOf(result: Result, venue: Venue, ratioOf: 'rounds' | 'bars' = 'rounds'): Section[] {
   const sections = Object.entries(result.metrics).map(([key, metric]) => {
     const valuesOf = (samples: Figures[] = []) => samples.flatMap((figures) => figures[key] ?? []);
+    const summarize = (values: number[]) => (metric.highest ? Math.max(...values) : median(values));
     const targets = targetsOf(result, metric, venue);
     const subject = valuesOf(result.samples[result.subject]);
     const rows = Object.entries(result.samples).flatMap(([contender, samples]): Row[] => {
       const values = valuesOf(samples);
       if (values.length === 0) return [];
       const isSubject = contender === result.subject;
-      const value = metric.highest ? Math.max(...values) : median(values);
+      const value = summarize(values);
       const ratios = isSubject || !metric.ratio ? [] : ratiosOf(metric, subject, values);
+      const factor = median(ratioOf === 'bars' ? ratiosOf(metric, [summarize(subject)], [value]) : ratios);
       const target = targets?.[contender] ?? {};
       const judgement = isSubject
         ? judge(value, target, metric.higherIsBetter === true, (bound) => withUnit(bound, metric.unit))
-        : judge(median(ratios), target, metric.ratio === 'speed', (bound) => `${format(bound)}×`);
+        : judge(factor, target, metric.ratio === 'speed', (bound) => `${format(bound)}×`);
       const figure = withUnit(value, metric.unit);
-      const ratio = describeRatios(metric, ratios);
-      const comparison = ratio && `${result.subject} has ${describeRatios(metric, ratios, contender)}`;
+      const ratio = describeRatio(metric, factor, ratios);
+      const comparison = ratio && `${result.subject} has ${describeRatio(metric, factor, ratios, contender)}`;
       return [{ contender, isSubject, value, figure, ratio, comparison, ...judgement }];
     });
     return { title: metric.label ? `${result.title}: ${metric.label}` : result.title, metric, rows };

@@ -1,6 +1,7 @@
 import { GrainmillError, type Runtime, start } from 'grainmill';
 import { byId, log } from '../ui/dom.js';
 import { startOnDemand } from '../ui/failure.js';
+import { plural } from '../ui/format.js';
 import { showSources } from '../ui/source.js';
 import type app from './grains.js';
 // biome-ignore lint/correctness/useImportExtensions: this is the file's text, not its module
@@ -33,6 +34,10 @@ export function mountFaults(): () => void {
   const output = byId('fault-log');
   const keyInput = byId<HTMLInputElement>('key');
   const lastWorkers = new Map<string, number>();
+  /** By grain. The count lacks these for good, so their notice stays. */
+  const failedAdds = new Map<string, string[]>();
+  /** How many of the saboteur's calls are out. Until they have failed, there is no worker to read from. */
+  let sabotages = 0;
   keepInAddress(keyInput);
   showSources(byId('faults-source'), [['grains.ts', source]]);
 
@@ -52,13 +57,22 @@ export function mountFaults(): () => void {
     log(output, 'bad', labelOf(error), error instanceof Error ? error.message : String(error));
   }
 
+  function showCard(type: CounterType, count: number | undefined, whereabouts: string): void {
+    const grain = `${type}/${keyInput.value}`;
+    const failures = failedAdds.get(grain) ?? [];
+    byId(`${type}-name`).textContent = grain;
+    byId(`${type}-count`).textContent = String(count ?? '–');
+    byId(`${type}-worker`).textContent = whereabouts;
+    byId(`${type}-problem`).textContent = failures.length
+      ? `${failures.length} ${plural(failures.length, 'Add')} failed: ${[...new Set(failures)].join(', ')}`
+      : '';
+  }
+
   async function read(runtime: FaultsRuntime, type: CounterType, key: string): Promise<void> {
     const reply = await runtime.grain(type, key).read().catch(report);
-    if (key !== keyInput.value) return;
+    if (key !== keyInput.value || sabotages > 0) return;
     const grain = `${type}/${key}`;
-    byId(`${type}-name`).textContent = grain;
-    byId(`${type}-count`).textContent = String(reply?.count ?? '–');
-    byId(`${type}-worker`).textContent = reply ? `on worker ${reply.workerId}` : 'could not be read';
+    showCard(type, reply?.count, reply ? `on worker ${reply.workerId}` : 'could not be read');
     const before = lastWorkers.get(grain);
     if (!reply || reply.workerId === before) return;
     lastWorkers.set(grain, reply.workerId);
@@ -70,13 +84,19 @@ export function mountFaults(): () => void {
     try {
       await runtime.grain(type, key).add();
     } catch (error) {
-      byId(`${type}-problem`).textContent = `Add failed: ${labelOf(error)}`;
+      const grain = `${type}/${key}`;
+      failedAdds.set(grain, [...(failedAdds.get(grain) ?? []), labelOf(error)]);
       report(error);
     }
   }
 
+  function whileDown(sabotage: Promise<void>): Promise<void> {
+    sabotages++;
+    for (const type of COUNTERS) showCard(type, undefined, 'its worker is down');
+    return sabotage.finally(() => sabotages--);
+  }
+
   async function perform(action?: Action): Promise<void> {
-    for (const type of COUNTERS) byId(`${type}-problem`).textContent = '';
     const runtime = await getRuntime();
     if (!runtime) return;
     await action?.(runtime, keyInput.value).catch(report);
@@ -85,10 +105,10 @@ export function mountFaults(): () => void {
 
   const actions: Record<string, Action> = {
     'add-one': (runtime, key) => Promise.all(COUNTERS.map((type) => add(runtime, type, key))),
-    'close-worker': (runtime, key) => runtime.grain('Saboteur', key).close(),
+    'close-worker': (runtime, key) => whileDown(runtime.grain('Saboteur', key).close()),
     'hang-worker': (runtime, key) => {
       log(output, 'batch', 'hang', `An endless loop is sent. The limit for a turn is ${TURN_LIMIT_MS} ms.`);
-      return runtime.grain('Saboteur', key).hang();
+      return whileDown(runtime.grain('Saboteur', key).hang());
     },
   };
   for (const [id, action] of Object.entries(actions))

@@ -61,7 +61,7 @@ export const LESSONS: Lesson[] = [
   {
     title: 'Interleaving',
     story:
-      'An interleaving method waits for nobody. The readers answer first, and so they see the account as it was before the deposit. The writers still queue.',
+      'An interleaving method waits for nobody. The readers start while the deposit is still under way, and so they see the account as it was before it. The writers still queue.',
     ...banking('InterleavingAccount', 'interleaving.ts'),
   },
   {

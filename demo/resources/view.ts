@@ -5,11 +5,11 @@ import { mountLanes } from './lanes.js';
 import { mountPolicies } from './policies.js';
 import { mountStatistics } from './statistics.js';
 
-const STORIES: Record<Happening, (scheduler: string, thread: number) => string> = {
-  add: (scheduler, thread) => `${scheduler} gets thread ${thread}`,
-  remove: (scheduler, thread) => `${scheduler} returns thread ${thread}`,
-  busy: (scheduler, thread) => `${scheduler} sees others on thread ${thread}`,
-  idle: (scheduler, thread) => `${scheduler} is alone on thread ${thread}`,
+const VERBS: Record<Happening, string> = {
+  add: 'gets',
+  remove: 'returns',
+  busy: 'sees others on',
+  idle: 'is alone on',
 };
 
 function restoreInput(input: HTMLInputElement): void {
@@ -24,10 +24,16 @@ export function mountResources(mill: Mill): void {
   const restorePolicies = mountPolicies(mill);
 
   const decisions = byId('resource-log');
+  const company = byId('company');
   mill.dealt.on((happening, scheduler, thread) => {
-    log(decisions, scheduler, happening, STORIES[happening](scheduler, thread));
+    const story = `${scheduler} ${VERBS[happening]} thread ${thread}`;
+    // Who else is at work on a thread changes many times a second, and is no decision.
+    if (happening === 'busy' || happening === 'idle') company.textContent = `Now ${story}.`;
+    else log(decisions, scheduler, happening, story);
   });
-  mill.stopped.on(() => decisions.replaceChildren());
+  mill.stopped.on(() => {
+    for (const output of [decisions, company]) output.replaceChildren();
+  });
 
   const claim = byId<HTMLInputElement>('claim');
   claim.addEventListener('change', () => {

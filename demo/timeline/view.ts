@@ -47,10 +47,12 @@ export function mountTimeline(mill: Mill, pause: () => void): void {
   let isFollowing = true;
   let spanMs = 2000;
   let chosen: Mark | undefined;
+  /** Chosen by a click or a key, so the pointer may cross other marks on its way to a button. */
+  let isKept = false;
 
   const redraw = onNextFrame(() => {
     if (!isShown(canvas)) return;
-    if (mill.isRunning) isFollowing = true;
+    if (mill.isRunning) [isFollowing, isKept] = [true, false];
     if (isFollowing) until = latest;
     downloadButton.disabled = events.length === 0;
     const rows = [...workers].sort((a, b) => a - b);
@@ -64,6 +66,7 @@ export function mountTimeline(mill: Mill, pause: () => void): void {
   mill.stopped.on(() => {
     events = [];
     chosen = undefined;
+    isKept = false;
     isFollowing = true;
     workers.clear();
     details.textContent = invitation;
@@ -93,16 +96,21 @@ export function mountTimeline(mill: Mill, pause: () => void): void {
     redraw();
   }
 
+  const isInView = (mark: Mark) => mark.at <= until && endOf(mark) >= until - spanMs;
+
+  function placeOfChosen(): number {
+    return chosen && isInView(chosen) ? Math.max(0, 1 - (until - chosen.at) / spanMs) : 0.5;
+  }
+
   /** `anchor` is the place that stays put: 0 at the left edge, 1 at the right. */
-  function zoom(factor: number, anchor = 0.5): void {
+  function zoom(factor: number, anchor = placeOfChosen()): void {
     const before = spanMs;
     spanMs = clamp(spanMs / factor, SHORTEST_SPAN_MS, LONGEST_SPAN_MS);
     panTo(until - (1 - anchor) * (before - spanMs));
   }
 
-  const isInView = (mark: Mark) => mark.at <= until && endOf(mark) >= until - spanMs;
-
   function stepThrough(direction: number): void {
+    isKept = true;
     const marks = events.filter(isMark).sort((a, b) => a.at - b.at);
     const index = chosen && isInView(chosen) ? marks.indexOf(chosen) : -1;
     choose(index < 0 ? marks.findLast(({ at }) => at <= until) : marks[index + direction]);
@@ -116,7 +124,7 @@ export function mountTimeline(mill: Mill, pause: () => void): void {
   });
   canvas.addEventListener('pointermove', (event) => {
     if (!event.buttons) drag = undefined;
-    if (!drag) return choose(plot.markAt(event.offsetX, event.offsetY));
+    if (!drag) return isKept ? undefined : choose(plot.markAt(event.offsetX, event.offsetY));
     const across = event.clientX - drag.x;
     if (!drag.hasBegun && Math.abs(across) < LEAST_DRAG) return;
     drag = { x: event.clientX, hasBegun: true };
@@ -125,13 +133,13 @@ export function mountTimeline(mill: Mill, pause: () => void): void {
   });
   canvas.addEventListener('click', (event) => {
     pause();
-    if (!drag?.hasBegun) choose(plot.markAt(event.offsetX, event.offsetY));
+    if (drag?.hasBegun) return;
+    const mark = plot.markAt(event.offsetX, event.offsetY);
+    isKept = mark !== undefined;
+    choose(mark);
   });
   onNavigation(canvas, {
-    zoom(factor, wheel) {
-      if (wheel) zoom(factor, (wheel.offsetX - GUTTER) / plotWidth());
-      else zoom(factor, chosen && clamp(1 - (until - chosen.at) / spanMs, 0, 1));
-    },
+    zoom: (factor, wheel) => zoom(factor, wheel && (wheel.offsetX - GUTTER) / plotWidth()),
     move({ x, y }) {
       pause();
       if (x) panTo(until + x * KEY_PAN * spanMs);

@@ -28,12 +28,17 @@ export function clearFailures(): void {
 export function startOnDemand<T>(start: () => Promise<T>): () => Promise<T | undefined> {
   let starting: Promise<T | undefined> | undefined;
   return () => {
-    clearFailure(start);
-    starting ??= start().catch((error) => {
-      starting = undefined;
-      showFailure(start, error);
-      return undefined;
-    });
+    starting ??= start().then(
+      (started) => {
+        clearFailure(start);
+        return started;
+      },
+      (error) => {
+        starting = undefined;
+        showFailure(start, error);
+        return undefined;
+      },
+    );
     return starting;
   };
 }

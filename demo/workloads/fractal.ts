@@ -77,8 +77,10 @@ export class Fractal {
     this.#pictures = [];
   }
 
-  render(viewport = this.viewport): void {
+  render(wanted = this.viewport): void {
     this.abort();
+    // The centre stays in the rectangle that holds the set.
+    const viewport = { x: clamp(wanted.x, -2, 0.5), y: clamp(wanted.y, -1.2, 1.2), span: wanted.span };
     this.viewport = viewport;
     this.finishedAt = undefined;
     const { engine, samples } = this;
