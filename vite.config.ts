@@ -2,6 +2,7 @@ import { fileURLToPath } from 'node:url';
 import { normalizePath, type Plugin, type Rolldown, type UserConfig } from 'vite';
 import { defineConfig } from 'vitest/config';
 import { lazyScripts } from './web/dev/lazy-plugin.js';
+import { shortNames } from './web/dev/short-names.js';
 import { grainmill } from './web/vite.js';
 
 const path = (file: string) => normalizePath(fileURLToPath(new URL(file, import.meta.url)));
@@ -16,16 +17,21 @@ const sourceAliases = [
   { find: /^grainmill\/testing$/, replacement: path('web/testing.ts') },
 ];
 
-const lazy = lazyScripts([path('web/index.ts'), path('web/worker.ts')]);
+/** What the package's build does to the sources. */
+function building(isShortened: boolean): Plugin[] {
+  const names = isShortened ? [shortNames(path('web/'))] : [];
+  return [...names, lazyScripts([path('web/index.ts'), path('web/worker.ts')], names)];
+}
+
+function withSources(plugins: Plugin[]): Plugin[] {
+  const config = () => ({ resolve: { alias: sourceAliases }, worker: { plugins: () => plugins } });
+  return [...plugins, { name: 'from-sources', config }];
+}
 
 /** For an app in this repository: points the package's names at its sources, and builds them as the package is. */
-export const fromSources: Plugin[] = [
-  lazy,
-  {
-    name: 'from-sources',
-    config: () => ({ resolve: { alias: sourceAliases }, worker: { plugins: () => [lazy] } }),
-  },
-];
+export const fromSources = withSources(building(true));
+/** The same, but properties keep their names. */
+export const fromSourcesForProfile = withSources(building(false));
 
 const demo = (): UserConfig => ({
   root: path('demo'),
@@ -76,7 +82,7 @@ const packageBundling = {
 } satisfies Rolldown.InputOptions & { output: Rolldown.OutputOptions };
 
 const packageCode = (): UserConfig => ({
-  plugins: [lazy, keepEntriesApart],
+  plugins: [building(true), keepEntriesApart],
   build: {
     target: 'es2022',
     minify: false,

@@ -103,24 +103,21 @@ test.describe('the package', () => {
     expect(await tsc(`${common} --module nodenext --skipLibCheck isolating.config.js`)).toBe('');
   });
 
-  test("keeps grain code out of the page's bundle, the Wasm out of the worker's, and testing out of both", async () => {
+  test('keeps grain code, the Wasm and the page apart, and testing out of all of them', async () => {
     for (const [folder, pageFile] of [
       [join(await viteSite(), 'assets'), /^index-/],
       [await webpackSite(), /^main\./],
     ] as const) {
       const scripts = readdirSync(folder).filter((file) => file.endsWith('.js'));
-      const holdings = (isPage: boolean) => {
-        const files = scripts.filter((file) => pageFile.test(file) === isPage);
-        const code = files.map((file) => read(folder, file)).join();
-        return {
-          grains: code.includes(MOTTO),
-          host: code.includes('DedicatedWorkerGlobalScope'),
-          wasm: code.includes(btoa('\0asm\x01\0')),
-          testing: /GRAINMILL_SEED|loseWorkerOf|__vitest_worker__/.test(code),
-        };
-      };
-      expect(holdings(true)).toEqual({ grains: false, host: false, wasm: true, testing: false });
-      expect(holdings(false)).toEqual({ grains: true, host: true, wasm: false, testing: false });
+      const holding = (text: string | RegExp) => scripts.filter((file) => read(folder, file).match(text));
+      const [page] = scripts.filter((file) => pageFile.test(file));
+      const worker = [...holding(MOTTO), ...holding('DedicatedWorkerGlobalScope')];
+      expect(worker.length).toBeGreaterThan(1);
+      expect(worker).not.toContain(page);
+      const [wasm, ...copies] = holding(btoa('\0asm\x01\0'));
+      expect([typeof wasm, copies]).toEqual(['string', []]);
+      expect([page, ...worker]).not.toContain(wasm);
+      expect(holding(/GRAINMILL_SEED|loseWorkerOf|__vitest_worker__/)).toEqual([]);
     }
   });
 

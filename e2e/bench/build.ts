@@ -1,11 +1,11 @@
 import { execFileSync, execSync } from 'node:child_process';
 import { readdirSync, readFileSync, statSync } from 'node:fs';
-import { join } from 'node:path';
+import { basename, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { gzipSync } from 'node:zlib';
 import { build, type InlineConfig, type Plugin, type Rolldown } from 'vite';
 import type { Result } from '../../demo/bench/types.js';
-import { fromSources } from '../../vite.config.js';
+import { fromSources, fromSourcesForProfile } from '../../vite.config.js';
 
 export const projectPath = (path: string) => fileURLToPath(new URL(`../../${path}`, import.meta.url));
 
@@ -36,7 +36,7 @@ const namedCore = (folder: string): Plugin => ({
 export async function buildPage(outDir: string, forProfile = false): Promise<void> {
   await build({
     ...common,
-    plugins: [fromSources, forProfile && namedCore(outDir)],
+    plugins: forProfile ? [fromSourcesForProfile, namedCore(outDir)] : [fromSources],
     root: projectPath('demo'),
     base: './',
     worker: { format: 'es' },
@@ -53,9 +53,18 @@ export async function buildPage(outDir: string, forProfile = false): Promise<voi
 
 export const SIZE_CASE = 'size';
 
-/** The minimal app's scripts, and whether each is loaded at its start. */
+type Mode = 'isolated' | 'plain';
+
+/** The lazy scripts that every app loads as it starts, on one kind of page. */
+const AT_START: Record<Mode, RegExp> = {
+  isolated: /\.shared-cluster\.lazy/,
+  plain: /\.(single-worker-cluster|plain-silo)\.lazy/,
+};
+
+/** The minimal app's scripts, and on which kinds of page it loads each at its start. */
 export async function buildMinimalApp() {
-  const scripts: { side: 'page' | 'worker'; isLoaded: boolean; chunk: Rolldown.OutputChunk }[] = [];
+  const scripts: { side: 'page' | 'worker'; isEager: boolean; modes: Mode[]; chunk: Rolldown.OutputChunk }[] =
+    [];
   const collect = (side: 'page' | 'worker'): Plugin => ({
     name: 'collect',
     generateBundle(_options, bundle) {
@@ -63,10 +72,17 @@ export async function buildMinimalApp() {
       const loaded = new Set(chunks.filter(({ isEntry }) => isEntry));
       for (const { imports } of loaded)
         for (const chunk of chunks) if (imports.includes(chunk.fileName)) loaded.add(chunk);
+      // A lazy script is fetched in one list with those that it needs.
+      const loads = [...loaded].flatMap(({ code }) => code.match(/Promise\.all\(\[.*?\]\)\.then/g) ?? []);
       for (const chunk of chunks)
         scripts.push({
           side,
-          isLoaded: loaded.has(chunk),
+          isEager: loaded.has(chunk),
+          modes: (['isolated', 'plain'] as const).filter(
+            (mode) =>
+              loaded.has(chunk) ||
+              loads.some((load) => AT_START[mode].test(load) && load.includes(basename(chunk.fileName))),
+          ),
           chunk: {
             ...chunk,
             code: chunk.code,
@@ -83,23 +99,31 @@ export async function buildMinimalApp() {
     worker: { format: 'es', plugins: () => [collect('worker')] },
     build: { write: false, modulePreload: false },
   });
-  const sizes = { page: 0, worker: 0 };
-  for (const { side, isLoaded, chunk } of scripts)
-    if (isLoaded) sizes[side] += gzipSync(chunk.code).length / 1000;
+  const sizes = { isolated: { page: 0, worker: 0 }, plain: { page: 0, worker: 0 } };
+  for (const { side, modes, chunk } of scripts)
+    for (const mode of modes) sizes[mode][side] += gzipSync(chunk.code).length / 1000;
   return { scripts, sizes };
 }
 
 export async function measureSize(): Promise<Result> {
   const { sizes } = await buildMinimalApp();
-  const targets = { grainmill: { must: 30, goal: 15 } };
+  const metric = (label: string, must?: number, goal?: number) => ({
+    label,
+    unit: 'kB',
+    targets: { grainmill: { must, goal } },
+  });
   return {
     id: SIZE_CASE,
     title: 'size, minified and gzipped',
     metrics: {
-      page: { label: 'page', unit: 'kB', targets },
-      worker: { label: 'worker', unit: 'kB', targets },
+      page: metric('page', 42, 36),
+      worker: metric('worker', 42, 36),
+      plainPage: metric('page, not isolated', 30, 22),
+      plainWorker: metric('worker, not isolated'),
     },
     subject: 'grainmill',
-    samples: { grainmill: [sizes] },
+    samples: {
+      grainmill: [{ ...sizes.isolated, plainPage: sizes.plain.page, plainWorker: sizes.plain.worker }],
+    },
   };
 }

@@ -1,7 +1,7 @@
 // Bundles what one entry loads by `import()` into scripts that import nothing. lazy-plugin.ts says why.
 
 import { dirname, resolve } from 'node:path';
-import { build, type OutputChunk } from 'rolldown';
+import { build, type OutputChunk, type Plugin } from 'rolldown';
 import { parseAst } from 'rolldown/parseAst';
 import { normalizePath } from 'vite';
 
@@ -77,12 +77,13 @@ return { ${results.join(', ')} };
 }
 
 /** The scripts by path, and the path of each lazy module's. Code that two of them share is a third. */
-export async function bundleLazy(entry: string) {
+export async function bundleLazy(entry: string, plugins: Plugin[]) {
   const { eager, lazy } = await scan(entry);
   const pathOf = (source: string) =>
     eager.has(normalizePath(source)) ? normalizePath(source) : entry.replace(/ts$/, source.replace('./', ''));
   const { output } = await build({
     input: [...lazy],
+    plugins,
     write: false,
     external: (id, _importer, isResolved) => isResolved && eager.has(normalizePath(id)),
     transform: { target: 'es2022' },

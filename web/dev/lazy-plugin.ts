@@ -5,7 +5,7 @@
 
 import { createHash } from 'node:crypto';
 import { posix } from 'node:path';
-import type { Plugin } from 'vite';
+import type { Plugin, Rolldown } from 'vite';
 import { bundleLazy, type Script } from './lazy-bundle.js';
 
 const LINKED = '.linked.js';
@@ -27,8 +27,11 @@ function link(scripts: Map<string, Script>, path: string, prefix: string) {
   return { call: callOf(path), used: [...used], imports };
 }
 
-/** `entries` are the page's and the worker's. Each has its own eager modules, and so its own scripts. */
-export function lazyScripts(entries: string[]): Plugin {
+/**
+ * `entries` are the page's and the worker's. Each has its own eager modules, and so its own scripts. `plugins` are for
+ * the modules in those.
+ */
+export function lazyScripts(entries: string[], plugins: Rolldown.Plugin[] = []): Plugin {
   let bundling: Promise<Awaited<ReturnType<typeof bundleLazy>>[]> | undefined;
   let sides: Awaited<typeof bundling & {}> = [];
   const sideOf = (path: string) => sides.find(({ scripts }) => scripts.has(path));
@@ -36,7 +39,7 @@ export function lazyScripts(entries: string[]): Plugin {
     name: 'grainmill:lazy-scripts',
     apply: 'build',
     async buildStart() {
-      bundling ??= Promise.all(entries.map(bundleLazy));
+      bundling ??= Promise.all(entries.map((entry) => bundleLazy(entry, plugins)));
       sides = await bundling;
     },
     resolveId: {

@@ -106,6 +106,9 @@ export interface Posts {
   carried: [label: string, state: CarriedState | undefined];
   bring: string;
   // Only where the page is not isolated.
+  /** Has the worker load the code of a plain silo. It answers with null, or with why it could not. */
+  loadPlain: null;
+  plainLoaded: string | null;
   /** The grains that have become active, or have stopped being so. */
   activations: Map<string, boolean>;
   batch: Batch;

@@ -15,9 +15,9 @@ import {
 } from '../base/options.js';
 import { aFilterList } from '../calls/filters/checks.js';
 import { checkClasses, encode, toCopy } from '../codec/index.js';
+import { MAX_SCHEDULERS } from '../protocol/header.js';
 import { choices, type Manifest } from '../protocol/manifest.js';
 import type { Settings } from '../protocol/settings.js';
-import { MAX_SCHEDULERS } from '../region/index.js';
 import {
   policyRules,
   ResourceManager,

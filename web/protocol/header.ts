@@ -3,6 +3,9 @@
 
 /** Threads are named by ids. Workers have the others. */
 export const PAGE_ID = 0;
+/** A worker's id is its index, plus this many for each worker that had the index before it. */
+export const MAX_THREADS = 256;
+export const MAX_SCHEDULERS = 16;
 
 /** A message's payload. `bytes` may be longer than `length`. */
 export interface Packet {

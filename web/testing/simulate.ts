@@ -8,11 +8,12 @@ import { launch } from '../hosts/page/launch.js';
 import * as origins from '../hosts/page/origins.js';
 import type { Stopping } from '../hosts/page/runtime.js';
 import * as saving from '../hosts/page/saving.js';
+import * as sharedCluster from '../hosts/pool/shared-cluster.js';
+import * as singleWorkerCluster from '../hosts/pool/single-worker-cluster.js';
 import { allModules } from '../hosts/worker/all-modules.js';
 import { hostedOf } from '../hosts/worker/host.js';
 import { neededBy } from '../hosts/worker/modules.js';
 import { serve } from '../hosts/worker/serve.js';
-import { compileCore } from '../region/load.js';
 import { NEXT_ROOT_ID, ResourceManager } from '../resource-manager/manager.js';
 import type { StorageProvider } from '../storage/provider.js';
 import { noteErased, type StorageHost } from '../storage/records.js';
@@ -47,6 +48,8 @@ const sites = new Map<string, Site>();
 
 // Loading takes real time, in which the seed would not decide what runs.
 const features: Features = {
+  sharedCluster: async () => sharedCluster,
+  singleWorkerCluster: async () => singleWorkerCluster,
   filters: async () => allModules.filters,
   saving: async () => saving,
   origins: async () => origins,
@@ -78,7 +81,7 @@ export async function simulate(
   const hosted = hostedOf(app);
   const site = conditions.site ?? siteOf(options.name);
   // First, since compiling takes real time, in which the seed would not decide what runs.
-  if (isolated) await compileCore();
+  if (isolated) await sharedCluster.compileCore();
 
   const machine = new Machine(seed, options.workers ?? options.resourceManager?.hardwareThreads ?? 2, site);
   const { scheduler } = machine;
@@ -101,7 +104,12 @@ export async function simulate(
     serve(
       thread,
       hosted,
-      { ...early, loadStorage: async () => [storage, allModules.state], loadTables },
+      {
+        ...early,
+        loadStorage: async () => [storage, allModules.state],
+        loadTables,
+        loadPlain: async () => allModules.plain,
+      },
       (silo) => {
         boots++;
         booted.set(thread, silo);

@@ -1,22 +1,29 @@
 import { expect, test } from 'vitest';
 import { buildMinimalApp } from '../../e2e/bench/build.js';
 
-/** Gzipped kB. Lower them when the app gets smaller: the aim is 30 each. */
-const CEILINGS = { page: 49, worker: 51 };
+/** Gzipped kB. Lower them when the app gets smaller. */
+const CEILINGS = { isolated: { page: 49, worker: 51 }, plain: { page: 49, worker: 51 } };
 const ONLY_WHEN_USED =
-  /web\/(storage\/|state\/|remote\/|hosts\/tabs\/|calls\/filters\/(?!checks)|testing|react|dev\/|live\/live(-store)?\.|hosts\/page\/(saving|origins)|region\/migration|.*\.lazy\.js)/;
+  /web\/(storage\/|state\/|remote\/|hosts\/tabs\/|calls\/filters\/(?!checks)|testing|react|dev\/|live\/live(-store)?\.|hosts\/page\/(saving|origins)|region\/migration|(?!.*(cluster|plain-silo)).*\.lazy\.js)/;
 
 test('the minimal app stays small, and loads no feature that it does not use', {
   timeout: 60_000,
 }, async () => {
   const { scripts, sizes } = await buildMinimalApp();
-  expect(sizes.page).toBeLessThan(CEILINGS.page);
-  expect(sizes.worker).toBeLessThan(CEILINGS.worker);
-  const loaded = scripts.flatMap(({ isLoaded, chunk }) => (isLoaded ? chunk.moduleIds : []));
+  for (const [mode, sides] of Object.entries(CEILINGS))
+    for (const side of ['page', 'worker'])
+      expect(sizes[mode][side], `${mode} ${side}`).toBeLessThan(sides[side]);
+  const loaded = scripts.flatMap(({ modes, chunk }) => (modes.length > 0 ? chunk.moduleIds : []));
   expect(loaded.filter((id) => ONLY_WHEN_USED.test(id))).toEqual([]);
 
+  // Each kind of page loads one script for its cluster, and only an isolated one has the Wasm.
+  const own = (mode) => scripts.filter(({ modes }) => `${modes}` === mode).map(({ side }) => side);
+  expect([own('isolated'), own('plain').sort()]).toEqual([['page'], ['page', 'worker']]);
+  const wasm = scripts.filter(({ chunk }) => chunk.code.includes(btoa('\0asm\x01\0')));
+  expect(wasm.map(({ modes }) => modes)).toEqual([['isolated']]);
+
   // A script that imported an entry would wait for ever on one that awaits `start`, and in WebKit run it twice.
-  const later = scripts.filter(({ isLoaded }) => !isLoaded);
+  const later = scripts.filter(({ isEager }) => !isEager);
   expect(new Set(later.map(({ side }) => side))).toEqual(new Set(['page', 'worker']));
   expect(later.flatMap(({ chunk }) => chunk.imports)).toEqual([]);
 

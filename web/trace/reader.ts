@@ -1,5 +1,6 @@
 import { decode } from '../codec/index.js';
-import { type Core, MAX_THREADS, RingReader } from '../region/index.js';
+import { MAX_THREADS } from '../protocol/header.js';
+import { type Core, RingReader } from '../region/index.js';
 import type { RepeatedTurn, TraceRecord } from './types.js';
 
 /** A region has one, since a record may build on an earlier one. */

@@ -1,5 +1,7 @@
 /** The code that a page loads only if it needs it. A simulated page has it at once. */
 export const lazyFeatures = {
+  sharedCluster: () => import('../pool/shared-cluster.js'),
+  singleWorkerCluster: () => import('../pool/single-worker-cluster.js'),
   filters: () => import('../../calls/filters/outgoing.js'),
   saving: () => import('./saving.js'),
   origins: () => import('./origins.js'),

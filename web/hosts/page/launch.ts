@@ -1,13 +1,13 @@
-import { createRegion } from '../../region/index.js';
-import { compileCore } from '../../region/load.js';
 import type { ResourceManager } from '../../resource-manager/index.js';
-import type { Region } from '../control.js';
 import type { PagePlatform } from '../platform.js';
 import type { Cluster } from '../pool/cluster.js';
+import type { RuntimeSetup } from '../pool/page-endpoint.js';
 import { PoolWorker } from '../pool/pool-worker.js';
-import { SharedCluster } from '../pool/shared-cluster.js';
-import { SingleWorkerCluster } from '../pool/single-worker-cluster.js';
 import { coreFailed } from '../pool/start-errors.js';
+// Both kinds of cluster use these three, which would otherwise be one more script to fetch.
+import '../../base/bytes.js';
+import '../pool/cluster.js';
+import '../pool/watchdog.js';
 import { copyConfig, DEFAULT_MEMORY_BYTES, DEFAULT_NAME, settingsOf } from '../settings.js';
 import type { RuntimeOptions } from '../types.js';
 import type { Features } from './features.js';
@@ -23,10 +23,19 @@ export interface Page {
   features: Features;
 }
 
-async function prepareRegion(memoryBytes: number): Promise<Region> {
-  const compiling = compileCore();
-  const memory = createRegion(memoryBytes);
-  return { module: await compiling, memory };
+/** Loads the one kind of cluster that this page can run, while the first worker loads too. */
+async function prepareCluster(
+  platform: PagePlatform,
+  features: Features,
+  memoryBytes: number,
+): Promise<(setup: RuntimeSetup) => Cluster> {
+  if (platform.singleWorkerCause) {
+    const { SingleWorkerCluster } = await features.singleWorkerCluster();
+    return (setup) => new SingleWorkerCluster(setup);
+  }
+  const { prepareRegion, SharedCluster } = await features.sharedCluster();
+  const region = await prepareRegion(memoryBytes);
+  return (setup) => new SharedCluster(setup, region);
 }
 
 function notIsolated({ singleWorkerCause }: PagePlatform): string {
@@ -51,15 +60,15 @@ export async function launch(platform: PagePlatform, page: Page, options: Runtim
   let cluster: Cluster | undefined;
   try {
     const { features } = page;
-    const [manifest, region, outgoingFilters] = await Promise.all([
+    const [manifest, createCluster, outgoingFilters] = await Promise.all([
       first.hosted,
-      platform.singleWorkerCause ? undefined : prepareRegion(options.memoryBytes ?? DEFAULT_MEMORY_BYTES),
+      prepareCluster(platform, features, options.memoryBytes ?? DEFAULT_MEMORY_BYTES),
       filters.length > 0 ? features.filters().then(({ outgoing }) => outgoing(filters)) : undefined,
     ]);
     const manager = options.resourceManager ?? page.manager;
     const settings = settingsOf(platform, options, manifest, appConfig);
     const setup = { platform, options, settings, manifest, manager, outgoingFilters };
-    cluster = region ? new SharedCluster(setup, region) : new SingleWorkerCluster(setup);
+    cluster = createCluster(setup);
     const openSaving = savingLoader(cluster.endpoint, features);
     const [origins] = await Promise.all([
       manifest.grains.some(({ isOrigin }) => isOrigin)
@@ -69,7 +78,7 @@ export async function launch(platform: PagePlatform, page: Page, options: Runtim
       manifest.grains.some(({ persists }) => persists) && openSaving(),
       cluster.launch(first),
     ]);
-    if (!region)
+    if (!settings.isolated)
       cluster.endpoint.report({ kind: 'not-isolated', message: notIsolated(platform), grains: [] });
     return createRuntime(cluster, page.stopping, deferredStorage(openSaving), origins);
   } catch (error) {

@@ -122,6 +122,17 @@ export class PoolWorker {
     return this.unlessEnded(new Promise<Answers[Question]>((resolve) => this.#pongs.push(resolve)));
   }
 
+  /** Comes before a boot with no region. */
+  async loadPlainSilo(): Promise<void> {
+    await this.hosted;
+    const answer = new Promise<string | null>((plainLoaded) =>
+      listen(this.port, { plainLoaded }, { signal: this.signal }),
+    );
+    post(this.port, 'loadPlain', null);
+    const failure = await this.unlessEnded(answer);
+    if (failure) throw startFailed(`a script of the worker did not load (${failure}).`);
+  }
+
   /** `onEnd` is called if the worker ends by itself. */
   async boot(boot: Pick<Boot, 'settings' | 'region'>, onEnd: () => void): Promise<void> {
     const { signal, port } = this;

@@ -3,7 +3,8 @@ import { Timer } from '../../platform/timer-queue.js';
 import { PAGE_ID } from '../../protocol/header.js';
 import { SHARED } from '../../protocol/manifest.js';
 import type { SchedulerSettings } from '../../protocol/settings.js';
-import { PageView } from '../../region/index.js';
+import { createRegion, PageView } from '../../region/index.js';
+import { compileCore } from '../../region/load.js';
 import { RegionTransport } from '../../region/region-transport.js';
 import type { SchedulerPolicy } from '../../resource-manager/index.js';
 import { TraceReader } from '../../trace/reader.js';
@@ -21,6 +22,14 @@ const TRACE_MS = 10;
 const READING_MS = 2;
 const RECLAIM_MS = 4;
 const MOST_RECORDS_AT_ONCE = 1000;
+
+export { compileCore };
+
+export async function prepareRegion(memoryBytes: number): Promise<Region> {
+  const compiling = compileCore();
+  const memory = createRegion(memoryBytes);
+  return { module: await compiling, memory };
+}
 
 /** A scheduler's policy, within what the region has room for and what its grains need. */
 function effectivePolicy(

@@ -1,6 +1,5 @@
-import { LOST, UNSERVED } from '../../protocol/header.js';
+import { LOST, MAX_THREADS, UNSERVED } from '../../protocol/header.js';
 import type { SchedulerSettings } from '../../protocol/settings.js';
-import { MAX_THREADS } from '../../region/index.js';
 import {
   getSchedulerId,
   type SchedulerProxy,
@@ -83,6 +82,7 @@ export class SingleWorkerCluster implements Cluster, Watched {
       traced: (records: TraceRecord[]) => this.endpoint.tracing.recorded(records, 0),
     };
     listen(worker.port, handlers, { signal: worker.signal });
+    await worker.loadPlainSilo();
     await this.endpoint.boot(worker, undefined, () => this.lose(worker, 'closed itself'));
     this.#worker = worker;
     if (this.endpoint.tracing.isOn) this.endpoint.announceTracing(true);

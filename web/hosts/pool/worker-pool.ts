@@ -1,4 +1,5 @@
-import { MAX_THREADS, type PageView } from '../../region/index.js';
+import { MAX_THREADS } from '../../protocol/header.js';
+import type { PageView } from '../../region/index.js';
 import type { Region } from '../control.js';
 import type { PageEndpoint } from './page-endpoint.js';
 import { PoolWorker } from './pool-worker.js';

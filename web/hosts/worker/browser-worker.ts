@@ -13,6 +13,8 @@ export function workerGlobals(): Record<string, unknown> {
   return Reflect.get(globalThis, key);
 }
 
+export const mayShareMemory = () => 'SharedArrayBuffer' in globalThis;
+
 /** Undefined outside a worker. */
 export function workerPlatform(): WorkerPlatform | undefined {
   if (!('DedicatedWorkerGlobalScope' in globalThis)) return undefined;

@@ -5,7 +5,7 @@ import { GrainmillError } from '../../base/error.js';
 import { checkValue } from '../../base/options.js';
 import { post } from '../control.js';
 import type { WorkerPlatform } from '../platform.js';
-import { workerGlobals, workerPlatform } from './browser-worker.js';
+import { mayShareMemory, workerGlobals, workerPlatform } from './browser-worker.js';
 import { type Loaders, neededBy } from './modules.js';
 import { serve } from './serve.js';
 
@@ -23,6 +23,7 @@ function addCopy(original: Hosted, copy: Hosted): void {
 /** worker-whole.ts replaces these. */
 export const loaders: Loaders = {
   filters: () => import('../../calls/filters/index.js'),
+  plain: () => import('./plain-silo.js'),
   state: () => import('./state.js'),
   storage: () => import('../../storage/store.js'),
   tables: () => import('../../state/tables/index.js'),
@@ -35,11 +36,18 @@ async function loadAndServe(platform: WorkerPlatform, hosted: Hosted): Promise<v
   if (hosted.manifest.grains.some(({ persists }) => persists)) loadStorage().catch(() => {});
   // Only a hint, to have that code early too. What counts is whether a grain calls `ctx.table`.
   if (/ctx\.table\(/.test(`${[...hosted.names.grains.keys()]}`)) loaders.tables().catch(() => {});
+  // Also only a hint. What counts is whether the page asks for it.
+  if (!mayShareMemory()) loaders.plain().catch(() => {});
   const loading = neededBy(hosted).map(async (name) => [name, await loaders[name]()]);
   const early = loading.length > 0 && Object.fromEntries(await Promise.all(loading));
   // Only a dev server sets it: see dev/hot-host.ts.
   const onBoot = (silo: Silo) => (workerGlobals().onBoot as (silo: Silo) => void)?.(silo);
-  serve(platform, hosted, { ...early, loadStorage, loadTables: loaders.tables }, onBoot);
+  serve(
+    platform,
+    hosted,
+    { ...early, loadStorage, loadTables: loaders.tables, loadPlain: loaders.plain },
+    onBoot,
+  );
 }
 
 /**

@@ -8,7 +8,8 @@ type AllModules = typeof allModules;
 /** Those that must be there before the first call. */
 type Early = Omit<AllModules, 'storage' | 'tables'>;
 
-export type Modules = Partial<Early> & ActivationModules<AllModules['state']>;
+export type Modules = Partial<Early> &
+  ActivationModules<AllModules['state']> & { loadPlain: Loaders['plain'] };
 export type Loaders = { [Name in keyof AllModules]: () => Promise<AllModules[Name]> };
 
 export function neededBy({ manifest, behaviours, extensions: { filters } }: Hosted): (keyof Early)[] {

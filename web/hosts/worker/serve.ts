@@ -1,6 +1,6 @@
 import type { Hosted } from '../../activation/hosted.js';
 import type { Silo } from '../../activation/silo.js';
-import { MAX_THREADS } from '../../region/index.js';
+import { MAX_THREADS } from '../../protocol/header.js';
 import { type Boot, listen, post } from '../control.js';
 import type { WorkerPlatform } from '../platform.js';
 import { WorkerClock } from './clock.js';
@@ -88,6 +88,14 @@ export function serve(
 ): void {
   const { page } = platform;
   listen(page, {
+    async loadPlain() {
+      try {
+        modules.plain = await modules.loadPlain();
+        post(page, 'plainLoaded', null);
+      } catch (error) {
+        post(page, 'plainLoaded', String(error));
+      }
+    },
     boot(boot) {
       try {
         const silo = startSilo(platform, boot, hosted, modules);

@@ -2,9 +2,7 @@
 // is the only one, has plain mailboxes, and runs no Wasm.
 
 import type { Hosted } from '../../activation/hosted.js';
-import { PlainDispatcher } from '../../activation/plain-dispatcher.js';
-import { PlainTransport } from '../../activation/plain-transport.js';
-import { Silo, type SiloOptions, type Surroundings } from '../../activation/silo.js';
+import { Silo, type Surroundings } from '../../activation/silo.js';
 import { keep } from '../../calls/transport.js';
 import { type CodecOptions, encode } from '../../codec/index.js';
 import { beginLiveRun } from '../../live/live-run.js';
@@ -18,17 +16,8 @@ import { type Boot, post } from '../control.js';
 import type { WorkerPlatform } from '../platform.js';
 import type { WorkerClock } from './clock.js';
 import type { Modules } from './modules.js';
-import { PagePeer } from './page-peer.js';
+import type { SiloKind } from './plain-silo.js';
 import { WaitReporter } from './waits.js';
-
-/** What differs between the two kinds. */
-interface SiloKind extends Pick<SiloOptions, 'transport' | 'createDispatcher'> {
-  readonly surroundings: Pick<Surroundings, 'isFenced' | 'noteNotice'>;
-  /** Only where the page is not isolated, and once the silo has been made. */
-  peer?: PagePeer;
-  /** Bars the silo from changing anything further. */
-  fence(): void;
-}
 
 function regionKind(
   platform: WorkerPlatform,
@@ -54,24 +43,6 @@ function regionKind(
   };
 }
 
-function plainKind(platform: WorkerPlatform, { workerId, settings }: Boot, clock: WorkerClock): SiloKind {
-  const transport = new PlainTransport(platform.pacing, workerId, settings.memoryBytes);
-  let isFenced = false;
-  const kind: SiloKind = {
-    transport,
-    createDispatcher(silo) {
-      kind.peer = new PagePeer(silo, transport, platform, clock);
-      return new PlainDispatcher(silo, transport, kind.peer);
-    },
-    surroundings: { isFenced: () => isFenced, noteNotice: () => kind.peer?.flushSoon() },
-    fence() {
-      kind.peer?.flush();
-      isFenced = true;
-    },
-  };
-  return kind;
-}
-
 /** The diagnostic's `error` is left out if it cannot be encoded as bytes alone. */
 function encodeDiagnostic(diagnostic: Diagnostic, codec: CodecOptions): Uint8Array {
   try {
@@ -92,7 +63,9 @@ export function createSilo(
   const { page, engine } = platform;
   const { workerId, settings, region } = boot;
   const core = region && new OwnerView(region.module, region.memory, workerId, engine);
-  const kind = core ? regionKind(platform, core, modules, clock) : plainKind(platform, boot, clock);
+  const kind = core
+    ? regionKind(platform, core, modules, clock)
+    : (modules.plain as Modules['plain'] & {}).plainKind(platform, boot, clock);
   const surroundings: Surroundings = {
     ...kind.surroundings,
     report: (diagnostic, subject) =>
