@@ -6,7 +6,7 @@ import { shortNames } from './web/dev/short-names.js';
 import { grainmill } from './web/vite.js';
 
 const path = (file: string) => normalizePath(fileURLToPath(new URL(file, import.meta.url)));
-const entries = ['index', 'worker', 'vite', 'testing', 'react'];
+const entries = ['index', 'worker', 'vite', 'testing', 'react', 'server', 'client'];
 /** Only the plugin names these, under a dev server. */
 const hotEntries = ['hot-index', 'hot-worker'];
 
@@ -14,6 +14,7 @@ const sourceAliases = [
   { find: /^grainmill$/, replacement: path('web/index.ts') },
   { find: /^grainmill\/worker$/, replacement: path('web/worker.ts') },
   { find: /^grainmill\/react$/, replacement: path('web/react.ts') },
+  { find: /^grainmill\/(server|client)$/, replacement: path('web/$1.ts') },
   { find: /^grainmill\/testing$/, replacement: path('web/testing.ts') },
 ];
 
@@ -58,6 +59,7 @@ const keepEntriesApart: Plugin = {
   generateBundle(_options, bundle) {
     const barred = {
       'index.js': ['web/activation/', 'web/hosts/worker/', ...notForProduction],
+      'client.js': ['web/activation/', 'web/hosts/', ...notForProduction],
       'worker.js': ['web/hosts/page/', 'web/hosts/pool/', 'build/core-base64.js', ...notForProduction],
     };
     for (const [entry, prefixes] of Object.entries(barred)) {

@@ -80,7 +80,7 @@ export class Activation implements ActivationView {
     this.group = group;
     this.type = type;
     this.key = key;
-    this.requests = new RequestRunner(this, queue);
+    this.requests = new (host.modules.Runner ?? RequestRunner)(this, queue);
     this.behaviour = behaviour;
     const { state } = host.modules;
     if (state && (behaviour.autoSave || type.isOrigin))

@@ -84,7 +84,7 @@ function lineage(grainClass: object): { options?: GrainOptions; prototype: objec
   return grainClass === Grain ? [] : [...lineage(Object.getPrototypeOf(grainClass)), grainClass as never];
 }
 
-function optionsOf(name: string, grainClass: object): GrainOptions {
+export function optionsOf(name: string, grainClass: object): GrainOptions {
   let merged: GrainOptions = {};
   for (const ancestor of lineage(grainClass)) {
     const { options } = ancestor;

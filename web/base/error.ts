@@ -14,6 +14,8 @@ export class GrainmillError extends Error {
     | 'STATE_CONFLICT'
     | 'STATE_CLEARED'
     | 'OUTDATED'
+    | 'DENIED'
+    | 'DISCONNECTED'
     | 'STORAGE_FAILED';
 
   constructor(code: GrainmillError['code'], message: string, options?: ErrorOptions) {

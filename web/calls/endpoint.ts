@@ -16,7 +16,7 @@ import type { Platform } from '../platform/platform.js';
 import type { Diagnostic } from '../protocol/diagnostic.js';
 import type { ReferenceToken } from '../protocol/envelope.js';
 import { CALL_CHANGED, NOTICE, OUT_OF_BAND, STARTED, TIMED_OUT } from '../protocol/header.js';
-import { choices, SYSTEM, TASKS, type TypeInfo, unlisted } from '../protocol/manifest.js';
+import { choices, LONGEST_KEY, SYSTEM, TASKS, type TypeInfo, unlisted } from '../protocol/manifest.js';
 import type { Settings } from '../protocol/settings.js';
 import type { Backlog } from './backlog.js';
 import { Caller } from './caller.js';
@@ -28,7 +28,6 @@ import type { CallingThread, OutgoingFilters } from './thread.js';
 import type { Receiver, SendingGrain, Transport } from './transport.js';
 import type { Ref, TaskOptions } from './types.js';
 
-export const LONGEST_KEY = 8192;
 /** Without isolation every value is posted anyway, so a long string or buffer is posted as it is. */
 const LONGEST_POSTED_INLINE = 8192;
 

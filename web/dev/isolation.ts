@@ -3,7 +3,7 @@
 
 import type { OutgoingHttpHeaders } from 'node:http';
 import { posix } from 'node:path';
-import type { Connect, Plugin, ResolvedConfig, Rolldown } from 'vite';
+import type { Connect, Plugin, PreviewServer, ResolvedConfig, Rolldown, ViteDevServer } from 'vite';
 
 const HEADERS = {
   'Cross-Origin-Opener-Policy': 'same-origin',
@@ -77,7 +77,10 @@ function loaderIn(file: string, base: string): string {
 export function isolation(
   wantsServiceWorker: boolean,
   getConfig: () => ResolvedConfig,
-): Pick<Plugin, 'configureServer' | 'configurePreviewServer' | 'generateBundle' | 'intro'> {
+): Pick<Plugin, 'generateBundle' | 'intro'> & {
+  configureServer(server: ViteDevServer): void;
+  configurePreviewServer(server: PreviewServer): void;
+} {
   /** From Vite 6, one build can have several environments, each with a configuration of its own. */
   function baseIfNeeded(environment: Rolldown.PluginContext['environment'] | undefined) {
     const { command, base, build } = environment?.config ?? getConfig();

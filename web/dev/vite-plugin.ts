@@ -2,9 +2,10 @@ import { createRequire } from 'node:module';
 import { extname, posix, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { normalizePath, type Plugin, type ResolvedConfig, type Rolldown, version } from 'vite';
-import { aBoolean, checkOptions } from '../base/options.js';
+import { aBoolean, aString, checkOptions } from '../base/options.js';
 import { isolation } from './isolation.js';
 import { hotReplacement } from './vite-hot.js';
+import { serverGrains } from './vite-server.js';
 
 /** Before Vite 7, the default target has no top-level await. These are the first browsers that have it. */
 const TARGET = ['es2022', 'chrome89', 'edge89', 'firefox89', 'safari15'];
@@ -42,16 +43,30 @@ function hasReact(root = '.'): boolean {
 }
 
 /** `entryUrl` is that of 'grainmill/vite'. The other entries lie beside it, in the sources and in the package. */
-export function createPlugin(options: { serviceWorker?: boolean }, entryUrl: string): Plugin {
-  checkOptions('grainmill(options)', options, { serviceWorker: aBoolean });
+export function createPlugin(
+  options: { serviceWorker?: boolean; server?: string },
+  entryUrl: string,
+): Plugin {
+  checkOptions('grainmill(options)', options, { serviceWorker: aBoolean, server: aString });
   const folder = `${posix.dirname(normalizePath(fileURLToPath(entryUrl)))}/`;
   const entryOf = (name: string) => folder + name + extname(fileURLToPath(entryUrl));
   let config: ResolvedConfig;
   const major = Number.parseInt(version, 10);
+  const isolating = isolation(options.serviceWorker === true, () => config);
+  const grains = options.server === undefined ? undefined : serverGrains(options.server, () => config);
 
   return {
     name: 'grainmill',
-    ...isolation(options.serviceWorker === true, () => config),
+    ...isolating,
+    ...grains?.hooks,
+    configureServer(server) {
+      isolating.configureServer(server);
+      return grains?.configureServer(server);
+    },
+    configurePreviewServer(server) {
+      isolating.configurePreviewServer(server);
+      return grains?.configurePreviewServer(server);
+    },
     ...hotReplacement(
       { folder, entryOf },
       () => config.command === 'serve' && config.server.hmr !== false && config.mode !== 'test',
@@ -62,7 +77,8 @@ export function createPlugin(options: { serviceWorker?: boolean }, entryUrl: str
       // Vite 5.0 fails on a chunk that both the page and a worker have.
       const canSplit = command === 'build' && !isSsrBuild && format === 'es' && major > 5;
       return {
-        worker: { format },
+        ...(grains && { server: grains.serverConfig }),
+        worker: { format, ...(grains && { plugins: () => [grains.guard] }) },
         build: major < 7 && user.build?.target === undefined ? { target: TARGET } : {},
         resolve: { alias: canSplit ? [{ find: /^grainmill\/worker$/, replacement: entryOf('worker') }] : [] },
         optimizeDeps: {

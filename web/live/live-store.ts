@@ -34,7 +34,7 @@ const LONGEST_GAP_MS = 100;
 const FIRST_RETRY_MS = 250;
 const LONGEST_RETRY_MS = 10_000;
 /** The grain is elsewhere or has other state now, and the next run shows which. */
-const PASSING = ['WORKER_LOST', 'STATE_CLEARED', 'STATE_CONFLICT'];
+const PASSING = ['WORKER_LOST', 'STATE_CLEARED', 'STATE_CONFLICT', 'DISCONNECTED'];
 
 const PENDING = /* @__PURE__ */ Object.freeze({ status: 'pending', value: undefined });
 

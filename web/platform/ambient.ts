@@ -33,3 +33,26 @@ export interface RunnerTask {
 /** What Vitest is running. Importing `vitest` instead would fail under every other runner. */
 export const currentVitestTask = (): RunnerTask | undefined =>
   Reflect.get(globalThis, '__vitest_worker__')?.current;
+
+/** What a relative URL is relative to. */
+export const baseUrl = (): string | undefined => globalThis.location?.href;
+
+export const reportUncaught = (error: unknown): void => (globalThis.reportError ?? console.error)(error);
+
+/** Calls `listener` whenever the browser finds that its network is back. */
+export function onOnline(listener: () => void, signal: AbortSignal): void {
+  globalThis.addEventListener?.('online', listener, { signal });
+}
+
+/** Node has it, and workerd with the flag nodejs_compat. An import would fail everywhere else. */
+export function createAsyncContext<T>(): AsyncContext<T> | undefined {
+  const hooks = globalThis.process?.getBuiltinModule?.('node:async_hooks');
+  return hooks && new hooks.AsyncLocalStorage<T>();
+}
+
+/** As `AsyncLocalStorage`. */
+export interface AsyncContext<T> {
+  run<R>(store: T, callback: () => R): R;
+  getStore(): T | undefined;
+  disable(): void;
+}

@@ -87,6 +87,7 @@ export interface Address {
 export const TASKS = '(task)';
 /** Beside the tasks: the one through which the page has a worker use the storage. */
 export const SYSTEM = '(system)';
+export const LONGEST_KEY = 8192;
 export const DEFAULT_MAX_QUEUED_CALLS = 1_000_000;
 
 /** Numbers the grain types, and after them each scheduler's tasks, alike on every thread. */

@@ -2,7 +2,9 @@
 // with what comes back. Its callbacks, signals and observers cannot travel, so they stay and are sent as numbers.
 
 import type { IncomingCall } from '../activation/mailbox.js';
+import { watchAbort } from '../base/abort-listeners.js';
 import { KeptOutcomes } from '../calls/callback-outcomes.js';
+import type { CallingActivation } from '../calls/calling-activation.js';
 import { isObserver } from '../calls/observers.js';
 import { referenceExporter } from '../calls/reference.js';
 import type { RuntimeSender } from '../calls/runtime-sender.js';
@@ -13,12 +15,23 @@ import type { ArgumentToken, CallDetails, Handlers, ToForwarder, WireValue } fro
 import type { Link, LinkErrors, LinkThread } from './link.js';
 import { exportChain, pack, packArguments, packReason, unpack } from './values.js';
 
+type Needed =
+  'label' | 'method' | 'context' | 'digest' | 'isCancelled' | 'consumed' | 'watch' | 'passItem' | 'answer';
+type Optional = 'chain' | 'dueAt' | 'noteRunning' | 'noteSuspended';
+
+/** A call that has been taken from its mailbox, or one that a client has made. */
+export interface Forwardable
+  extends Pick<IncomingCall, Needed | 'noteMoved' | 'refuse'>,
+    Partial<Pick<IncomingCall, Optional>> {
+  open(from: CallingActivation | undefined): unknown[];
+}
+
 /** A grain that the peer offers, and the calls that have been forwarded to it. */
 export interface RemoteGrain {
-  /** The number that the peer offers it under. */
-  offer: number;
-  /** Owns the references and observers that its calls carry. */
-  readonly sender: RuntimeSender;
+  /** The number that the peer offers it under, or on a server its name. */
+  offer: number | string;
+  /** Owns the references and observers that its calls carry. A client has none. */
+  readonly sender?: RuntimeSender | undefined;
   readonly out: Set<Forwarded>;
   /** How many of `out` are live values that only wait for a change. */
   parked: number;
@@ -30,23 +43,26 @@ export interface RemoteGrain {
 
 interface Forwarded {
   readonly id: number;
-  readonly call: IncomingCall;
+  readonly call: Forwardable;
   readonly grain: RemoteGrain;
   callbacks?: ((...args: unknown[]) => unknown)[];
   outcomes?: KeptOutcomes;
   observers?: SharedObserver[];
+  /** Each stops following one of its signals. */
+  unwatchers?: (() => void)[];
   isParked?: boolean;
 }
 
 interface SharedObserver {
   readonly id: number;
   readonly observer: Observer<unknown[]>;
-  readonly sender: RuntimeSender;
+  readonly sender: RuntimeSender | undefined;
   /** How many calls have carried it, and were not bounced. */
   uses: number;
 }
 
 export class Forwarder {
+  onUnobserved: (() => void) | undefined;
   readonly #link: Link;
   readonly #thread: LinkThread;
   readonly #calls = new Map<number, Forwarded>();
@@ -68,9 +84,13 @@ export class Forwarder {
     item: (id, item) => this.#read(id, item, (forwarded, value) => this.#passItem(forwarded, value)),
     callback: (id, index, args) =>
       this.#read(id, args, (forwarded, values) => {
-        const outcome = forwarded.callbacks?.[index]?.(...(values as unknown[]));
         forwarded.outcomes ??= new KeptOutcomes();
-        forwarded.outcomes.add(outcome);
+        try {
+          forwarded.outcomes.add(forwarded.callbacks?.[index]?.(...(values as unknown[])));
+        } catch (error) {
+          // It is the grain's if that awaits it, and otherwise an unhandled rejection.
+          forwarded.outcomes.add(Promise.reject(error));
+        }
       }),
     ask: (id, use, ticket) => {
       const outcomes = this.#calls.get(id)?.outcomes;
@@ -99,20 +119,25 @@ export class Forwarder {
       .catch((error) => answer(true, error));
   }
 
-  /** For a call that has been taken from its mailbox. */
-  forward(call: IncomingCall, grain: RemoteGrain): void {
+  get hasObservers(): boolean {
+    return this.#observers.size > 0;
+  }
+
+  forward(call: Forwardable, grain: RemoteGrain): void {
     const id = ++this.#lastId;
     const forwarded: Forwarded = { id, call, grain };
     try {
       const args = packArguments(this.#thread, call.open(grain.sender), this.#exporterFor(forwarded));
       const { epoch } = this.#thread.settings;
-      if (epoch === undefined && grain.sender.type.persists) void this.#thread.checkEpoch?.();
+      if (epoch === undefined && grain.sender?.type.persists) void this.#thread.checkEpoch?.();
       let details = this.#detailsOf(call);
       if (epoch !== this.#epoch) details = { ...details, epoch: epoch ?? null };
       if (details) this.#link.send('call', id, grain.offer, call.method.name, args, details);
       else this.#link.send('call', id, grain.offer, call.method.name, args);
       this.#epoch = epoch;
     } catch (error) {
+      for (const unwatch of forwarded.unwatchers ?? []) unwatch();
+      this.#unuse(forwarded);
       call.answer(true, error);
       return;
     }
@@ -127,7 +152,7 @@ export class Forwarder {
     if (call.isCancelled) onChange();
   }
 
-  #detailsOf({ method, context, chain, digest, dueAt }: IncomingCall): CallDetails | undefined {
+  #detailsOf({ method, context, chain, digest, dueAt }: Forwardable): CallDetails | undefined {
     const { isStream } = method;
     const isUnlisted = method.index === BY_NAME;
     if (!isStream && !isUnlisted && !context && !chain && (digest ?? dueAt) === undefined) return undefined;
@@ -152,9 +177,8 @@ export class Forwarder {
       if (!(value instanceof AbortSignal)) return referenceExporter.exportValue(value);
       const index = signals++;
       if (value.aborted) return ['signal', index, [packReason(this.#thread, value)]];
-      value.addEventListener('abort', () =>
-        this.#link.send('abort', forwarded.id, index, packReason(this.#thread, value)),
-      );
+      const onAbort = () => this.#link.send('abort', forwarded.id, index, packReason(this.#thread, value));
+      forwarded.unwatchers = [...(forwarded.unwatchers ?? []), watchAbort(value, onAbort)];
       return ['signal', index];
     };
     return { exportValue, isPortable: true };
@@ -176,6 +200,12 @@ export class Forwarder {
   #unshare({ id, observer }: SharedObserver): void {
     this.#shared.delete(observer);
     if (this.#observers.delete(id)) this.#link.send('unobserve', id);
+    this.onUnobserved?.();
+  }
+
+  /** For a call that has not brought its observers to the grain. */
+  #unuse({ observers = [] }: Forwarded): void {
+    for (const shared of observers) if (--shared.uses === 0) this.#unshare(shared);
   }
 
   #take(id: number): Forwarded | undefined {
@@ -184,6 +214,7 @@ export class Forwarder {
     const { grain } = forwarded;
     this.#calls.delete(id);
     grain.out.delete(forwarded);
+    if (forwarded.unwatchers) for (const unwatch of forwarded.unwatchers) unwatch();
     if (forwarded.isParked) grain.parked--;
     if (grain.out.size === 0) grain.onIdle();
     return forwarded;
@@ -225,7 +256,7 @@ export class Forwarder {
   bounce(id: number): void {
     const forwarded = this.#take(id);
     if (!forwarded) return;
-    for (const shared of forwarded.observers ?? []) if (--shared.uses === 0) this.#unshare(shared);
+    this.#unuse(forwarded);
     if (forwarded.call.isCancelled) forwarded.call.refuse(undefined);
     else forwarded.grain.bounced.push(forwarded);
   }

@@ -29,7 +29,7 @@ export interface CallDetails {
 
 /** The forwarder numbers calls and observers. The responder numbers the grains that it offers, and tickets. */
 export interface ToResponder {
-  call: [id: number, offer: number, method: string, args: WireValue, details?: CallDetails];
+  call: [id: number, offer: number | string, method: string, args: WireValue, details?: CallDetails];
   cancel: [id: number];
   consume: [id: number, items: number];
   abort: [id: number, signal: number, reason: WireValue];

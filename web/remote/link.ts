@@ -25,11 +25,15 @@ export interface LinkThread extends Pick<CallingThread, 'importReference' | 'rep
   readonly settings: { readonly id: string; readonly epoch?: string | undefined };
   /** Reads the stored epoch, and so finds a clear that this thread has not heard of. */
   checkEpoch?(): Promise<void>;
-  readonly caller: Caller;
   readonly codec: CodecOptions;
-  readonly permits: Permits;
   /** Undefined until the runtime stops. */
   readonly stage: StopStage | undefined;
+}
+
+/** One that also serves its peer's calls. */
+export interface ServingLinkThread extends LinkThread {
+  readonly caller: Caller;
+  readonly permits: Permits;
 }
 
 /** Only the link's user knows what an app calls the peer, and what the way out is. */

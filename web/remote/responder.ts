@@ -12,7 +12,7 @@ import type { Observer, RequestContext } from '../calls/types.js';
 import { FOR_PEER } from '../protocol/header.js';
 import { type MethodInfo, type TypeInfo, unlisted } from '../protocol/manifest.js';
 import type { ArgumentToken, CallDetails, Handlers, ToResponder, WireValue } from './frames.js';
-import type { Link, LinkErrors, LinkThread } from './link.js';
+import type { Link, LinkErrors, ServingLinkThread } from './link.js';
 import { importChain, pack, packArguments, unpack } from './values.js';
 
 /** A grain that the peer may call while the offer is open. */
@@ -67,7 +67,7 @@ export class Responder {
   readonly awaited = new Map<number, AwaitedCallback>();
   onAwait: (() => void) | undefined;
   readonly #link: Link;
-  readonly #thread: LinkThread;
+  readonly #thread: ServingLinkThread;
   readonly #errors: LinkErrors;
   readonly #calls = new Map<number, Received>();
   readonly #observers = new Map<number, Observer<unknown[]>>();
@@ -75,7 +75,7 @@ export class Responder {
   /** Of the storage, as the peer knows it. */
   #epoch: string | undefined;
 
-  constructor(link: Link, thread: LinkThread, errors: LinkErrors) {
+  constructor(link: Link, thread: ServingLinkThread, errors: LinkErrors) {
     this.#link = link;
     this.#thread = thread;
     this.#errors = errors;
@@ -98,7 +98,8 @@ export class Responder {
   };
 
   readonly handlers: Handlers<ToResponder> = {
-    call: (id, offer, name, args, details = NO_DETAILS) => this.#call(id, offer, name, args, details),
+    call: (id, offer, name, args, details = NO_DETAILS) =>
+      this.#call(id, offer as number, name, args, details),
     cancel: (id) => this.cancel(id),
     consume: (id, items) => {
       const call = this.#calls.get(id)?.call;
@@ -286,6 +287,14 @@ export class Responder {
     this.#thread.caller.takeBack(received.call);
     // The mailbox would answer only after the calls ahead of it, and those may need the peer that waits for this.
     if (isWaiting) this.#reply(received, true, NOT_STARTED);
+  }
+
+  /** Cancels a call whose peer needs no reply. */
+  drop(id: number): void {
+    const received = this.#calls.get(id);
+    if (received?.call) this.#thread.caller.takeBack(received.call);
+    if (received) received.offer.calls.delete(received);
+    this.#calls.delete(id);
   }
 
   /** The peer is gone. */

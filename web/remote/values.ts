@@ -32,7 +32,7 @@ export function packReason(thread: LinkThread, { reason }: AbortSignal): WireVal
 export function unpack(
   thread: LinkThread,
   value: WireValue,
-  from: CallingActivation,
+  from: CallingActivation | undefined,
   standInFor?: (token: ArgumentToken) => unknown,
 ): unknown {
   if (isPrimitive(value) || Array.isArray(value)) return value;

@@ -2,8 +2,8 @@
 // that a running grain or a reminder keeps changing, a large import would be refused again and again.
 
 import { GrainmillError } from '../base/error.js';
-import { LONGEST_KEY } from '../calls/endpoint.js';
 import type { Copy } from '../codec/index.js';
+import { LONGEST_KEY } from '../protocol/manifest.js';
 import { type Entry, refusalOf, unpack } from './parcel.js';
 import type { StorageCommit, StorageKey } from './provider.js';
 import { EPOCH, initialKey, OWN, PAGE } from './record-keys.js';

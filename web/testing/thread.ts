@@ -48,6 +48,8 @@ export abstract class SimulatedThread implements BrowserPlatform {
   readonly wallClock = wallClock;
   readonly randomId = randomId;
   hasEnded = false;
+  /** The clocks' timers that it has set, and that have not rung. */
+  readonly #armed = new Set<Clock['now']>();
   readonly #cleanUps = new Set<() => void>();
 
   constructor(machine: Machine) {
@@ -71,6 +73,10 @@ export abstract class SimulatedThread implements BrowserPlatform {
 
   abstract reportError(error: unknown): void;
 
+  get hasTimer(): boolean {
+    return this.#armed.size > 0;
+  }
+
   /** For a timer queue, which has one timer at a time. */
   #untilEnd({ now, setTimer }: Clock): Clock {
     let latest: ClockTimer | undefined;
@@ -78,8 +84,15 @@ export abstract class SimulatedThread implements BrowserPlatform {
     return {
       now,
       setTimer: (run, ms) => {
-        latest = this.hasEnded ? { clear() {} } : setTimer(run, ms);
-        return latest;
+        if (this.hasEnded) return { clear() {} };
+        const ring = () => {
+          this.#armed.delete(now);
+          run();
+        };
+        const timer = setTimer(ring, ms);
+        this.#armed.add(now);
+        latest = timer;
+        return { ...timer, clear: () => this.#armed.delete(now) && timer.clear() };
       },
     };
   }

@@ -21,6 +21,8 @@ test('every ts block of the manual type-checks', { timeout: 180_000 }, () => {
       'grainmill/worker': [path('web/worker.ts')],
       'grainmill/react': [path('web/react.ts')],
       'grainmill/vite': [path('web/vite.ts')],
+      'grainmill/server': [path('web/server.ts')],
+      'grainmill/client': [path('web/client.ts')],
       'grainmill/testing': [path('web/testing.ts')],
     },
   };

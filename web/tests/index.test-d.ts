@@ -204,6 +204,8 @@ test('errors and diagnostics have closed sets of codes and kinds', () => {
     | 'STATE_CONFLICT'
     | 'STATE_CLEARED'
     | 'OUTDATED'
+    | 'DENIED'
+    | 'DISCONNECTED'
     | 'STORAGE_FAILED'
   >();
   expectTypeOf<Diagnostic>().toEqualTypeOf<{

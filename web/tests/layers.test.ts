@@ -18,6 +18,7 @@ import { repository } from '../../e2e/harness/examples.js';
 const folders = [
   ...['base', 'platform', 'codec', 'protocol', 'calls', 'storage', 'state', 'activation', 'live', 'remote'],
   ...[
+    'client',
     'region',
     'resource-manager',
     'trace',
@@ -26,6 +27,7 @@ const folders = [
     'hosts/tabs',
     'hosts/page',
     'hosts/worker',
+    'hosts/workerd',
     'dev',
     'testing',
   ],

@@ -3,5 +3,5 @@ import { expectTypeOf, test } from 'vitest';
 import { grainmill } from '../vite.js';
 
 test('the plugin has one option, which may be left out', () => {
-  expectTypeOf(grainmill).toEqualTypeOf<(options?: { serviceWorker?: boolean }) => Plugin>();
+  expectTypeOf(grainmill).toEqualTypeOf<(options?: { serviceWorker?: boolean; server?: string }) => Plugin>();
 });

@@ -154,7 +154,8 @@ export class Follower {
   }
 
   #takeBounced({ bounced }: PeerTerm): void {
-    for (const { call } of bounced.splice(0).sort((a, b) => a.id - b.id)) {
+    for (const forwarded of bounced.splice(0).sort((a, b) => a.id - b.id)) {
+      const call = forwarded.call as IncomingCall;
       // A bounced call goes ahead of every call that has not left yet.
       call.place = (call.place - 1) | 0;
       this.#grain.group.queue.keep(call, false);

@@ -32,6 +32,7 @@ const errors: LinkErrors = {
 
 /** A term of the peer's, to which this worker forwards calls. Only an open one takes more. */
 export interface PeerTerm extends RemoteGrain {
+  offer: number;
   state: 'open' | 'closed' | 'lost';
   /** Its state has changed. */
   onChange(): void;

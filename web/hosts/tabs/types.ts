@@ -6,12 +6,12 @@ import type { Behaviour } from '../../activation/host.js';
 import type { Diagnostic } from '../../protocol/diagnostic.js';
 import type { TypeInfo } from '../../protocol/manifest.js';
 import type { Settings } from '../../protocol/settings.js';
-import type { LinkThread } from '../../remote/link.js';
+import type { ServingLinkThread } from '../../remote/link.js';
 import type { Store } from '../../storage/store.js';
 import type { WorkerPlatform } from '../platform.js';
 import type { Lease } from './lease.js';
 
-export interface TabsThread extends LinkThread {
+export interface TabsThread extends ServingLinkThread {
   readonly settings: Settings;
   readonly types: readonly TypeInfo[];
   behaviourOf(type: TypeInfo): Behaviour;

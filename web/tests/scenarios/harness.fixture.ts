@@ -4,6 +4,7 @@
 // no real time, and one seed is one run.
 
 import { test, vi } from 'vitest';
+import { simulateServer } from '../../testing/serve-in-process.js';
 import { simulate, siteOf } from '../../testing/simulate.js';
 import { sleep, thread } from './helpers.fixture.js';
 import { nextRealTask, VirtualTime } from './virtual-time.fixture.js';
@@ -77,6 +78,15 @@ function createContext(seed: number, isolated: boolean, time: VirtualTime, defer
       thread.close = closeWorker;
       defer(() => runtime.stop({ graceMs: 0 }));
       return runtime;
+    },
+
+    /** As `serveInProcess`, with the simulated `engine` added. */
+    serve(served, options = {}) {
+      const onDiagnostic = (diagnostic) => t.diagnostics.push(diagnostic);
+      const { server, engine } = simulateServer(served, { seed: seed + starts++, onDiagnostic, ...options });
+      time.follow(engine.machine.scheduler);
+      defer(() => server.stop());
+      return { ...server, engine };
     },
   };
   return t;

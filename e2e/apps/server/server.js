@@ -1,0 +1,58 @@
+import { Grain, serve } from 'grainmill/server';
+import { app, Counter, everyMethodOf } from '../../../web/tests/scenarios/any-host.fixture.js';
+
+/** It leaves soon, so that its object hibernates after the engine's own ten seconds. */
+class Tally extends Counter {
+  static options = { idleTimeoutMs: 200 };
+}
+
+class Probe extends Grain {
+  static options = { autoSave: true, reentrant: true };
+  state = {};
+
+  async who(ms) {
+    await new Promise((resolve) => setTimeout(resolve, ms));
+    return this.ctx.requestContext;
+  }
+  store(length) {
+    this.state.text = 'x'.repeat(length);
+  }
+  text(length) {
+    return 'x'.repeat(length);
+  }
+  greeting() {
+    return `${this.ctx.config.greeting}, from the server alone`;
+  }
+}
+
+const server = serve({
+  ...app,
+  grains: { ...app.grains, Tally, Probe },
+  expose: { ...everyMethodOf({ ...app.grains, Probe }), Tally: everyMethodOf({ Counter }).Counter },
+  authenticate({ token }) {
+    if (!token || token.startsWith('wrong')) throw new Error(`${token} is no user's token`);
+    return { user: token };
+  },
+  authorize: ({ key }) => !key.startsWith('private'),
+  origins: ['https://friend.example'],
+  config: (env) => ({ greeting: env.GREETING ?? 'Hello' }),
+});
+
+/** How often each object has been constructed, which shows when it has hibernated. */
+const constructed = {};
+
+export class GrainObject extends server.GrainObject {
+  constructor(state, env) {
+    super(state, env);
+    constructed[state.id.name] = (constructed[state.id.name] ?? 0) + 1;
+  }
+}
+
+export default {
+  async fetch(request, env) {
+    const [, , route, key] = new URL(request.url).pathname.split('/');
+    if (route === 'constructed') return Response.json(constructed);
+    if (route === 'add') return Response.json(await server.grain(env, 'Counter', key).add());
+    return server.fetch(request, env);
+  },
+};

@@ -1,0 +1,193 @@
+// One socket at a time, for all of a client's calls. A line outlasts the attempts that fail, so calls that are made
+// while offline wait on it. It ends with the socket that the server has welcomed, or when the server refuses.
+
+import { GrainmillError } from '../base/error.js';
+import { aFunction, checkValue } from '../base/options.js';
+import { NOT_STARTED } from '../calls/call-errors.js';
+import type { Live, LiveState } from '../live/live-store.js';
+import { randomSeed } from '../platform/ambient.js';
+import { Timer } from '../platform/timer-queue.js';
+import type { RemoteGrain } from '../remote/forwarder.js';
+import type { Handlers } from '../remote/frames.js';
+import { Line } from '../remote/line.js';
+import {
+  type Dial,
+  encodeFrame,
+  FrameWriter,
+  MOST_CLIENT_FRAME_BYTES,
+  nameOfGrain,
+  PING,
+  type Socket,
+  type ToClient,
+  VERSION,
+} from '../remote/socket.js';
+import type { ClientCall } from './call.js';
+import { Client, type ClientPlatform } from './client.js';
+import type { ClientOptions, Status } from './types.js';
+
+const FIRST_RETRY_MS = 200;
+const LONGEST_RETRY_MS = 5000;
+/** A network may drop a socket and tell neither end. After one silent period the client pings, and after two it gives up. */
+const SILENCE_MS = 20_000;
+
+/** One try to connect, and the socket that it may lead to. */
+interface Attempt {
+  socket?: Socket;
+  silences: number;
+}
+
+export class SocketClient extends Client {
+  readonly status: Live<Status>;
+  readonly #dial: Dial;
+  readonly #token: ClientOptions['token'];
+  /** Those with calls out, by name. */
+  readonly #grains = new Map<string, RemoteGrain>();
+  readonly #listeners = new Set<{ listener(state: LiveState<Status>): void }>();
+  readonly #retry: Timer;
+  readonly #silence: Timer;
+  #state: LiveState<Status> = { status: 'ready', value: 'offline' };
+  #line = this.#newLine();
+  #attempt: Attempt | undefined;
+  #failures = 0;
+
+  constructor(platform: ClientPlatform, dial: Dial, options: ClientOptions) {
+    super(platform, options);
+    this.#dial = dial;
+    this.#token = options.token;
+    this.#retry = new Timer(platform.timers, () => void this.#connect());
+    this.#silence = new Timer(platform.timers, () => this.#checkSilence(), true);
+    const current = () => this.#state;
+    this.status = {
+      get current() {
+        return current();
+      },
+      subscribe: (listener) => {
+        checkValue("subscribe's listener", listener, aFunction);
+        const subscription = { listener };
+        listener(this.#state);
+        this.#listeners.add(subscription);
+        return () => this.#listeners.delete(subscription);
+      },
+    };
+  }
+
+  #setStatus(value: Status): void {
+    if (value === this.#state.value) return;
+    this.#state = { status: 'ready', value };
+    for (const { listener } of this.#listeners) {
+      try {
+        listener(this.#state);
+      } catch (error) {
+        this.platform.reportError(error);
+      }
+    }
+  }
+
+  #newLine(): Line {
+    const handlers: Handlers<ToClient> = {
+      welcome: () => {
+        this.obstacle = undefined;
+        this.#failures = 0;
+        line.open(this.#attempt?.socket as Socket);
+        this.#setStatus('connected');
+      },
+      refused: (code, message) => {
+        const wasOpen = line.isOpen;
+        this.#hangUp(() => new GrainmillError(code, message));
+        // A client that was not let in tries again only for a call, and then with a new token.
+        if (wasOpen) this.#retry.set(LONGEST_RETRY_MS);
+      },
+      mark: (mark) => line.send('read', mark),
+      changed: (name) => {
+        for (const { id, call } of [...(this.#grains.get(name)?.out ?? [])])
+          if (call.digest !== undefined) line.forwarder.abandon(id, true, NOT_STARTED);
+      },
+    };
+    const line: Line = new Line(this, MOST_CLIENT_FRAME_BYTES, handlers);
+    return line;
+  }
+
+  protected forward(call: ClientCall): void {
+    const { type, key } = call.target;
+    const offer = nameOfGrain(type.name, key);
+    const grain: RemoteGrain = this.#grains.get(offer) ?? {
+      offer,
+      out: new Set(),
+      parked: 0,
+      bounced: [],
+      onIdle: () => this.#grains.delete(offer),
+    };
+    this.#line.forwarder.forward(call, grain);
+    if (grain.out.size > 0) this.#grains.set(offer, grain);
+    if (!this.#attempt && !this.#retry.isSet) void this.#connect();
+  }
+
+  /** For when the network may have come back. */
+  readonly retryNow = (): void => {
+    if (this.#retry.isSet) void this.#connect();
+  };
+
+  async #connect(): Promise<void> {
+    const attempt: Attempt = { silences: 0 };
+    const lose = (cause: unknown) => attempt === this.#attempt && this.#lose(cause);
+    const onMessage = (data: unknown) => {
+      attempt.silences = -1;
+      try {
+        if (attempt === this.#attempt && typeof data !== 'string') this.#line.receive(data);
+      } catch (error) {
+        lose(error);
+      }
+    };
+    this.#attempt = attempt;
+    this.obstacle ??= ': the server has not answered.';
+    this.#retry.clear();
+    this.#silence.set(SILENCE_MS);
+    this.#setStatus('connecting');
+    try {
+      const token = await this.#token?.();
+      if (attempt !== this.#attempt) return;
+      const socket = await this.#dial({ onMessage, onClosed: () => lose('The socket has closed.') });
+      attempt.socket = socket;
+      if (attempt !== this.#attempt) socket.close();
+      const hello = encodeFrame(['hello', VERSION, token], MOST_CLIENT_FRAME_BYTES);
+      new FrameWriter((message) => socket.send(message)).add(hello);
+    } catch (error) {
+      lose(error);
+    }
+  }
+
+  #checkSilence(): void {
+    const attempt = this.#attempt as Attempt;
+    this.#silence.set(SILENCE_MS);
+    if (++attempt.silences > 1) this.#lose('The server has gone silent.');
+    else if (attempt.silences > 0) attempt.socket?.send(PING);
+  }
+
+  #lose(cause: unknown): void {
+    // By chance, so that the clients of a server that restarts do not all come back at once.
+    const share = 1 - randomSeed() / 2 ** 33;
+    this.#retry.set(share * Math.min(FIRST_RETRY_MS * 2 ** this.#failures++, LONGEST_RETRY_MS));
+    this.obstacle = `: there is no connection. ${(cause as Error | undefined)?.message ?? cause}`;
+    this.#hangUp();
+  }
+
+  /** With `errorOf`, calls that have not left fail too. */
+  #hangUp(errorOf?: () => Error): void {
+    const line = this.#line;
+    this.#attempt?.socket?.close();
+    this.#attempt = undefined;
+    this.#silence.clear();
+    if (line.isOpen || errorOf) {
+      this.#line = this.#newLine();
+      this.#grains.clear();
+      line.end(errorOf);
+    }
+    if (!this.#attempt) this.#setStatus('offline');
+  }
+
+  close(): void {
+    const error = this.end();
+    this.#retry.clear();
+    this.#hangUp(() => error);
+  }
+}

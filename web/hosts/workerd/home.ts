@@ -1,0 +1,174 @@
+// A grain's object. It has a silo like a worker's, in which one grain is activated. Calls to any other reach a mailbox
+// here too, and are forwarded from there, as those to another tab's grain are.
+
+import type { Activation } from '../../activation/activation.js';
+import type { Group } from '../../activation/group.js';
+import type { Claim } from '../../activation/host.js';
+import type { IncomingCall } from '../../activation/mailbox.js';
+import { PlainTransport } from '../../activation/plain-transport.js';
+import type { Classifier } from '../../activation/request-queue.js';
+import type { Silo } from '../../activation/silo.js';
+import { RuntimeSender } from '../../calls/runtime-sender.js';
+import { FREE } from '../../protocol/manifest.js';
+import { type FrameWriter, nameOfGrain, type Socket, type SocketListener } from '../../remote/socket.js';
+import { Alarm } from './alarm.js';
+import { LINGER_MS, type ObjectHost, type Wake } from './engine.js';
+import { type HomeView, IncomingLink } from './incoming.js';
+import { type Dialer, OutgoingLine } from './outgoing.js';
+import type { ServerRunner } from './runner.js';
+import { createSilo, MAILBOX_BYTES } from './silo.js';
+import { type Sleeper, Sleepers } from './sleepers.js';
+import { ObjectStorage } from './storage.js';
+
+/** Calls are forwarded in the order that they came. Their grain decides which may overtake. */
+const inOrder: Classifier = { classify: () => FREE, isPermitted: () => false };
+
+const ignore = () => {};
+const NO_LOCK = {
+  mustWait: () => false,
+  isShared: false,
+  confirm: () => undefined,
+  whenHeard: () => undefined,
+  noteEnded: ignore,
+};
+
+function isOnlyWatched({ requests, sender }: Activation): boolean {
+  const { writers, readers, free, isBusy, isPinned, hasCalls } = requests.load;
+  return (
+    writers + readers + free + sender.retained === 0 &&
+    !isBusy &&
+    !isPinned &&
+    !hasCalls &&
+    !sender.heldObservers?.size
+  );
+}
+
+export class Home implements HomeView {
+  readonly silo: Silo;
+  readonly storage: ObjectStorage;
+  readonly sleepers: Sleepers;
+  readonly alarm: Alarm;
+  readonly links = new Set<IncomingLink>();
+  readonly #host: ObjectHost;
+  readonly #transport: PlainTransport;
+  readonly #unflushed: FrameWriter[] = [];
+  readonly #lines = new Map<string, OutgoingLine>();
+  /** By grain, the groups that forward. */
+  readonly #forwarding = new Map<string, Group>();
+  /** The object's own grain: its name once it has been called, and its group while it has one. */
+  #name: string | undefined;
+  #own: Group | undefined;
+  #dialer: Dialer | undefined;
+
+  constructor(host: ObjectHost) {
+    this.#host = host;
+    this.#transport = new PlainTransport(host.platform.pacing, 1, MAILBOX_BYTES);
+    this.alarm = new Alarm(host, this);
+    this.sleepers = new Sleepers(host, () => this.alarm.set());
+    this.storage = new ObjectStorage(host.disk, (commit) => this.alarm.noteCommit(commit));
+    this.silo = createSilo(host, this.#transport, this.storage, () => this.#pause());
+    this.silo.claims = { attach: (group) => this.#attach(group), stop: ignore };
+  }
+
+  accept(socket: Socket): SocketListener {
+    return new IncomingLink(this, socket);
+  }
+
+  // Its own grain, and the others.
+
+  #attach(group: Group): Claim & { detach(): void } {
+    const name = nameOfGrain(group.type.name, group.key);
+    if (this.#name === undefined && this.#host.isNamed(name)) this.#name = name;
+    if (name !== this.#name) {
+      this.#forwarding.set(name, group);
+      const detach = () => void this.#forwarding.delete(name);
+      return { ...NO_LOCK, isHeld: false, forward: () => this.#forward(group, name), detach };
+    }
+    this.#own = group;
+    // A new activation may show something else than the last, if only because its code is newer.
+    this.wakeSleepers();
+    this.#resumeReminders();
+    const detach = () => {
+      this.#own = undefined;
+    };
+    return { ...NO_LOCK, isHeld: true, forward: () => false, detach };
+  }
+
+  /** Those that have run out of retries get another with each activation, as they do in a browser with each start. */
+  #resumeReminders(): void {
+    Promise.resolve(this.silo.openStore())
+      .then(({ reminders }) => reminders.resume())
+      .catch((error) => this.silo.reportError('Reminders could not be resumed', [], error));
+  }
+
+  #forward(group: Group, name: string): boolean | 'done' {
+    const { silo } = this;
+    const call = group.queue.next(inOrder, 'all') as IncomingCall | undefined;
+    // The group stays while calls are out, since it is what their callers' time limits ask about.
+    if (!call) return this.#lines.get(name)?.grain.out.size || group.queue.hasCalls() ? false : 'done';
+    this.#dialer ??= {
+      thread: silo,
+      timers: silo.platform.timers,
+      objects: this.#host.objects,
+      lingerMs: LINGER_MS,
+      name: this.#name,
+      lines: this.#lines,
+      onChange: (grain) => this.#forwarding.get(grain)?.schedule(),
+    };
+    const line =
+      this.#lines.get(name) ??
+      new OutgoingLine(this.#dialer, name, new RuntimeSender(silo.permits, group.type, ''));
+    line.forward(call);
+    return true;
+  }
+
+  flushSoon(writer: FrameWriter): void {
+    this.#unflushed.push(writer);
+    this.silo.wake();
+  }
+
+  /** The silo has nothing to do, or lets other tasks run. */
+  #pause(): void {
+    const activation = this.#own?.activation;
+    if (activation?.phase === 'draining' && activation.changes?.isWatched) this.#rest(activation);
+    for (const writer of this.#unflushed.splice(0)) writer.flush();
+  }
+
+  // Sleep.
+
+  /** For a grain that is idle, and that only live values keep from leaving. */
+  #rest(activation: Activation): void {
+    if (!isOnlyWatched(activation) || !this.#transport.park()) return;
+    if ((activation.requests as ServerRunner).hasWritten) {
+      // Its memory may hold what is not stored. So its live values first run once on what a new activation loads.
+      if (activation.type.persists) activation.leave('requested');
+      return;
+    }
+    const links = [...this.links];
+    if (!links.every((link) => link.canSleep)) return;
+    // Its own calls must sleep first, or it would miss a change in a grain that its live values have read.
+    if ([...this.#lines.values()].map((line) => line.putToSleep()).includes(false)) return;
+    for (const link of links) link.sleepAll();
+    activation.leave('requested');
+  }
+
+  addSleeper(sleeper: Sleeper): void {
+    this.sleepers.add(sleeper);
+  }
+
+  wakeSleepers(): void {
+    for (const link of this.links) link.forgetAsleep();
+    void this.sleepers.wakeAll();
+  }
+
+  /** A grain that this one's live values have read may have changed. */
+  noteWake({ grain }: Wake): void {
+    this.#lines.get(grain)?.wake();
+    this.wakeSleepers();
+  }
+
+  ring(): Promise<void> {
+    for (const link of this.links) link.forgetAsleep();
+    return this.alarm.ring();
+  }
+}

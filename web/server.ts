@@ -1,0 +1,10 @@
+export { Grain, type GrainContext } from './activation/grain.js';
+export type { GrainOptions } from './activation/types.js';
+export { GrainmillError } from './base/error.js';
+export { observer } from './calls/observers.js';
+export { grainId, oneWay, withOptions } from './calls/reference.js';
+export type { CallOptions, Filter, FilteredCall, GrainRef, Observer } from './calls/types.js';
+export type { Classes } from './codec/index.js';
+export { serve } from './hosts/workerd/serve.js';
+export type { Limits, ServeOptions, Server } from './hosts/workerd/types.js';
+export type { Query, RowKey, Table, TableOptions } from './state/tables/types.js';
