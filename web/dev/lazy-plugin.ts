@@ -53,7 +53,8 @@ export function lazyScripts(entries: string[], plugins: Rolldown.Plugin[] = []):
           this.emitFile({ type: 'asset', fileName, source: code });
           return { id: `./${fileName}`, external: true };
         }
-        if (sides.some(({ eager }) => eager.has(importer))) return null;
+        // A script would bring all that it may need, and the client is held to a size.
+        if (sides.some(({ eager }) => eager.has(importer)) || importer.includes('/web/client/')) return null;
         // worker-whole.ts and grainmill/testing import lazy modules outright. They get the same scripts.
         const script = sides
           .map(({ scriptOf }) => scriptOf.get(sourceOf(source, importer)))

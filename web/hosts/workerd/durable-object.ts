@@ -155,7 +155,13 @@ export function workerdPlatform({ report }: ServerApp): Platform {
   };
 }
 
-export function objectClassOf(app: ServerApp, asyncContext: AsyncContext<unknown> | undefined) {
+export function objectClassOf(
+  app: ServerApp,
+  asyncContext: AsyncContext<unknown> | undefined,
+): new (
+  state: ObjectState,
+  env: unknown,
+) => DurableObject {
   return class GrainObject implements DurableObject {
     readonly #state: ObjectState;
     readonly #host: ObjectHost;
@@ -167,7 +173,7 @@ export function objectClassOf(app: ServerApp, asyncContext: AsyncContext<unknown
       if (!asyncContext)
         throw new GrainmillError(
           'START_FAILED',
-          "The Worker has no AsyncLocalStorage. Give it a compatibility_date from 2026-08-04 on, or the flag nodejs_compat.",
+          'The Worker has no AsyncLocalStorage. Give it a compatibility_date from 2026-08-04 on, or the flag nodejs_compat.',
         );
       this.#state = state;
       this.#host = {
