@@ -80,10 +80,10 @@ export class Activation implements ActivationView {
     this.group = group;
     this.type = type;
     this.key = key;
-    this.requests = new (host.modules.Runner ?? RequestRunner)(this, queue);
+    this.requests = new ((host.modules.Runner as typeof RequestRunner) ?? RequestRunner)(this, queue);
     this.behaviour = behaviour;
     const { state } = host.modules;
-    if (state && (behaviour.autoSave || type.isOrigin))
+    if (state && (type.persists || type.isOrigin))
       this.gate = new state.OutputGate(this, () => this.keeper.state);
   }
 
@@ -290,16 +290,19 @@ export class Activation implements ActivationView {
 
   #begin(): boolean {
     const { claim } = this.group;
-    const forwarded = claim && !claim.isHeld ? claim.forward() : this.#activate();
+    const isElsewhere = claim && !claim.isHeld;
+    if (isElsewhere) this.group.transactionLock?.dropCheckpoint();
+    const forwarded = isElsewhere ? claim.forward() : this.#activate();
     if (forwarded === 'done') this.#dispose();
     return forwarded !== false;
   }
 
   #activate(): 'done' | undefined {
-    if (this.type.persists && this.host.settings.clears > 0 && !this.group.migration?.hasArrived) {
+    const { migration, transactionLock } = this.group;
+    if (this.type.persists && this.host.settings.clears > 0 && !migration?.hasArrived) {
       // A call from before a clear must not even run `onActivate`, which may store something.
       this.requests.queue.refuseErased();
-      if (!this.requests.queue.hasCalls()) return 'done';
+      if (!this.requests.queue.hasCalls() && !transactionLock?.checkpoint) return 'done';
     }
     this.#on('started');
     this.#enter(() => {
@@ -372,7 +375,7 @@ export class Activation implements ActivationView {
   discard(error: unknown): void {
     if (this.isDisposed) return;
     this.#storage?.fail(error);
-    this.#dispose();
+    this.#dispose(error);
     this.requests.failAll(error);
   }
 
@@ -383,6 +386,7 @@ export class Activation implements ActivationView {
 
   /** `error` makes what its running requests fail with. */
   noteStorageChange(change: StorageChange, error: () => unknown): void {
+    this.group.transactionLock?.dropCheckpoint();
     if (this.behaviour.persistence && this.#keeper?.state.isReplacedBy(change)) this.discard(error());
   }
 
@@ -431,12 +435,13 @@ export class Activation implements ActivationView {
   }
 
   /** References and left-over code may keep this object, so it lets go of the grain's memory. */
-  #dispose(): void {
+  #dispose(error?: unknown): void {
     this.gate?.endSharing();
     this.#on('ended');
     const writing = this.#storage?.leaveBehind();
     this.stateWatch?.end();
     this.instance = this.stateWatch = this.#failure = this.#keeper = this.#storage = undefined;
+    this.group.transactionLock?.noteEnded(error);
     this.requests.queue.dropLocal();
     this.#endHold();
     this.#idle?.stop();

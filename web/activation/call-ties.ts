@@ -1,12 +1,13 @@
 import { GrainmillError } from '../base/error.js';
 import type { CallbackUses } from '../calls/callback-outcomes.js';
-import { asTurn, type CallingActivation } from '../calls/calling-activation.js';
+import { asTurn, type CallingActivation, type Cause } from '../calls/calling-activation.js';
 import { decode, type Importer } from '../codec/index.js';
 import type { Delivery } from './mailbox.js';
 import type { ServingThread } from './serving.js';
 import { refreshOnRead } from './signal-argument.js';
 
-interface Tied extends Importer {
+interface Tied extends Importer, Cause {
+  readonly ticket: object | undefined;
   readonly isCancelled: boolean;
   readonly label: string;
 }
@@ -30,7 +31,8 @@ export class CallTies {
     this.#call = call;
     this.#from = from;
     thread.watched.set(delivery.handle, () => {
-      if (this.#controllers.length > 0) asTurn(from, () => this.readAborts());
+      // A transaction lets only its own turns run.
+      if (this.#controllers.length > 0) asTurn(from, () => this.readAborts(), call.ticket && call);
       if (call.isCancelled) for (const giveUp of this.#questions) giveUp();
       this.onChange?.();
     });

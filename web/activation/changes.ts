@@ -11,6 +11,8 @@ export class Changes implements Cause {
   turns = 0;
   /** It wraps at 32 bits. */
   count = 0;
+  /** How many requests have started that may change the grain. */
+  begun = 0;
   /** Running requests that are runs of live values. */
   liveRuns = 0;
   #watchers = new Set<() => void>();

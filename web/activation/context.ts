@@ -60,6 +60,13 @@ function suspend(activation: Controlled): (resume: () => void) => void {
   };
 }
 
+/** Outside a transaction, that is at once. */
+function whenCommitted(activation: Controlled, effect: () => void): void {
+  const { member } = activation.requests;
+  if (member) member.defer(() => activation.isDisposed || effect());
+  else effect();
+}
+
 function withState(
   activation: Controlled,
   operation: 'read' | 'write' | 'clear',
@@ -222,11 +229,15 @@ export class ActivationContext {
     checkValue("ctx.setTimer's method", method, aString);
     checkOptions('options', options, { dueMs: aDuration, periodMs: aDuration, keepAlive: aBoolean });
     checkValue('options.dueMs', options.dueMs, aDuration);
-    live(this[ACTIVATION]).timers.set(method, options);
+    const activation = live(this[ACTIVATION]);
+    const copy = { ...options };
+    methodNamed(activation, method);
+    whenCommitted(activation, () => activation.timers.set(method, copy));
   }
 
   clearTimer(method: string): void {
-    live(this[ACTIVATION]).timers.clear(method);
+    const activation = live(this[ACTIVATION]);
+    whenCommitted(activation, () => activation.timers.clear(method));
   }
 
   writeState(...more: unknown[]): Promise<void> {

@@ -1,7 +1,7 @@
 import { WORKED, type Work } from '../platform/event-loop.js';
 import type { TypeInfo } from '../protocol/manifest.js';
 import { Activation } from './activation.js';
-import type { Behaviour, Claim, WorkItemGroup } from './host.js';
+import type { Behaviour, Claim, TransactionLock, WorkItemGroup } from './host.js';
 import type { Mailbox } from './mailbox.js';
 import { RequestQueue } from './request-queue.js';
 import type { Addressee, ServingThread } from './serving.js';
@@ -37,6 +37,7 @@ export class Group<M extends Mailbox = Mailbox> implements WorkItemGroup {
   readonly queue: RequestQueue;
   activation: Activation;
   readonly claim: (Claim & { detach(): void }) | undefined;
+  transactionLock: TransactionLock | undefined;
   /** Its activation has ended, and no other may follow until its last writes have too. */
   isWriting = false;
   /** It has asked to run, and has not yet. */
@@ -79,9 +80,14 @@ export class Group<M extends Mailbox = Mailbox> implements WorkItemGroup {
     return this.activation.isDisposed && !this.isWriting;
   }
 
-  /** Once it has ended: makes the next activation, if the last has left calls that cannot go back to the mailbox. */
+  /** Whether its activation has left the next one calls that cannot go back to the mailbox, or a state to begin with. */
+  get hasLegacy(): boolean {
+    return this.queue.taken > 0 || this.transactionLock?.checkpoint !== undefined;
+  }
+
+  /** Once it has ended: makes the next activation, if the last has left it something. */
   renew(): boolean {
-    if (this.queue.taken === 0) return false;
+    if (!this.hasLegacy) return false;
     this.activation = this.#createActivation();
     this.reconsider();
     return true;

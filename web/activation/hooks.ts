@@ -7,6 +7,7 @@ import type { OutputGate } from '../state/output-gate.js';
 import { type DeactivationReason, Grain, type Instance } from './grain.js';
 import { isThenable } from './invoke.js';
 import type { Keeper } from './keeper.js';
+import type { ActivationModules } from './modules.js';
 import type { ActivationView } from './request.js';
 import type { Stream } from './stream.js';
 import type { GrainTimers } from './timers.js';
@@ -21,6 +22,7 @@ const CLOSING_AT_STOP_MS = 100;
 
 /** An activation, as its hooks see it. */
 interface Hooked extends ActivationView {
+  readonly host: ActivationView['host'] & { readonly modules: ActivationModules };
   readonly timers: GrainTimers;
   readonly keeper: Keeper;
   readonly revision: string | undefined;
@@ -80,8 +82,17 @@ export function callOnActivate(
 
 /** For a new instance: gives it the state that it brought or has stored, then calls `onActivate`. */
 export function loadAndActivate(activation: Hooked): Promise<unknown> | undefined {
+  if (!activation.behaviour.persistence) return arrive(activation);
+  activation.keeper.takeInitial();
+  const { transactions } = activation.host.modules;
+  if (!transactions) return arrive(activation);
+  return transactions
+    .beforeLoad(activation as never)
+    .then((isRestored) => (isRestored ? callOnActivate(activation, 'created') : arrive(activation)));
+}
+
+function arrive(activation: Hooked): Promise<unknown> | undefined {
   const { behaviour, group } = activation;
-  if (behaviour.persistence) activation.keeper.takeInitial();
   const created = () => {
     const bringing = behaviour.carrier?.bring(activation);
     return bringing

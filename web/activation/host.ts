@@ -15,6 +15,7 @@ import type * as tables from '../state/tables/index.js';
 import type { StorageHost } from '../storage/records.js';
 import type { Store } from '../storage/store.js';
 import type { Grain, Instance } from './grain.js';
+import type { Intake } from './lifecycle.js';
 import type { Turns } from './turns.js';
 
 interface Carried {
@@ -115,6 +116,17 @@ export interface Migration {
   handOver(state: Encoded): boolean;
 }
 
+/** Stands between a grain's queue and its activation. See transactions/lock.ts. */
+export interface TransactionLock {
+  /** As `RequestQueue.next`. `first` is a `Request` that the queue has given already. */
+  next(intake: Intake, first?: object): object | undefined;
+  /** What the next activation begins with, after a transaction has been undone. */
+  readonly checkpoint: object | undefined;
+  dropCheckpoint(): void;
+  /** The activation has ended. */
+  noteEnded(error: unknown): void;
+}
+
 /** A `Group`, as its activation sees it. */
 export interface WorkItemGroup {
   readonly type: TypeInfo;
@@ -140,4 +152,6 @@ export interface WorkItemGroup {
   /** Undefined where there is no other thread to move to. */
   readonly migration?: Migration;
   readonly claim: Claim | undefined;
+  /** Made when the first transaction comes. It outlives an activation, as the queue does. */
+  transactionLock: TransactionLock | undefined;
 }

@@ -68,8 +68,9 @@ const grainRules: Record<keyof GrainOptions, Rule> = {
   maxQueuedCalls: anInteger(1, 2 ** 31 - 1),
 };
 const aMode: Rule = [
-  (value) => value === undefined || value === 'readOnly' || value === 'alwaysInterleave',
-  "'readOnly' or 'alwaysInterleave'",
+  (value) =>
+    value === undefined || value === 'readOnly' || value === 'alwaysInterleave' || value === 'transaction',
+  "'readOnly', 'alwaysInterleave' or 'transaction'",
 ];
 const aGrainClass: Rule = [
   (value) => typeof value === 'function' && value.prototype instanceof Grain,
@@ -115,6 +116,8 @@ function methodsOf(name: string, grainClass: object, options: GrainOptions): Met
   for (const [method, mode] of modes) {
     const option = `${name}.options.methods.${method}`;
     checkValue(option, mode, aMode);
+    if (isStream(functions.get(method)))
+      checkValue(option, mode, [() => mode !== 'transaction', 'another rule, since it is a stream']);
     if (!functions.has(method)) {
       throw new GrainmillError(
         'INVALID_OPTION',
@@ -124,9 +127,11 @@ function methodsOf(name: string, grainClass: object, options: GrainOptions): Met
   }
   return [...functions].map(([method, value], index) => {
     const mode = modes.get(method);
+    const isReadOnly = mode === 'readOnly';
     const access: Access =
-      options.reentrant || mode === 'alwaysInterleave' ? FREE : mode ? READ_ONLY : ORDINARY;
-    return { name: method, index, access, isStream: isStream(value), isReadOnly: mode === 'readOnly' };
+      options.reentrant || mode === 'alwaysInterleave' ? FREE : isReadOnly ? READ_ONLY : ORDINARY;
+    const isTransaction = mode === 'transaction';
+    return { name: method, index, access, isStream: isStream(value), isReadOnly, isTransaction };
   });
 }
 

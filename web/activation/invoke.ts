@@ -5,7 +5,7 @@ import { choices, type MethodInfo, methodOf, SYSTEM } from '../protocol/manifest
 import type { ActivationView, Request, Requests } from './request.js';
 
 /** What keeps count of an activation's requests. */
-interface Invoker extends Pick<Requests, 'suspend'> {
+interface Invoker extends Pick<Requests, 'suspend' | 'member'> {
   readonly activation: ActivationView;
   beginRequest(request: Request): void;
   endRequest(request: Request): void;
@@ -52,7 +52,8 @@ function awaitOutcome(invoker: Invoker, request: Request, result: PromiseLike<un
 
 function finish(invoker: Invoker, request: Request, hasFailed: boolean, value: unknown): void {
   if (hasFailed) invoker.activation.noteEscaped(value);
-  request.settle(invoker.activation, hasFailed, value);
+  if (!invoker.member?.takeOutcome(request, hasFailed, value))
+    request.settle(invoker.activation, hasFailed, value);
   invoker.endRequest(request);
 }
 

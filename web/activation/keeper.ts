@@ -15,7 +15,7 @@ import type { StateOwner } from '../state/owner.js';
 import { StagedReminders } from '../state/staged-reminders.js';
 import type { Tables } from '../state/tables/tables.js';
 import type { Table, TableOptions } from '../state/tables/types.js';
-import type { Store } from '../storage/store.js';
+import type { GrainStore } from '../storage/store.js';
 import type { RowChange } from '../storage/table-types.js';
 import type { Guards } from '../storage/types.js';
 import { adopted, initialStateOf } from './initial-state.js';
@@ -23,8 +23,8 @@ import type { ActivationView } from './request.js';
 import type { StateWatch } from './state-watch.js';
 import type { SavedTimer } from './timers.js';
 
-/** What goes to another worker. */
-interface Luggage {
+/** What goes to another activation. */
+export interface Luggage {
   state: unknown;
   timers: SavedTimer[];
   lineage: Lineage;
@@ -39,23 +39,23 @@ type Kept = ActivationView & StateOwner & { watchState(): StateWatch | undefined
 export class Keeper {
   readonly state: GrainState;
   readonly reminders: StagedReminders;
-  readonly #changeSet: ChangeSet;
+  readonly changeSet: ChangeSet;
   readonly #activation: Kept;
   #declared: DeclaredTables | undefined;
   #tables: Tables | undefined;
 
   constructor(activation: Kept) {
     this.#activation = activation;
-    this.#changeSet = new ChangeSet([activation.type.name, activation.key]);
-    this.state = new GrainState(activation, this.#changeSet, () =>
+    this.changeSet = new ChangeSet([activation.type.name, activation.key]);
+    this.state = new GrainState(activation, this.changeSet, () =>
       initialStateOf(activation, this.#declared !== undefined),
     );
     this.reminders = new StagedReminders(
-      this.#changeSet.grain,
+      this.changeSet.grain,
       activation.host,
       activation.behaviour.autoSave === true,
     );
-    this.#changeSet.parts.push(this.state, this.reminders);
+    this.changeSet.parts.push(this.state, this.reminders);
   }
 
   /** For a persistent grain that has just been constructed. */
@@ -89,9 +89,9 @@ export class Keeper {
     if (!declared) return fill();
     return this.#activation.host.loadTables().then(async ({ Tables }) => {
       if (!this.#tables) {
-        this.#tables = new Tables(this.#activation, this.#changeSet, this.state, declared.options);
+        this.#tables = new Tables(this.#activation, this.changeSet, this.state, declared.options);
         this.state.rows = this.#tables;
-        this.#changeSet.parts.unshift(this.#tables);
+        this.changeSet.parts.unshift(this.#tables);
       }
       await fill(this.#tables);
       declared.opened = this.#tables;
@@ -104,18 +104,39 @@ export class Keeper {
   }
 
   /** An operation for the storage queue, for a grain without `autoSave`. */
-  async storeReminder(store: Store, ...change: Parameters<StagedReminders['change']>): Promise<void> {
+  async storeReminder(store: GrainStore, ...change: Parameters<StagedReminders['change']>): Promise<void> {
     const { type } = this.#activation;
     // An origin grain needs its guard against a takeover, which only a persistent one has from its load.
     const loadsGuards = type.isOrigin && !type.persists;
     if (loadsGuards) await this.state.load(store);
     this.reminders.change(...change);
     this.reminders.seal()();
-    await commit(store.records, [this.#changeSet]).catch((error) => {
+    await commit(store.records, [this.changeSet]).catch((error) => {
       // A clear does not end a grain that has no stored state.
       if (loadsGuards && error.code === 'STATE_CLEARED') return this.storeReminder(store, ...change);
       throw error;
     });
+  }
+
+  /** The state in it is no copy. */
+  pack(timers: SavedTimer[]): Luggage {
+    const { state, storage } = this.#activation;
+    return {
+      state,
+      timers,
+      lineage: { ...this.state.lineage },
+      guards: this.changeSet.guards,
+      unsavedRows: this.tables?.unsaved,
+      loadedAt: storage.failure ? -Infinity : this.state.loadedAt,
+    };
+  }
+
+  /** Gives a new instance all but the timers. */
+  unpack({ state, lineage, guards, loadedAt, unsavedRows = [] }: Luggage): Promise<void> | undefined {
+    this.#activation.state = state;
+    this.state.descendFrom(lineage, loadedAt);
+    this.changeSet.guards = guards;
+    return this.#openTables((tables) => void tables?.restore(unsavedRows));
   }
 
   /**
@@ -123,7 +144,7 @@ export class Keeper {
    * that is not possible just now. Throws NOT_COPYABLE.
    */
   moveAway(timers: SavedTimer[], observers: ReadonlySet<Ending> | undefined): boolean {
-    const { host, group, sender, storage } = this.#activation;
+    const { host, group, sender } = this.#activation;
     const standIns: Ending[] = [];
     const exporter: Exporter = {
       isState: true,
@@ -134,15 +155,7 @@ export class Keeper {
         return host.observers.export(value, sender);
       },
     };
-    const luggage: Luggage = {
-      state: this.#activation.state,
-      timers,
-      lineage: this.state.lineage,
-      guards: this.#changeSet.guards,
-      unsavedRows: this.tables?.unsaved,
-      loadedAt: storage.failure ? -Infinity : this.state.loadedAt,
-    };
-    if (!group.migration?.handOver(encode(luggage, 'this', host.codec, exporter))) return false;
+    if (!group.migration?.handOver(encode(this.pack(timers), 'this', host.codec, exporter))) return false;
     for (const standIn of standIns) host.observers.leave(standIn, sender);
     return true;
   }
@@ -156,17 +169,12 @@ export class Keeper {
           ? host.observers.import(token as ObserverToken, sender)
           : host.importReference(token, sender),
     };
-    let rows: RowChange[] = [];
+    let opening: Promise<void> | undefined;
     const arriving = group.migration?.read(importer, (luggage) => {
-      const { state, timers, lineage, guards, loadedAt, unsavedRows = [] } = luggage as Luggage;
-      rows = unsavedRows;
-      this.#activation.state = state;
-      this.state.descendFrom(lineage, loadedAt);
-      this.#changeSet.guards = guards;
-      restoreTimers(timers);
+      opening = this.unpack(luggage as Luggage);
+      restoreTimers((luggage as Luggage).timers);
     });
-    const open = () => this.#openTables((tables) => void tables?.restore(rows));
-    return arriving ? arriving.then(open) : open();
+    return arriving ? arriving.then(() => opening) : opening;
   }
 
   /** After a move. Undefined if no other tab, clear, import or failed activation can have changed the record on the way. */
@@ -174,7 +182,7 @@ export class Keeper {
     const { host, group, label } = this.#activation;
     const { state } = this;
     const isSure = !group.claim && !group.migration?.isRetry && state.loadedAt > host.storageChangedAt;
-    if (!this.#changeSet.guards || isSure) return undefined;
+    if (!this.changeSet.guards || isSure) return undefined;
     if (state.loadedAt === -Infinity) return Promise.resolve(false);
     return Promise.resolve(host.openStore()).then(async (store) => {
       const { record, outdated } = await state.load(store);

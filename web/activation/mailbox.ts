@@ -5,6 +5,7 @@ import type { Chain } from '../calls/call-chain.js';
 import type { CallingActivation } from '../calls/calling-activation.js';
 import type { Source } from '../codec/index.js';
 import type { Packet } from '../protocol/header.js';
+import type { Ticket } from '../protocol/ticket.js';
 import type { ActivationView, Request } from './request.js';
 
 export interface CallHeader {
@@ -46,11 +47,15 @@ export interface IncomingCall extends Request {
   readonly sender: number;
   /** Its re-entry permits. */
   readonly chain: Chain | undefined;
+  /** As in its envelope. */
+  readonly digest: number | undefined;
+  readonly reading: boolean | undefined;
+  readonly ticket: Ticket | undefined;
   /** Only for a reminder's tick. */
   readonly dueAt: number | undefined;
   /** It is for a persistent grain, and the storage has been cleared since it was made. */
   readonly isErased: boolean;
-  /** False while arguments that travel out of band are not here, or a clear that came before it has not ended. */
+  /** False while it lacks arguments that travel out of band, or code that loads later, or an earlier clear has not ended. */
   readonly hasArguments: boolean;
   /** Whether its caller has given up, has closed its stream, or is lost. */
   readonly isCancelled: boolean;

@@ -5,6 +5,7 @@ import { GrainmillError } from '../base/error.js';
 import { Fifo } from '../base/fifo.js';
 import type { Chain } from '../calls/call-chain.js';
 import type { Cause, Turn } from '../calls/calling-activation.js';
+import type { Detour } from '../calls/detour.js';
 import type { RequestContext } from '../calls/types.js';
 import { type Access, FREE, type MethodInfo, ORDINARY, READ_ONLY } from '../protocol/manifest.js';
 import type { OutputGate } from '../state/output-gate.js';
@@ -13,7 +14,8 @@ import { ON_ACTIVATE } from './hooks.js';
 import { invoke } from './invoke.js';
 import type { Intake, Load, Phase } from './lifecycle.js';
 import type { IncomingCall } from './mailbox.js';
-import type { ActivationView, Awaiting, Request, Requests } from './request.js';
+import type { ActivationModules } from './modules.js';
+import type { ActivationView, Awaiting, Request, Requests, TransactionMember } from './request.js';
 import type { Classifier, RequestQueue } from './request-queue.js';
 import type { StateWatch } from './state-watch.js';
 import { Stream } from './stream.js';
@@ -24,6 +26,7 @@ const MOST_REFRESHED = 8;
 
 /** What a runner needs of its activation. */
 interface Served extends ActivationView {
+  readonly host: ActivationView['host'] & { readonly modules: ActivationModules };
   readonly gate: OutputGate | undefined;
   readonly isActive: boolean;
   readonly phase: Phase;
@@ -45,6 +48,8 @@ export class RequestRunner implements Requests, Cause, Classifier {
   turns = 0;
   hasServed = false;
   changes: Changes | undefined;
+  /** While the grain is part of a transaction, and for good if that has ended the activation. */
+  member: TransactionMember | undefined;
   /** Those that are open. */
   streams: Set<Stream> | undefined;
   #runningCalls = 0;
@@ -125,7 +130,7 @@ export class RequestRunner implements Requests, Cause, Classifier {
   }
 
   /** Browsers have no async context, so after an `await` it is known only if no other request runs. */
-  get #current(): Awaiting | undefined {
+  get current(): Awaiting | undefined {
     return this.#onStack === true ? (this.cause as Request) : (this.#onStack ?? this.#suspended?.only);
   }
 
@@ -137,23 +142,27 @@ export class RequestRunner implements Requests, Cause, Classifier {
 
   /** A reader's code is running, other than a live value's. Its end will not count as a change. */
   get isReading(): boolean {
-    const request = this.#current as Request | undefined;
-    return this.#changing === 0 && request?.isReadOnly === true && request.digest === undefined;
+    const request = this.current as Request | undefined;
+    return this.#changing === 0 && request?.isReadOnly === true && !request.isLive;
+  }
+
+  get detour(): Detour | undefined {
+    return this.changes?.liveRuns ? this.activation.host.modules.live?.detourOf(this) : this.member;
   }
 
   get context(): RequestContext | undefined {
-    return this.#current?.context;
+    return this.current?.context;
   }
 
   /** Code that could be any of several requests' counts as the earliest's, so that nothing from before a clear is stored. */
   get clears(): number | undefined {
     if (this.#clearsAtEnd !== undefined) return this.#clearsAtEnd;
-    if (this.#onStack) return this.#current?.clears;
+    if (this.#onStack) return this.current?.clears;
     return (this.cause === this ? undefined : (this.cause as Request).clears) ?? this.#suspended?.clears;
   }
 
   readContext(): RequestContext {
-    const request = this.#current;
+    const request = this.current;
     if (request) {
       request.context ??= {};
       return request.context;
@@ -179,13 +188,14 @@ export class RequestRunner implements Requests, Cause, Classifier {
   /** Starts a request or runs a turn. False if neither is due. */
   runNext(intake: Intake): boolean {
     const prefersTurn = (this.#steps++ & 1) === 0 && this.#dueTurns?.length;
-    const request = prefersTurn ? undefined : this.queue.next(this, intake);
+    const request = prefersTurn ? undefined : this.#next(intake);
     if (request) {
       this.start(request);
       return true;
     }
     const turn = this.#dueTurns?.shift();
     if (!turn) return false;
+    if (this.member?.holdsBack(turn)) return true;
     this.beginTurn(turn.during, turn.cause);
     if (turn.cause) turn.cause.turns++;
     this.changes?.noteTurn(turn.cause, this.queue.writers > 0);
@@ -193,6 +203,15 @@ export class RequestRunner implements Requests, Cause, Classifier {
     if (this.activation.behaviour.autoSave) this.activation.stateWatch?.hint();
     turn.run();
     return true;
+  }
+
+  #next(intake: Intake): Request | undefined {
+    const { group, host } = this.activation;
+    if (group.transactionLock) return group.transactionLock.next(intake) as Request | undefined;
+    const request = this.queue.next(this, intake);
+    if (!request?.ticket) return request;
+    group.transactionLock = host.modules.transactions?.lockOf(group as never);
+    return group.transactionLock?.next(intake, request) as Request | undefined;
   }
 
   beginTurn(method: MethodInfo, cause: Cause = this): void {
@@ -203,7 +222,7 @@ export class RequestRunner implements Requests, Cause, Classifier {
 
   /** Code that resumes from now on, after an `await` of something else, could be any request's. */
   endTurn(): void {
-    this.cause = this.changes?.liveRuns ? this.changes : this;
+    this.cause = this.member ?? (this.changes?.liveRuns ? this.changes : this);
   }
 
   enqueue(turn: Turn): void {
@@ -248,6 +267,9 @@ export class RequestRunner implements Requests, Cause, Classifier {
     // A caller that closes a stream and then calls again expects the generator's `finally` first.
     if (this.streams && this.streams.size <= MOST_REFRESHED)
       for (const stream of this.streams) stream.refresh();
+    const { ticket } = call;
+    // One that joins is shown to the lock at once, since its transaction may have the grain already.
+    if (ticket) return ticket.path && !ticket.isQueued ? FREE : ORDINARY;
     const { name } = call.method;
     const access = call.isReadOnly && call.method.access !== FREE ? READ_ONLY : call.method.access;
     if (access === FREE || this.isPermitted(call.chain)) return FREE;
@@ -276,8 +298,9 @@ export class RequestRunner implements Requests, Cause, Classifier {
     const { activation } = this;
     this.beginTurn(request.method, request);
     this.queue.count(request, 1);
-    if (request.digest !== undefined) this.#followChanges().liveRuns++;
+    if (request.isLive) this.#followChanges().liveRuns++;
     if (!request.isReadOnly) activation.gate?.endSharing();
+    if (!request.isReadOnly && this.changes) this.changes.begun++;
     if (this.#isUnit(request)) this.#changing++;
     if (request.kind === 'event') this.#events--;
     if (request.kind !== 'call') return;
@@ -302,7 +325,7 @@ export class RequestRunner implements Requests, Cause, Classifier {
     const { activation } = this;
     const { group } = activation;
     if (activation.isDisposed) return;
-    if (this.changes && request.digest !== undefined) this.changes.liveRuns--;
+    if (this.changes && request.isLive) this.changes.liveRuns--;
     if (this.cause === request || this.cause === this.changes) this.endTurn();
     this.queue.count(request, -1);
     if (request.kind === 'call') this.#runningCalls--;

@@ -1,13 +1,31 @@
-import type { CallingActivation, CallingRequests, Cause } from '../calls/calling-activation.js';
+import type {
+  CallingActivation,
+  CallingRequests,
+  Cause,
+  Deferring,
+  Turn,
+} from '../calls/calling-activation.js';
+import type { Detour } from '../calls/detour.js';
 import type { RequestContext } from '../calls/types.js';
 import type { Access, MethodInfo, TypeInfo } from '../protocol/manifest.js';
+import type { Ticket } from '../protocol/ticket.js';
 import type { OutputGate } from '../state/output-gate.js';
+import type { GrainStore, Store } from '../storage/store.js';
 import type { Changes } from './changes.js';
 import type { Instance } from './grain.js';
 import type { ActivationHost, Behaviour, WorkItemGroup } from './host.js';
 
 /** What has to be known of code that waits: a request, or a hook. */
 export type Awaiting = Pick<Request, 'method' | 'access' | 'context' | 'noteRunning' | 'clears'>;
+
+/** A grain's part in one transaction. See transactions/member.ts. */
+export interface TransactionMember extends Cause, Detour, Deferring {
+  /** False for a request that is not the transaction's. */
+  takeOutcome(request: Request, hasFailed: boolean, value: unknown): boolean;
+  /** True for a turn that is not the transaction's. It is queued again after the outcome. */
+  holdsBack(turn: Turn): boolean;
+  draftOver(store: Store): GrainStore;
+}
 
 /** An activation's `RequestRunner`, as its other parts see it. */
 export interface Requests extends CallingRequests {
@@ -18,6 +36,7 @@ export interface Requests extends CallingRequests {
   /** Whether a request runs that is not the only one, or only reads. */
   readonly isShared: boolean;
   readonly queue: { readonly firstClears: number };
+  readonly member: TransactionMember | undefined;
   endTurn(): void;
   /** Queues a request that is no call. */
   submit(request: Request): void;
@@ -43,7 +62,7 @@ export interface ActivationView {
   /** What its references and observers are bound to. */
   readonly sender: CallingActivation;
   readonly isDisposed: boolean;
-  /** Only for a grain with `autoSave` or the scope 'origin'. */
+  /** Only for a grain that is persistent or has the scope 'origin'. */
   readonly gate: Pick<OutputGate, 'pass' | 'save' | 'saveUnlessFailed'> | undefined;
   /** Undefined until a live value has run. */
   readonly changes: Changes | undefined;
@@ -65,8 +84,10 @@ export interface Request extends Cause {
   /** Whether it puts off idle collection. */
   readonly isUse: boolean;
   readonly isReadOnly: boolean;
-  /** Only for a run of a live value. */
-  readonly digest?: number | undefined;
+  /** It is a run of a live value, or a call that such a run has made. */
+  readonly isLive?: boolean;
+  /** It begins a transaction, or joins one. A timer's tick has an empty one. */
+  readonly ticket?: Partial<Ticket> | undefined;
   /** The count of clears that its call was made under. It flows onward too. */
   readonly clears?: number | undefined;
   /** It flows onward to the calls that the request makes. */

@@ -22,11 +22,13 @@ import {
   THROWN,
 } from '../protocol/header.js';
 import { type Access, type MethodInfo, ORDINARY, unlisted } from '../protocol/manifest.js';
+import type { Ticket } from '../protocol/ticket.js';
 import { CallTies } from './call-ties.js';
 import { callMethod } from './invoke.js';
 import type { Delivery, IncomingCall } from './mailbox.js';
+import type { LiveRun, OnDemand } from './modules.js';
 import type { ActivationView } from './request.js';
-import type { Addressee, BeginLiveRun } from './serving.js';
+import type { Addressee } from './serving.js';
 
 /** One call, from its mailbox to its reply. */
 export class ServedCall implements IncomingCall, Importer {
@@ -42,13 +44,13 @@ export class ServedCall implements IncomingCall, Importer {
   clears = 0;
   readonly #grain: Addressee;
   readonly #delivery: Delivery;
-  readonly #envelope: Envelope | undefined;
+  #envelope: Envelope | undefined;
   /** Arguments that have come out of band, or why they have not. */
   #payload: Copy | { error: unknown } | undefined;
   /** The activation that runs it, or else the sender that forwards it. */
   #activation: ActivationView | undefined;
   #forwarder: CallingActivation | undefined;
-  #endLiveRun: ReturnType<BeginLiveRun> | undefined;
+  #liveRun: LiveRun | undefined;
   #isAnswered = false;
   #hasReceipt = false;
   #ties: CallTies | undefined;
@@ -65,7 +67,19 @@ export class ServedCall implements IncomingCall, Importer {
   }
 
   get isReadOnly(): boolean {
-    return this.method.isReadOnly || this.digest !== undefined;
+    return this.method.isReadOnly || this.reading || this.digest !== undefined;
+  }
+
+  get isLive(): boolean {
+    return this.digest !== undefined || (this.reading === true && !this.method.isStream);
+  }
+
+  get reading(): boolean | undefined {
+    return this.#envelope?.reading;
+  }
+
+  get ticket(): Ticket | undefined {
+    return this.#envelope?.ticket;
   }
 
   get digest(): number | undefined {
@@ -94,7 +108,15 @@ export class ServedCall implements IncomingCall, Importer {
   }
 
   get hasArguments(): boolean {
-    return !this.#isEarly && (this.#envelope?.payloadId === undefined || this.#payload !== undefined);
+    if (!this.#envelope) return true;
+    const hasPayload = this.#envelope.payloadId === undefined || this.#payload !== undefined;
+    return hasPayload && !this.#isEarly && this.#missingModules.length === 0;
+  }
+
+  get #missingModules(): OnDemand[] {
+    const { live, transactions } = this.#grain.thread.modules;
+    const missing: OnDemand[] = this.isLive && !live ? ['live'] : [];
+    return this.ticket && !transactions ? [...missing, 'transactions'] : missing;
   }
 
   /** It was made after a clear that this thread has not seen the end of. */
@@ -146,6 +168,11 @@ export class ServedCall implements IncomingCall, Importer {
     } else if (this.#isEarly) {
       thread.whenCleared(this.clears, onArrival);
     }
+    const fail = (error: unknown) => {
+      this.#envelope = {};
+      this.#payload = { error };
+    };
+    for (const name of this.#missingModules) void thread.loadModule(name).catch(fail).then(onArrival);
     if (payloadId === undefined) return;
     const open = () => {
       try {
@@ -211,9 +238,14 @@ export class ServedCall implements IncomingCall, Importer {
       (batch) => send([batch]),
     );
     const uses = ties.callbackUses;
-    return (...args) => {
+    const call = (...args: unknown[]) => {
       send(...args, index);
       return uses.next();
+    };
+    return (...args) => {
+      // The callback of a call within a transaction is the code of a grain that is part of it too.
+      const member = this.ticket?.path ? undefined : this.#activation?.requests.member;
+      return member ? member.deferCall(call, args) : call(...args);
     };
   }
 
@@ -222,12 +254,13 @@ export class ServedCall implements IncomingCall, Importer {
   perform(activation: ActivationView): unknown {
     this.#activation = activation;
     this.#grain.thread.pulse.noteStart(this.#grain.type);
-    if (this.digest !== undefined) this.#endLiveRun = this.#grain.thread.beginLiveRun(activation, this);
+    if (this.isLive) this.#liveRun = this.#grain.thread.modules.live?.beginRun(activation as never, this);
     if (this.chain) activation.sender.chains.serve(this.chain, 1);
     const args = this.open();
     this.#payload = undefined;
     // If the thread has been given up meanwhile, the bytes were no longer this call's.
     this.#grain.thread.checkNotFenced();
+    if (this.#liveRun) return this.#liveRun.perform(() => callMethod(activation, this, args));
     if (this.dueAt === undefined) return callMethod(activation, this, args);
     return activation.runTick(this.method.name, this.dueAt, () => callMethod(activation, this, args));
   }
@@ -311,8 +344,8 @@ export class ServedCall implements IncomingCall, Importer {
 
   settle(activation: ActivationView, hasFailed: boolean, value: unknown): void {
     if (this.chain) activation.sender.chains.serve(this.chain, -1);
-    if (this.#endLiveRun) this.#endLiveRun(hasFailed, value);
-    else this.answer(hasFailed, value, activation.gate?.pass(this.isReadOnly));
+    if (!this.#liveRun?.settle(hasFailed, value))
+      this.answer(hasFailed, value, activation.gate?.pass(this.isReadOnly));
   }
 
   refuse(error: unknown): void {

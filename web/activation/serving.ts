@@ -4,7 +4,7 @@ import type { Encoded, Importer } from '../codec/index.js';
 import type { TypeInfo } from '../protocol/manifest.js';
 import type { ActivationHost } from './host.js';
 import type { Delivery, IncomingCall } from './mailbox.js';
-import type { ActivationView } from './request.js';
+import type { ActivationModules, OnDemand } from './modules.js';
 
 /** Gives the value of a notice. It may be called once. */
 export type ReadNotice = (importer?: Importer) => unknown;
@@ -19,12 +19,6 @@ export class PendingAnswers extends Map<number, (read: ReadNotice) => void> {
   }
 }
 
-/** Called as a run of a live value starts. What it returns takes the method's outcome. */
-export type BeginLiveRun = (
-  activation: ActivationView,
-  call: IncomingCall,
-) => (hasFailed: boolean, value: unknown) => void;
-
 /** A silo, as the calls that it serves see it. */
 export interface ServingThread extends ActivationHost {
   readonly outOfBand: OutOfBand;
@@ -36,7 +30,9 @@ export interface ServingThread extends ActivationHost {
   /** By handle, the started calls that care when their caller changes them. */
   readonly watched: Map<number, () => void>;
   readonly pendingAnswers: PendingAnswers;
-  readonly beginLiveRun: BeginLiveRun;
+  readonly modules: ActivationModules;
+  /** Resolves once it is in `modules`. */
+  loadModule(name: OnDemand): Promise<void>;
   /** See pulse.ts. */
   readonly pulse: {
     readonly gated: Map<Pick<IncomingCall, 'noteRunning'>, number>;

@@ -28,15 +28,16 @@ import {
 } from '../protocol/header.js';
 import { numberTypes, SYSTEM, type TypeInfo, unlisted } from '../protocol/manifest.js';
 import type { Erasures, Settings, StopStage } from '../protocol/settings.js';
+import type { TransactionEvent } from '../protocol/ticket.js';
 import type { Store } from '../storage/store.js';
 import type { StorageChange } from '../storage/types.js';
 import type { Dispatcher, Group, GroupHost } from './group.js';
 import type { Behaviour } from './host.js';
 import type { Hosted } from './hosted.js';
 import type { Delivery } from './mailbox.js';
-import type { ActivationModules } from './modules.js';
+import type { ActivationModules, OnDemand } from './modules.js';
 import { PulseSender } from './pulse.js';
-import { type BeginLiveRun, PendingAnswers, type ReadNotice } from './serving.js';
+import { PendingAnswers, type ReadNotice } from './serving.js';
 
 /** How long the loop runs before timers, fetches and messages get their turn. */
 const SLICE_MS = 4;
@@ -70,6 +71,8 @@ export interface Surroundings {
   noteNotice?(): void;
   /** To the runtime's other threads. */
   sendPulse?(pulse: Pulse): void;
+  /** For whoever traces. `at` is on the clock of `pacing`. */
+  trace?(event: TransactionEvent): void;
   /** Whether the default storage has ever been opened under the runtime's name. */
   hasDatabase(): Promise<boolean>;
   /** Whether this thread has been given up, so that its grains may live elsewhere soon. */
@@ -82,7 +85,6 @@ export interface SiloOptions {
   settings: Settings;
   hosted: Hosted;
   modules: ActivationModules;
-  beginLiveRun: BeginLiveRun;
   surroundings: Surroundings;
   transport: ServingTransport;
   createDispatcher(silo: Silo): Dispatcher;
@@ -94,7 +96,6 @@ export class Silo extends Endpoint implements GroupHost {
   readonly loop: EventLoop;
   readonly pulse: PulseSender;
   readonly modules: ActivationModules;
-  readonly beginLiveRun: BeginLiveRun;
   readonly config: unknown;
   readonly incomingFilters: IncomingFilters | undefined;
   readonly watched = new Map<number, () => void>();
@@ -130,11 +131,13 @@ export class Silo extends Endpoint implements GroupHost {
       : undefined;
     this.config = settings.config && freeze(decodeCopy(settings.config, this.codec));
     this.modules = modules;
-    this.beginLiveRun = options.beginLiveRun;
     this.storageChangedAt = platform.wallClock();
     this.#hosted = hosted;
     this.#surroundings = options.surroundings;
-    const system = async (name: 'claimDue', ...args: []) => (await this.openStore()).tasks[name](...args);
+    const system = async (name: 'claimDue', ...args: []) => {
+      const { tasks, records } = await this.openStore();
+      return { ...tasks, ...modules.transactions?.receiptsIn(records) }[name](...args);
+    };
     const tasks = {
       tasks: { ...hosted.tasks, [SYSTEM]: system },
       isMovable: false,
@@ -151,6 +154,18 @@ export class Silo extends Endpoint implements GroupHost {
     );
     this.loop = new EventLoop(platform, this.dispatcher, transport, SLICE_MS);
     transport.outboxes.onRetry = () => this.wake();
+    if (modules.transactions) this.caller.lines = modules.transactions.linesOf(this);
+  }
+
+  async loadModule(name: OnDemand): Promise<void> {
+    const { modules } = this;
+    modules[name] = (await modules.load(name).catch((cause) => {
+      throw new GrainmillError('START_FAILED', `A script of the worker did not load (${cause}).`, { cause });
+    })) as never;
+  }
+
+  trace(event: TransactionEvent): void {
+    this.#surroundings.trace?.(event);
   }
 
   // Storage.
@@ -360,6 +375,7 @@ export class Silo extends Endpoint implements GroupHost {
   stop(stage: StopStage): void {
     this.stage = stage;
     this.claims?.stop();
+    this.caller.lines?.flush();
     for (const { activation } of this.dispatcher.groups()) {
       activation.changes?.wakeWatchers();
       if (stage === 'deactivating') activation.leave('stopped');

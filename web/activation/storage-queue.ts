@@ -3,7 +3,7 @@
 
 import { GrainmillError } from '../base/error.js';
 import { within } from '../platform/countdown.js';
-import type { Store } from '../storage/store.js';
+import type { GrainStore } from '../storage/store.js';
 import type { ActivationView } from './request.js';
 
 const LAST_WRITES_MS = 5000;
@@ -36,10 +36,17 @@ export class StorageQueue {
     );
   }
 
-  add(operation: (store: Store) => Promise<void>, writes = 1): Promise<void> {
+  /** In a transaction, the grain reads and writes a draft. */
+  async open(): Promise<GrainStore> {
+    const { host, requests } = this.#activation;
+    const store = await host.openStore();
+    return requests.member?.draftOver(store) ?? store;
+  }
+
+  add(operation: (store: GrainStore) => Promise<void>, writes = 1): Promise<void> {
     this.#writes += writes;
     const run = async () => {
-      const store = await this.#activation.host.openStore();
+      const store = await this.open();
       if (this.failure) throw this.failure.error;
       try {
         await operation(store);

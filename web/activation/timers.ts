@@ -1,5 +1,5 @@
 import { Timer } from '../platform/timer-queue.js';
-import { FREE, type MethodInfo } from '../protocol/manifest.js';
+import { FREE, type MethodInfo, ORDINARY } from '../protocol/manifest.js';
 import type { TimerOptions } from './grain.js';
 import { callMethod, methodNamed } from './invoke.js';
 import type { ActivationView, Request } from './request.js';
@@ -76,7 +76,8 @@ export class GrainTimers {
       context: undefined,
       isReadOnly: method.isReadOnly,
       method,
-      access,
+      access: method.isTransaction ? ORDINARY : access,
+      ticket: method.isTransaction ? {} : undefined,
       place: 0,
       awaits: 0,
       turns: 0,

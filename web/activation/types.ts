@@ -30,7 +30,8 @@ type Upgraded<S> = S | void | Promise<S | void>;
 type Methods<G> = {
   [M in keyof G as M extends Reserved ? never : G[M] extends AnyFunction ? M : never]?:
     | 'readOnly'
-    | 'alwaysInterleave';
+    | 'alwaysInterleave'
+    | 'transaction';
 };
 
 /** Declare it as `static options: GrainOptions<Doc> = { … }`. It is merged over the base class's. */
@@ -39,7 +40,10 @@ export interface GrainOptions<G = Record<string, AnyFunction>> {
   scheduler?: string;
   /** Every request starts at once, and they interleave at each `await`. */
   reentrant?: boolean;
-  /** For example `{ total: 'readOnly', cancel: 'alwaysInterleave' }`. Other methods are ordinary. */
+  /**
+   * For example `{ total: 'readOnly', cancel: 'alwaysInterleave', pay: 'transaction' }`. Other methods are ordinary.
+   * What a transaction changes, in every grain that it reaches, is stored whole or not at all.
+   */
   methods?: Methods<G>;
   /** True lets this call start at once. If it throws, the call fails. */
   mayInterleave?(method: keyof Methods<G>, args: readonly unknown[]): boolean;

@@ -30,6 +30,12 @@ export class CallExtras {
   /** Run when the grain is done with the call, which after a timeout is later. */
   whenReturned: (() => void)[] = [];
   stream: { push(item: unknown): void; discard?(): void } | undefined;
+  /** For a call that is no stream: takes its items at once, also after it has settled. */
+  onItem: ((item: unknown) => void) | undefined;
+  /** Is shown each outcome first, also after the call has settled. True keeps that one from the calling code. */
+  intercept: ((hasFailed: boolean, outcome: unknown) => boolean) | undefined;
+  /** For a call that waits on this thread: how long ago the line that it waits in last moved. */
+  stillMs: (() => number) | undefined;
 
   /** Whether its sender's code may run again for it, even if it is one-way. */
   get resumesSender(): boolean {

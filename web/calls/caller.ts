@@ -22,6 +22,7 @@ import { lost, NOT_STARTED, naming, stopped, timedOut } from './call-errors.js';
 import { CallbackRunner } from './callback-runner.js';
 import { asTurn, type CallingActivation } from './calling-activation.js';
 import { Deadlines } from './deadlines.js';
+import type { Detour } from './detour.js';
 import type { Observers } from './observers.js';
 import { QueueWatch } from './queue-watch.js';
 import type { SendOptions, Target } from './reference.js';
@@ -48,6 +49,8 @@ export class Caller {
   cycles: Cycle[] = [];
   /** Only on a page whose app has persistent grains. */
   unsaved: UnsavedCalls | undefined;
+  /** Only in an app that has transactions. Every call passes it last. */
+  lines: (Detour & { flush(): void }) | undefined;
   isStopping = false;
   /** Calls that have no answer yet, held ones too. */
   unsettled = 0;
@@ -73,6 +76,14 @@ export class Caller {
 
   /** Returns a promise, a stream, or for a one-way call nothing. */
   call(target: Target, method: MethodInfo, args: unknown[], options: SendOptions | undefined): unknown {
+    const detour = target.from?.requests.detour;
+    if (!detour) return this.#filter(target, method, args, options);
+    const answer = this.#filter(target, method, args, { ...options, detour });
+    detour.track?.(answer);
+    return answer;
+  }
+
+  #filter(target: Target, method: MethodInfo, args: unknown[], options: SendOptions | undefined): unknown {
     const filters = this.thread.outgoingFilters;
     if (!filters) return this.send(target, method, args, options);
     const callSite = this.thread.settings.callerStacks ? new Error() : undefined;
@@ -159,7 +170,7 @@ export class Caller {
       call.extend().onOpen = options.onOpen;
       call.flags |= RECEIPT;
     }
-    if (this.isStopping) throw stopped();
+    if (this.isStopping && !options?.outlastsStop) throw stopped();
     options?.signal?.throwIfAborted();
 
     const clears = options?.clears ?? this.clearsOf(from);
@@ -169,12 +180,8 @@ export class Caller {
     // Before the arguments: it encodes the context, which would overwrite their bytes.
     if (options || from?.chain || from?.requests.context) wrap(call, options, codec);
     const encoded = encode(args, 'arguments', codec, call);
-    let packet: Packet = encoded;
-    if (outOfBand.isNeededFor(encoded)) packet = this.#sendOutOfBand(call, encoded);
-    else if (call.extras?.envelope || call.method.index === BY_NAME)
-      packet = this.#envelop(call, { body: keep(encoded).bytes });
 
-    if (from && (!options?.oneWay || call.extras?.resumesSender)) {
+    if (from && (!options?.oneWay || call.extras?.resumesSender || outOfBand.isNeededFor(encoded))) {
       call.isRetaining = true;
       from.retain(call.awaitedBy);
     }
@@ -184,7 +191,26 @@ export class Caller {
       this.#deadlines.add(call, timeoutMs);
     const signal = options?.signal;
     if (signal) call.extend().whenSettled.push(watchAbort(signal, () => this.abandon(call, signal.reason)));
+    if (!options?.detour?.take(call, encoded) && !this.lines?.take(call, encoded))
+      this.#transmit(call, encoded);
+  }
 
+  /** For a call that a detour has kept back: sends it now, or again. `next` is a detour that it has still to pass. */
+  resume(call: Call, encoded: Encoded, next?: Detour): void {
+    try {
+      if (!call.isSettled && !next?.take(call, encoded)) this.#transmit(call, encoded);
+    } catch (error) {
+      this.#fail(call, naming(call.label, error));
+    }
+  }
+
+  #transmit(call: Call, encoded: Encoded): void {
+    const { outOfBand } = this.thread;
+    const { from } = call.target;
+    let packet: Packet = encoded;
+    if (outOfBand.isNeededFor(encoded)) packet = this.#sendOutOfBand(call, encoded);
+    else if (call.extras?.envelope || call.method.index === BY_NAME)
+      packet = this.#envelop(call, { body: keep(encoded).bytes });
     if (this.#backlog) this.#backlog.submit(call, packet, outOfBand.heldBytes);
     else if (from) this.#sendFromGrain(call, from, packet);
     else this.#send(call, packet);
@@ -269,7 +295,7 @@ export class Caller {
 
   /** Answers the caller, once. */
   settle(call: Call, hasFailed: boolean, outcome: unknown): void {
-    if (call.isSettled) return;
+    if (call.extras?.intercept?.(hasFailed, outcome) || call.isSettled) return;
     call.isSettled = true;
     call.hasFailed = hasFailed;
     call.outcome = outcome;
@@ -366,8 +392,9 @@ export class Caller {
     }
     try {
       const value = this.thread.read(flags, source, offset, call);
-      if (call.isSettled) return;
       const extras = call.extend();
+      if (kind === ITEM) extras.onItem?.(value);
+      if (call.isSettled || (kind === ITEM && extras.onItem)) return;
       if (kind === ITEM) {
         asTurn(call.target.from, () => extras.stream?.push(value), call.cause);
       } else {

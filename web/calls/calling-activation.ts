@@ -1,5 +1,6 @@
 import type { MethodInfo, TypeInfo } from '../protocol/manifest.js';
 import type { CallChains, Chain } from './call-chain.js';
+import type { Detour } from './detour.js';
 import type { RequestContext } from './types.js';
 
 /** Whose code it is that awaits the runtime. If no request is known, the activation's `requests` stand for it. */
@@ -18,6 +19,14 @@ export interface Turn {
   run(): void;
 }
 
+/** A grain's part in a transaction, as seen by what must not happen before the commit. */
+export interface Deferring {
+  /** `effect` runs after the commit, or never. `otherwise` runs if the transaction is undone. */
+  defer(effect: () => void, otherwise?: () => void): void;
+  /** The same for a callback or an observer, with copies of its arguments. What it gives rejects if it is awaited. */
+  deferCall(callback: (...args: unknown[]) => unknown, args: unknown[]): Promise<unknown>;
+}
+
 /** The code that an activation runs, as the calls which that code makes see it. */
 export interface CallingRequests {
   /** The method of its latest turn. */
@@ -28,6 +37,10 @@ export interface CallingRequests {
   readonly context: RequestContext | undefined;
   /** The count of clears that the code which runs now works under. Undefined stands for its thread's. */
   readonly clears?: number | undefined;
+  /** The way that a call takes if it is made now, where that is not the usual one. */
+  readonly detour?: Detour | undefined;
+  /** Only while the grain is part of a transaction. */
+  readonly member?: Deferring | undefined;
   /** Once the activation has ended, the turn runs at once. */
   enqueue(turn: Turn): void;
 }

@@ -83,7 +83,11 @@ export class Observers {
     const known = held.standIns.get(activation);
     if (known) return known;
 
-    const standIn = observer((...args: unknown[]) => thread.notify(owner, OBSERVED, id, args, activation));
+    const { requests } = activation;
+    const notify = (...args: unknown[]) => thread.notify(owner, OBSERVED, id, args, activation);
+    const standIn = observer((...args: unknown[]) =>
+      requests.member ? requests.member.deferCall(notify, args) : notify(...args),
+    );
     if (id === 0 || thread.outOfBand.isLost(owner)) {
       standIn.dispose();
       return standIn;
@@ -93,7 +97,10 @@ export class Observers {
     this.#tokens.set(standIn, token);
     held.standIns.set(activation, standIn);
     standIn.signal.addEventListener('abort', () => {
-      if (this.#letGo(held, activation)) thread.notify(owner, OBSERVER_ENDED, id, owner, activation);
+      const tell = () => thread.notify(owner, OBSERVER_ENDED, id, owner, activation);
+      if (!this.#letGo(held, activation)) return;
+      if (requests.member) requests.member.defer(tell, tell);
+      else tell();
     });
     activation.adopt(standIn, false);
     return standIn;

@@ -40,6 +40,7 @@ export class QueueWatch {
   stillMs(call: Call): number {
     const { target, extras, handle } = call;
     const now = this.#timers.now();
+    if (extras?.stillMs) return extras.stillMs();
     if (extras?.startedAt !== undefined) return now - extras.startedAt;
     const server = this.#pulses.size > 0 && this.#transport.serverOf?.(handle, target);
     let stillMs = Infinity;

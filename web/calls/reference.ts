@@ -6,6 +6,7 @@ import { REFERENCE, type ReferenceToken } from '../protocol/envelope.js';
 import { type Address, type MethodInfo, type TypeInfo, unlisted } from '../protocol/manifest.js';
 import type { Lanes } from './backlog.js';
 import type { CallingActivation } from './calling-activation.js';
+import type { Detour } from './detour.js';
 import type { CallOptions, Ref, RequestContext } from './types.js';
 
 export interface SendOptions extends CallOptions {
@@ -20,6 +21,10 @@ export interface SendOptions extends CallOptions {
   dueAt?: number | undefined;
   /** It counts in `runtime.unsaved`, though it is not for a persistent grain. */
   isUnsaved?: boolean;
+  /** It is sent though the runtime is stopping. */
+  outlastsStop?: boolean;
+  /** As it was when the call was made, which was before its filters ran. */
+  detour?: Detour;
   /** For `callerStacks`: made before the filters, which would crowd the caller out of the stack. */
   callSite?: Error;
   /** For a stream: it has opened, or has ended before that. */

@@ -32,7 +32,7 @@ function handBackCalls({ codec }: Silo): void {
     } catch {
       return perform.call(this, scope);
     }
-    this.settle = () => {};
+    this.settle = this.answer = () => {};
     return undefined;
   };
 }

@@ -1,11 +1,30 @@
-// One run of a live value: its outcome is an item, and its reply follows when the grain may have changed.
+// One run of a live value: its outcome is an item, and its reply follows when a grain that it read may have changed.
+// A worker loads this file when the first such run comes.
 
+import type { Activation } from '../activation/activation.js';
+import type { Changes } from '../activation/changes.js';
+import { isThenable } from '../activation/invoke.js';
 import type { IncomingCall } from '../activation/mailbox.js';
-import type { ActivationView } from '../activation/request.js';
-import type { BeginLiveRun } from '../activation/serving.js';
+import type { LiveRun } from '../activation/modules.js';
+import type { Silo } from '../activation/silo.js';
 import { naming } from '../calls/call-errors.js';
 import { referenceExporter } from '../calls/reference.js';
-import { type CodecOptions, type Encoded, encode, hashOf, inlining } from '../codec/index.js';
+import {
+  type CodecOptions,
+  decodeCopy,
+  type Encoded,
+  encode,
+  hashOf,
+  inlining,
+  toCopy,
+} from '../codec/index.js';
+import { type LiveOutcome, RETRY } from '../protocol/envelope.js';
+import { SHARED } from '../protocol/manifest.js';
+import { rerunError } from '../protocol/ticket.js';
+import { INCOMPLETE, Reading, type Report, SPOILED, STAMP, STREAMED, stampOf, underWay } from './reading.js';
+import { Watches } from './watches.js';
+
+export { detourOf } from './reading.js';
 
 /** Stops the encoding of a value that is not all bytes: `checkSize` is called only then, before anything is moved. */
 const bytesOnly = {
@@ -27,53 +46,164 @@ function digestOf(value: unknown, hasFailed: boolean, codec: CodecOptions): numb
   return hashOf(encoded, Number(hasFailed));
 }
 
-/** `changes` is the activation's count from before the run. */
-function replyAtChange(
-  activation: ActivationView,
-  call: IncomingCall,
-  changes: number,
-  reply: () => void,
-): void {
-  if (
-    activation.changes?.count !== changes ||
-    activation.isDisposed ||
-    activation.host.stage ||
-    call.isCancelled
-  ) {
-    reply();
-    return;
-  }
-  const unwatch = activation.changes.watch(reply);
-  call.noteSuspended?.();
-  call.watch(() => {
-    if (!call.isCancelled) return;
-    unwatch();
-    reply();
-  });
-}
+class Run implements LiveRun {
+  readonly #activation: Activation;
+  readonly #call: IncomingCall;
+  readonly #changes: Changes;
+  readonly #reading = new Reading();
+  // As they were before the run.
+  readonly #count: number;
+  readonly #stamp: number;
+  #watches: Watches | undefined;
+  #unwatch: (() => void) | undefined;
+  #isAnswered = false;
 
-export const beginLiveRun: BeginLiveRun = (activation, call) => {
-  const { codec, platform } = activation.host;
-  const known = call.digest as number;
-  const changes = activation.changes?.count ?? 0;
-  return (hasFailed, value) => {
+  constructor(activation: Activation, call: IncomingCall) {
+    const { requests, host } = activation;
+    this.#activation = activation;
+    this.#call = call;
+    this.#changes = activation.changes as Changes;
+    this.#count = this.#changes.count;
+    this.#stamp = stampOf(this.#changes, host.platform);
+    underWay.set(requests, (underWay.get(requests) ?? new Map()).set(call, this.#reading));
+  }
+
+  get #isWatch(): boolean {
+    return this.#call.method.name === STAMP;
+  }
+
+  perform(callMethod: () => unknown): unknown {
+    const report = (hasFailed: boolean, value: unknown) => {
+      underWay.get(this.#activation.requests)?.delete(this.#call);
+      if (this.#call.reading) return this.#report(hasFailed, value);
+      if (hasFailed) throw value;
+      return value;
+    };
+    let result: unknown;
     try {
-      // An activation that was ended under the run says nothing about the value.
-      if (activation.isDisposed) throw value;
-      try {
-        const digest = digestOf(value, hasFailed, codec) ?? known + 1;
-        call.sendItem(digest === known ? [digest] : [digest, hasFailed, value]);
-      } catch (error) {
-        call.sendItem([known + 1, true, naming(call.label, error)]);
-      }
+      result = this.#isWatch ? undefined : callMethod();
     } catch (error) {
-      call.answer(true, naming(call.label, error));
+      return report(true, error);
+    }
+    if (!isThenable(result)) return report(false, result);
+    return result.then(
+      (value) => report(false, value),
+      (error) => report(true, error),
+    );
+  }
+
+  #report(hasFailed: boolean, value: unknown): Report {
+    const { type, key } = this.#activation;
+    const reading = this.#reading;
+    if (type.placement !== SHARED) reading.add([[type.name, key, this.#stamp]], 0);
+    return [hasFailed, value, [...reading.reads.values()], reading.flaws];
+  }
+
+  settle(hasFailed: boolean, value: unknown): boolean {
+    const activation = this.#activation;
+    const call = this.#call;
+    underWay.get(activation.requests)?.delete(call);
+    if (call.reading) return false;
+    // An activation that was ended under the run says nothing about the value.
+    if (activation.isDisposed) this.#answer(true, value);
+    else if (!this.#isWatch) this.#check(this.#outcomeOf(hasFailed, value));
+    else if (hasFailed || this.#stamp !== call.digest) this.#answer(false, undefined);
+    else this.#send([this.#stamp]);
+    return true;
+  }
+
+  #outcomeOf(hasFailed: boolean, value: unknown): LiveOutcome {
+    const { host, sender } = this.#activation;
+    const { codec } = host;
+    const known = this.#call.digest as number;
+    try {
+      const digest = digestOf(value, hasFailed, codec) ?? known + 1;
+      if (digest === known) return [digest];
+      if (this.#reading.reads.size === 0) return [digest, hasFailed, value];
+      // It waits for its check, and may be part of a state that changes meanwhile.
+      const copy = toCopy(encode(value, 'result', codec, referenceExporter));
+      const importValue = (token: unknown) => host.importReference(token, sender);
+      return [digest, hasFailed, decodeCopy(copy, codec, { importValue })];
+    } catch (error) {
+      return [known + 1, true, naming(this.#call.label, error)];
+    }
+  }
+
+  /** Sends the outcome only if what the run has read existed together. */
+  #check(outcome: LiveOutcome): void {
+    const { host, sender } = this.#activation;
+    const call = this.#call;
+    const { reads, flaws } = this.#reading;
+    const wasHeld = call.ticket !== undefined;
+    const hasChanged = reads.size > 0 && stampOf(this.#changes, host.platform) !== this.#stamp;
+    const spoil = () => this.#answer(true, rerunError(flaws & STREAMED ? 'lost' : 'stale'));
+    if (!wasHeld && (flaws & SPOILED || hasChanged)) {
+      spoil();
       return;
     }
-    const park = () => replyAtChange(activation, call, changes, () => call.answer(false, undefined));
-    const waiting = activation.gate?.pass(true);
-    if (!waiting) park();
-    else
-      waiting.then(park, (error) => call.answer(true, error)).catch((error) => platform.reportError(error));
-  };
-};
+    let isSent = wasHeld || reads.size <= 1;
+    if (reads.size > 0) {
+      const confirmed = () => {
+        if (!isSent) this.#send(outcome);
+        isSent = true;
+      };
+      const changed = () => (isSent ? this.#afterGate(() => this.#answer(false, undefined)) : spoil());
+      this.#watches = new Watches(host as Silo, sender, [...reads.values()], confirmed, changed);
+      call.noteSuspended?.();
+      call.watch(() => call.isCancelled && this.#afterGate(() => this.#answer(false, undefined)));
+    }
+    if (isSent) this.#send(outcome);
+  }
+
+  #send(outcome: LiveOutcome): void {
+    const activation = this.#activation;
+    const call = this.#call;
+    if (activation.isDisposed) {
+      this.#answer(true, rerunError('lost'));
+      return;
+    }
+    try {
+      try {
+        call.sendItem(outcome);
+      } catch (error) {
+        call.sendItem([(call.digest as number) + 1, true, naming(call.label, error)]);
+      }
+    } catch (error) {
+      this.#answer(true, naming(call.label, error));
+      return;
+    }
+    this.#afterGate(() => this.#park());
+  }
+
+  /** The reply must not overtake the item. */
+  #afterGate(run: () => void): void {
+    const { gate, host } = this.#activation;
+    const waiting = gate?.pass(true);
+    if (!waiting) run();
+    else waiting.then(run, (error) => this.#answer(true, error)).catch(host.platform.reportError);
+  }
+
+  #park(): void {
+    const { isDisposed, host } = this.#activation;
+    const call = this.#call;
+    const reply = () => this.#answer(false, undefined);
+    if (this.#isAnswered) return;
+    if (this.#reading.flaws & INCOMPLETE) this.#answer(false, RETRY);
+    else if (this.#changes.count !== this.#count || isDisposed || host.stage || call.isCancelled) reply();
+    else {
+      this.#unwatch = this.#changes.watch(reply);
+      call.noteSuspended?.();
+      call.watch(() => call.isCancelled && reply());
+    }
+  }
+
+  #answer(hasFailed: boolean, value: unknown): void {
+    if (this.#isAnswered) return;
+    this.#isAnswered = true;
+    this.#unwatch?.();
+    this.#watches?.end();
+    this.#call.answer(hasFailed, value);
+  }
+}
+
+export const beginRun = (activation: Activation, call: IncomingCall): LiveRun => new Run(activation, call);

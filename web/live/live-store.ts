@@ -11,8 +11,9 @@ import type { Endpoint } from '../calls/endpoint.js';
 import type { Target } from '../calls/reference.js';
 import type { CallOptions } from '../calls/types.js';
 import { Timer } from '../platform/timer-queue.js';
-import type { LiveOutcome } from '../protocol/envelope.js';
+import { type LiveOutcome, RETRY } from '../protocol/envelope.js';
 import type { MethodInfo } from '../protocol/manifest.js';
+import { rerunCauseOf, type Ticket } from '../protocol/ticket.js';
 import { Snapshot } from './snapshot.js';
 
 export type LiveState<T> =
@@ -25,6 +26,11 @@ export interface Live<T> {
   readonly current: LiveState<T>;
   /** Calls the listener at once, and after each change: Svelte's store contract. Returns the way to end it. */
   subscribe(listener: (state: LiveState<T>) => void): () => void;
+  /**
+   * Shows `value` at once, in place of the method's result, until `call` has settled and a result that is as new as
+   * that has arrived. The latest assumption wins. If the call fails, the real result comes back.
+   */
+  assume(value: T, call: Promise<unknown>): void;
 }
 
 /** While changes keep coming, the time from one run to the next doubles from the first to the second. */
@@ -33,6 +39,8 @@ const LONGEST_GAP_MS = 100;
 /** After a call that did not reach the method. */
 const FIRST_RETRY_MS = 250;
 const LONGEST_RETRY_MS = 10_000;
+/** After this many runs that were spoiled by changes, the next holds its grains still. */
+const MOST_SPOILED = 2;
 /** The grain is elsewhere or has other state now, and the next run shows which. */
 const PASSING = ['WORKER_LOST', 'STATE_CLEARED', 'STATE_CONFLICT', 'DISCONNECTED'];
 
@@ -49,11 +57,21 @@ interface Run {
   /** The latest that its calls have brought. */
   outcome?: LiveOutcome;
   isSettled?: boolean;
+  /** It could not reach a grain, so it must be repeated though nothing may have changed. */
+  isIncomplete?: boolean;
+  /** The assumption whose call had ended when it began. */
+  readonly replaces: Assumption | undefined;
+}
+
+interface Assumption {
+  readonly snapshot: Snapshot<LiveState<unknown>>;
+  hasEnded?: boolean;
 }
 
 export class LiveStore implements Live<unknown> {
   /** Undefined while it is pending. */
   #snapshot: Snapshot<LiveState<unknown>> | undefined;
+  #assumption: Assumption | undefined;
   readonly #target: Target;
   readonly #method: MethodInfo;
   readonly #copyInput: () => Input;
@@ -69,8 +87,11 @@ export class LiveStore implements Live<unknown> {
   #ranAt = -Infinity;
   #gapMs = 0;
   #failures = 0;
+  #spoiled = 0;
+  /** While its runs hold their grains still. */
+  #ticket: Ticket | undefined;
 
-  /** This and `subscribe` are own properties that need no `this`, so that they work through a proxy or destructured. */
+  /** This, `subscribe` and `assume` are own properties that need no `this`, so that they work through a proxy or destructured. */
   declare readonly current: LiveState<unknown>;
 
   constructor(target: Target, method: MethodInfo, copyInput: () => Input) {
@@ -89,7 +110,27 @@ export class LiveStore implements Live<unknown> {
   }
 
   /** As `current`, but with a value that no other user has. */
-  readonly currentFor = (user: object): LiveState<unknown> => this.#snapshot?.for(user) ?? PENDING;
+  readonly currentFor = (user: object): LiveState<unknown> =>
+    (this.#assumption?.snapshot ?? this.#snapshot)?.for(user) ?? PENDING;
+
+  readonly assume = (value: unknown, call: Promise<unknown>): void => {
+    checkValue("assume's call", call, [(each) => typeof Object(each).then === 'function', 'a promise']);
+    const assumption: Assumption = { snapshot: new Snapshot(this.#endpoint, { status: 'ready', value }) };
+    const end = (hasSucceeded: boolean) => {
+      if (this.#assumption !== assumption) return;
+      assumption.hasEnded = true;
+      // The run that is out may have begun before the call.
+      if (hasSucceeded && (this.#run || this.#stopWaiting)) return this.#next(0);
+      this.#assumption = undefined;
+      this.#tell();
+    };
+    call.then(
+      () => end(true),
+      () => end(false),
+    );
+    this.#assumption = assumption;
+    this.#tell();
+  };
 
   readonly subscribe = (listener: Listener): (() => void) => {
     checkValue("subscribe's listener", listener, aFunction);
@@ -110,13 +151,13 @@ export class LiveStore implements Live<unknown> {
   #forget(): void {
     this.#end();
     this.#known = [0];
-    this.#shown = this.#snapshot = undefined;
-    this.#failures = 0;
+    this.#shown = this.#snapshot = this.#assumption = this.#ticket = undefined;
+    this.#failures = this.#spoiled = 0;
     if (this.#listeners.size === 0) this.#endpoint.onClear.delete(this.#onClear);
   }
 
   readonly #onClear = (): void => {
-    const wasPending = !this.#snapshot;
+    const wasPending = !this.#snapshot && !this.#assumption;
     this.#forget();
     if (this.#listeners.size === 0) return;
     this.#next(0);
@@ -133,7 +174,10 @@ export class LiveStore implements Live<unknown> {
 
   #begin(): void {
     this.#end();
-    const run: Run = { calls: new Map() };
+    const run: Run = {
+      calls: new Map(),
+      replaces: this.#assumption?.hasEnded ? this.#assumption : undefined,
+    };
     const { arguments: args, context, timeoutMs } = this.#copyInput();
     const prepare = (call: object, caller: object) => this.#prepare(run, call as Call, caller as Caller);
     this.#run = run;
@@ -161,13 +205,19 @@ export class LiveStore implements Live<unknown> {
       caller.parked++;
       caller.settle(call, outcome[1] === true, outcome[2]);
     };
-    extras.envelope = { digest: known[0] };
+    const ticket = this.#ticket && { ...this.#ticket, run: ++this.#ticket.run };
+    extras.envelope = { digest: known[0], ticket };
     extras.stream = { push };
     extras.whenReturned.push(() => {
       if (isParked) caller.parked--;
       run.calls.delete(call);
-      if (run.isSettled && run === this.#run) this.#next(0);
     });
+    extras.intercept = (_hasFailed, reply) => {
+      if (run.calls.has(call) || !isParked) return false;
+      run.isIncomplete = reply === RETRY;
+      if (run.isSettled && run === this.#run) this.#follow(run);
+      return false;
+    };
     run.calls.set(call, caller);
     run.wasSent = true;
     return call.promise();
@@ -178,23 +228,59 @@ export class LiveStore implements Live<unknown> {
     run.isSettled = true;
     const { outcome } = run;
     const code = hasFailed ? (value as { code?: string } | undefined)?.code : undefined;
+    const rerun = hasFailed ? rerunCauseOf(value) : undefined;
     if (outcome) {
-      this.#failures = 0;
-      if (run.calls.size === 0) this.#next(0);
+      this.#spoiled = 0;
+      this.#ticket = undefined;
+      if (run.calls.size === 0) this.#follow(run);
+    } else if (rerun) {
+      this.#repeat(rerun);
+      return;
     } else if (hasFailed || run.wasSent) {
       const isPassing = value === NOT_STARTED || (PASSING.includes(code as string) && this.#failures === 0);
       if (value !== NOT_STARTED) this.#failures++;
       if (code === 'STOPPED') this.#end();
-      else this.#next(isPassing ? 0 : Math.min(FIRST_RETRY_MS * 2 ** (this.#failures - 1), LONGEST_RETRY_MS));
+      else this.#next(isPassing ? 0 : this.#retryMs);
       if (isPassing) return;
     }
     const last = this.#snapshot?.state ?? PENDING;
-    if (outcome && outcome === this.#shown && hasFailed === (last.status === 'failed')) return;
+    const assumption = this.#assumption;
+    if (assumption === run.replaces || code === 'STOPPED') this.#assumption = undefined;
+    const isSame =
+      (outcome && outcome === this.#shown && hasFailed === (last.status === 'failed')) ||
+      (!hasFailed && last.status === 'ready' && Object.is(last.value, value));
     this.#shown = outcome;
-    if (!hasFailed && last.status === 'ready' && Object.is(last.value, value)) return;
-    this.#publish(
-      hasFailed ? { status: 'failed', value: last.value, error: value } : { status: 'ready', value },
-    );
+    if (!isSame)
+      this.#publish(
+        hasFailed ? { status: 'failed', value: last.value, error: value } : { status: 'ready', value },
+      );
+    else if (assumption !== this.#assumption) this.#tell();
+  }
+
+  get #retryMs(): number {
+    return Math.min(FIRST_RETRY_MS * 2 ** (this.#failures - 1), LONGEST_RETRY_MS);
+  }
+
+  /** For a run that has given its outcome, and has come back. */
+  #follow({ isIncomplete }: Run): void {
+    this.#failures = isIncomplete ? this.#failures + 1 : 0;
+    this.#next(isIncomplete ? this.#retryMs : 0);
+  }
+
+  /** For a run that gave no outcome, since changes came in its way. */
+  #repeat(cause: string): void {
+    const { platform } = this.#endpoint;
+    if (cause === 'stale' && ++this.#spoiled >= MOST_SPOILED)
+      this.#ticket ??= {
+        id: platform.randomId(),
+        run: 0,
+        since: platform.wallClock(),
+        patience: 0,
+        isReading: true,
+      };
+    if (cause === 'waited' && this.#ticket) this.#ticket.patience++;
+    if (cause === 'lost') this.#next(0);
+    else this.#begin();
   }
 
   #next(retryMs: number): void {
@@ -220,6 +306,10 @@ export class LiveStore implements Live<unknown> {
 
   #publish(state: LiveState<unknown> | undefined): void {
     this.#snapshot = state && new Snapshot(this.#endpoint, state);
+    if (!this.#assumption) this.#tell();
+  }
+
+  #tell(): void {
     for (const subscription of [...this.#listeners]) {
       try {
         if (this.#listeners.has(subscription))

@@ -1,5 +1,7 @@
 // What a payload holds beside plain values.
 
+import type { Ticket } from './ticket.js';
+
 /** A call's payload when its arguments are not all there is to say. It has `body` or `payloadId`. */
 export interface Envelope {
   body?: Uint8Array;
@@ -12,6 +14,10 @@ export interface Envelope {
   context?: Uint8Array;
   /** For a run of a live value: the digest of the outcome that its caller has. */
   digest?: number;
+  /** A live value's run has made it, at some depth, so it runs as a reader. */
+  reading?: boolean;
+  /** It begins a transaction, or is part of one. */
+  ticket?: Ticket;
   /** For a reminder's tick: the time that it was due. */
   dueAt?: number;
   /** The count of clears that it was made under, unless that is 0. */
@@ -22,6 +28,8 @@ export interface Envelope {
 
 /** Only the digest, if it is the one that the caller has. */
 export type LiveOutcome = [digest: number, hasFailed?: boolean, value?: unknown];
+/** The reply to a run that could not reach a grain, and so would not hear when that is back. */
+export const RETRY = 'retry';
 
 /**
  * Ends the value of a CALLBACK notice. A number is the callback to run, with the arguments before it. A list asks for the

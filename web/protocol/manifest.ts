@@ -23,6 +23,7 @@ export interface MethodInfo {
   isStream: boolean;
   /** As declared, also where it is free. */
   isReadOnly: boolean;
+  isTransaction?: boolean;
 }
 
 export interface TypeManifest {
@@ -89,6 +90,9 @@ export const TASKS = '(task)';
 export const SYSTEM = '(system)';
 export const LONGEST_KEY = 8192;
 export const DEFAULT_MAX_QUEUED_CALLS = 1_000_000;
+
+export const hasTransactions = ({ grains }: Manifest): boolean =>
+  grains.some(({ methods }) => methods.some(({ isTransaction }) => isTransaction));
 
 /** Numbers the grain types, and after them each scheduler's tasks, alike on every thread. */
 export function numberTypes(manifest: Manifest, { schedulers, isolated }: Settings): TypeInfo[] {

@@ -55,7 +55,9 @@ export class RegionGroup extends Group<RegionMailbox> {
       shared.mayHoldPermit &&= activation.intake !== 'all';
       call = queue.takeShared(shared, activation.requests, isOpen, type.access !== FREE);
     }
-    if (call && isActive && (isOpen || activation.isServing)) return call;
+    // Where transactions come, only the lock lets a call start.
+    if (call && isActive && !call.ticket && !this.transactionLock && (isOpen || activation.isServing))
+      return call;
     if (call) queue.keep(call);
     if (queue.taken !== before) this.schedule();
     else if (shared.waiting > 0) shared.refuse();

@@ -17,7 +17,7 @@ import { exportChain, pack, packArguments, packReason, unpack } from './values.j
 
 type Needed =
   'label' | 'method' | 'context' | 'digest' | 'isCancelled' | 'consumed' | 'watch' | 'passItem' | 'answer';
-type Optional = 'chain' | 'dueAt' | 'noteRunning' | 'noteSuspended';
+type Optional = 'reading' | 'ticket' | 'chain' | 'dueAt' | 'noteRunning' | 'noteSuspended';
 
 /** A call that has been taken from its mailbox, or one that a client has made. */
 export interface Forwardable
@@ -146,16 +146,31 @@ export class Forwarder {
     const onChange = () => {
       if (!this.#calls.has(id)) return;
       if (call.isCancelled) this.#link.send('cancel', id);
-      else if (call.method.isStream) this.#link.send('consume', id, call.consumed);
+      else if (call.method.isStream || call.ticket?.path) this.#link.send('consume', id, call.consumed);
     };
     call.watch(onChange);
     if (call.isCancelled) onChange();
   }
 
-  #detailsOf({ method, context, chain, digest, dueAt }: Forwardable): CallDetails | undefined {
+  #detailsOf({
+    method,
+    context,
+    chain,
+    digest,
+    dueAt,
+    reading,
+    ticket,
+  }: Forwardable): CallDetails | undefined {
     const { isStream } = method;
     const isUnlisted = method.index === BY_NAME;
-    if (!isStream && !isUnlisted && !context && !chain && (digest ?? dueAt) === undefined) return undefined;
+    if (
+      !isStream &&
+      !isUnlisted &&
+      !context &&
+      !chain &&
+      (digest ?? dueAt ?? reading ?? ticket) === undefined
+    )
+      return undefined;
     return {
       isStream,
       isUnlisted,
@@ -163,6 +178,8 @@ export class Forwarder {
       chain: chain && exportChain(chain, this.#thread.settings.id),
       digest,
       dueAt,
+      reading,
+      ticket: ticket && { ...ticket, isQueued: false },
     };
   }
 

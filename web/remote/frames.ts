@@ -2,6 +2,7 @@
 // also run different releases: a change here needs a new version of each protocol that carries these frames.
 
 import type { Chain } from '../calls/call-chain.js';
+import type { Ticket } from '../protocol/ticket.js';
 
 /** A primitive, a list of primitives, anything else as the codec's `Copy`, or a `Refusal`. */
 export type WireValue = unknown;
@@ -21,6 +22,9 @@ export interface CallDetails {
   chain?: Chain;
   /** Marks a run of a live value. */
   digest?: number;
+  /** Marks a call that such a run has made. */
+  reading?: boolean;
+  ticket?: Ticket;
   /** Marks a reminder's tick. */
   dueAt?: number;
   /** The epoch of the storage that this call and later ones were made under. Null if that is not known. */

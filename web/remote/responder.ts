@@ -65,6 +65,8 @@ export class Responder {
   lastRead = 0;
   /** The awaited callbacks that wait for the peer, by ticket. `onAwait` is called when one is added. */
   readonly awaited = new Map<number, AwaitedCallback>();
+  /** The calls by which a transaction of the peer holds a grain here. `onAwait` is called for these too. */
+  readonly holding = new Set<number>();
   onAwait: (() => void) | undefined;
   readonly #link: Link;
   readonly #thread: ServingLinkThread;
@@ -187,17 +189,21 @@ export class Responder {
     }
   }
 
-  #prepare(received: Received, call: Call, { isStream, digest }: CallDetails): void {
+  #prepare(received: Received, call: Call, { isStream, digest, reading, ticket }: CallDetails): void {
     received.call = call;
     call.flags |= FOR_PEER;
     call.resolve = (value) => this.#reply(received, false, value);
     call.reject = (error) => this.#reply(received, true, error);
-    if (digest !== undefined) call.extend().envelope = { digest };
+    if ((digest ?? reading ?? ticket) !== undefined) call.extend().envelope = { digest, reading, ticket };
+    if (ticket?.path) {
+      this.holding.add(received.id);
+      this.onAwait?.();
+    }
     // One of the two tabs has not heard of a clear yet. The call waits until the storage has shown which.
     const epoch = this.#epoch;
     if (epoch !== undefined && epoch !== this.#thread.settings.epoch && call.target.type.persists)
       call.extend().envelope = { ...call.extras?.envelope, epoch };
-    if (isStream || digest !== undefined)
+    if (isStream || digest !== undefined || ticket?.path)
       call.extend().stream = {
         push: (item) => this.#link.send('item', received.id, pack(this.#thread, item)),
       };
@@ -260,6 +266,7 @@ export class Responder {
     const { id, offer, isStreaming, isCut } = received;
     if (!this.#calls.delete(id)) return;
     offer.calls.delete(received);
+    this.holding.delete(id);
     for (const [ticket, { callId }] of this.awaited) if (callId === id) this.awaited.delete(ticket);
     // STOPPED would tell the reader that its own runtime has stopped.
     const isCutByStop = isStreaming && value instanceof GrainmillError && value.code === 'STOPPED';

@@ -7,7 +7,7 @@ import { hasNoState, naming } from '../calls/call-errors.js';
 import { type Print, printOf, stateIn } from '../calls/print.js';
 import { type Copy, hashOf } from '../codec/index.js';
 import { initialKey, type Records } from '../storage/records.js';
-import type { Store } from '../storage/store.js';
+import type { GrainStore } from '../storage/store.js';
 import { copyOf, storedOf } from '../storage/stored-state.js';
 import { pageDeletions, withTables } from '../storage/table-record.js';
 import type { TablesHead } from '../storage/table-types.js';
@@ -216,7 +216,7 @@ export class GrainState implements Part {
   // Reading.
 
   /** Renews the guards, and leaves `this.state` alone. `outdated` is the error if the old guards no longer held. */
-  async load(store: Store) {
+  async load(store: GrainStore) {
     const { host, type, group, behaviour } = this.#owner;
     const loadedAt = host.platform.wallClock();
     const { guards, ...found } = await store.load(this.#changeSet.grain, type.isOrigin, behaviour.autoSave);

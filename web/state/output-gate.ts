@@ -41,7 +41,7 @@ export class OutputGate {
     if (!saving || saving === this.#saving) return undefined;
     this.#saving = saving;
     saving.catch(() => owner.reload());
-    this.#waitFor(saving);
+    this.waitFor(saving);
     return saving;
   }
 
@@ -65,7 +65,8 @@ export class OutputGate {
     if (this.#releaseShared) this.#compare();
   }
 
-  #waitFor(promise: Promise<unknown>): void {
+  /** Holds back every later output until this has resolved. If it rejects, they all fail. */
+  waitFor(promise: Promise<unknown>): void {
     const latest = this.#latest ? Promise.all([this.#latest, promise]) : promise;
     this.#latest = latest;
     latest.then(
@@ -81,9 +82,9 @@ export class OutputGate {
     const { group, behaviour, isDisposed } = this.#owner;
     const mayShare = isReader && behaviour.autoSave && group.isRunning && !isDisposed;
     if (!mayShare || this.#state().savedBytes < LARGE_BYTES) this.#compare();
-    else if (!this.#releaseShared) this.#waitFor(new Promise((release) => (this.#releaseShared = release)));
+    else if (!this.#releaseShared) this.waitFor(new Promise((release) => (this.#releaseShared = release)));
     const confirming = group.claim?.confirm();
-    if (confirming) this.#waitFor(confirming);
+    if (confirming) this.waitFor(confirming);
     return this.#latest;
   }
 

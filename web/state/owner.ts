@@ -2,7 +2,7 @@
 
 import type { CallingActivation } from '../calls/calling-activation.js';
 import type { StorageHost } from '../storage/records.js';
-import type { Store } from '../storage/store.js';
+import type { GrainStore } from '../storage/store.js';
 import type { Reviver } from '../storage/stored-state.js';
 
 export interface Persistence {
@@ -15,8 +15,7 @@ export interface StateOwner {
   readonly type: { readonly isOrigin: boolean };
   /** What the references in a loaded state are bound to. */
   readonly sender: CallingActivation;
-  readonly host: Reviver &
-    Pick<StorageHost, 'platform' | 'reportError'> & { openStore(): Store | Promise<Store> };
+  readonly host: Reviver & Pick<StorageHost, 'platform' | 'reportError'>;
   readonly behaviour: { persistence?: Persistence; autoSave?: boolean };
   /** Undefined while the constructor runs, and once the activation has ended. */
   readonly instance: object | undefined;
@@ -35,7 +34,8 @@ export interface StateOwner {
   readonly storage: {
     readonly last: Promise<unknown> | undefined;
     readonly failure: { error: unknown } | undefined;
-    add(operation: (store: Store) => Promise<void>, writes?: number): Promise<void>;
+    open(): Promise<GrainStore>;
+    add(operation: (store: GrainStore) => Promise<void>, writes?: number): Promise<void>;
     fail(error: unknown): void;
   };
   /** Is told when the state is replaced, for the live values that show it. */

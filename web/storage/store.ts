@@ -22,6 +22,9 @@ export const defaultStorage = (host: StorageHost): StorageProvider =>
 
 const subjectOf = (key: StorageKey) => `The state of ${key.join('/')}`;
 
+/** What an activation reads and writes through. */
+export type GrainStore = Pick<Store, 'records' | 'load'>;
+
 /** One worker's storage: it loads for the activations, which write through a `ChangeSet`, and does what the page asks. */
 export class Store {
   readonly reminders: Reminders;
@@ -35,8 +38,7 @@ export class Store {
   }
 
   /** `initial` is read only if it is asked for, and given only if there is no `record`. */
-  async load(key: StorageKey, isOrigin: boolean, wantsInitial = false) {
-    const { records } = this;
+  async load(key: StorageKey, isOrigin: boolean, wantsInitial = false, records = this.records) {
     const what = subjectOf(key);
     const known = this.#epoch;
     const { deletions } = records.host;
@@ -48,7 +50,7 @@ export class Store {
     const [guards, found] = await Promise.all([
       records.guardsOf(key, isOrigin, what),
       read(),
-      records.snapshots.prepare(what),
+      this.records.snapshots.prepare(what),
     ]);
     this.#epoch = guards.epoch;
     // A clear or a deletion may have come between the reads, and the epoch would then vouch for a record that is gone.

@@ -18,6 +18,7 @@ import { NEXT_ROOT_ID, ResourceManager } from '../resource-manager/manager.js';
 import type { StorageProvider } from '../storage/provider.js';
 import { noteErased, type StorageHost } from '../storage/records.js';
 import { Store } from '../storage/store.js';
+import * as lines from '../transactions/lines.js';
 import { PageThread } from './page-thread.js';
 import { SimulatedStorage } from './realm.js';
 import { Site } from './site.js';
@@ -52,6 +53,7 @@ const features: Features = {
   singleWorkerCluster: async () => singleWorkerCluster,
   filters: async () => allModules.filters,
   saving: async () => saving,
+  transactions: async () => lines,
   origins: async () => origins,
 };
 
@@ -106,6 +108,7 @@ export async function simulate(
       hosted,
       {
         ...early,
+        load: async (name) => allModules[name],
         loadStorage: async () => [storage, allModules.state],
         loadTables,
         loadPlain: async () => allModules.plain,

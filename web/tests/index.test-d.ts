@@ -243,6 +243,8 @@ test('a runtime can be inspected, traced and stopped', () => {
       expectTypeOf(event.at).toBeNumber();
       if (event.kind === 'turn') expectTypeOf(event.durationMs).toBeNumber();
       else if (event.kind === 'migration') expectTypeOf(event.toWorkerId).toBeNumber();
+      else if (event.kind === 'transaction') expectTypeOf(event.outcome).toBeString();
+      else if (event.kind === 'transaction-wait') expectTypeOf(event.run).toBeNumber();
       else if (event.kind === 'dropped') expectTypeOf(event.count).toBeNumber();
       else expectTypeOf(event.kind).toEqualTypeOf<'processor-added' | 'processor-removed'>();
     }

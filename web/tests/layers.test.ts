@@ -16,8 +16,11 @@ import { repository } from '../../e2e/harness/examples.js';
 
 /** A folder imports only from itself and from those before it. */
 const folders = [
-  ...['base', 'platform', 'codec', 'protocol', 'calls', 'storage', 'state', 'activation', 'live', 'remote'],
+  ...['base', 'platform', 'codec', 'protocol', 'calls', 'storage', 'state', 'activation'],
   ...[
+    'transactions',
+    'live',
+    'remote',
     'client',
     'region',
     'resource-manager',

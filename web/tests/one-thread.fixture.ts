@@ -5,7 +5,7 @@ import { Keeper } from '../activation/keeper.js';
 import { PlainDispatcher } from '../activation/plain-dispatcher.js';
 import { PlainTransport } from '../activation/plain-transport.js';
 import { Silo } from '../activation/silo.js';
-import { beginLiveRun } from '../live/live-run.js';
+import * as live from '../live/live-run.js';
 import { randomId, wallClock } from '../platform/ambient.js';
 import { systemClock } from '../platform/clock.js';
 import { TimerQueue } from '../platform/timer-queue.js';
@@ -49,8 +49,7 @@ export function startSilo(app, records) {
     workerId: 1,
     settings,
     hosted: describeApp(app),
-    modules: { state, loadStorage: async () => [storage, state], loadTables: async () => tables },
-    beginLiveRun,
+    modules: { state, live, loadStorage: async () => [storage, state], loadTables: async () => tables },
     surroundings: {
       report: (diagnostic) => diagnostics.push(diagnostic),
       noteDue: (at) => reminderClock.noteDue(at),

@@ -4,7 +4,7 @@ import { buildMinimalApp } from '../../e2e/bench/build.js';
 /** Gzipped kB. Lower them when the app gets smaller. */
 const CEILINGS = { isolated: { page: 49, worker: 51 }, plain: { page: 49, worker: 51 } };
 const ONLY_WHEN_USED =
-  /web\/(storage\/|state\/|remote\/|hosts\/tabs\/|calls\/filters\/(?!checks)|testing|react|dev\/|live\/live(-store)?\.|hosts\/page\/(saving|origins)|region\/migration|(?!.*(cluster|plain-silo)).*\.lazy\.js)/;
+  /web\/(storage\/|state\/|remote\/|hosts\/tabs\/|calls\/filters\/(?!checks)|testing|react|dev\/|live\/|transactions\/|hosts\/page\/(saving|origins)|region\/migration|(?!.*(cluster|plain-silo)).*\.lazy\.js)/;
 
 test('the minimal app stays small, and loads no feature that it does not use', {
   timeout: 60_000,

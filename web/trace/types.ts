@@ -1,3 +1,5 @@
+import type { TransactionEvent } from '../protocol/ticket.js';
+
 /** Times are milliseconds on the page's `performance.now()` clock. Later releases may add kinds. */
 export type TraceEvent =
   | {
@@ -17,6 +19,7 @@ export type TraceEvent =
       processorId: number;
       hardwareThread: number;
     }
+  | TransactionEvent
   | { kind: 'dropped'; at: number; count: number };
 
 /** What a ring mostly holds: a turn, or a grain's arrival from another worker. */

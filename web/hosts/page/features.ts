@@ -4,6 +4,7 @@ export const lazyFeatures = {
   singleWorkerCluster: () => import('../pool/single-worker-cluster.js'),
   filters: () => import('../../calls/filters/outgoing.js'),
   saving: () => import('./saving.js'),
+  transactions: () => import('../../transactions/lines.js'),
   origins: () => import('./origins.js'),
 };
 

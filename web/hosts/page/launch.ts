@@ -1,3 +1,4 @@
+import { hasTransactions } from '../../protocol/manifest.js';
 import type { ResourceManager } from '../../resource-manager/index.js';
 import type { PagePlatform } from '../platform.js';
 import type { Cluster } from '../pool/cluster.js';
@@ -69,13 +70,18 @@ export async function launch(platform: PagePlatform, page: Page, options: Runtim
     const settings = settingsOf(platform, options, manifest, appConfig);
     const setup = { platform, options, settings, manifest, manager, outgoingFilters };
     cluster = createCluster(setup);
-    const openSaving = savingLoader(cluster.endpoint, features);
+    const { endpoint } = cluster;
+    const openSaving = savingLoader(endpoint, features);
     const [origins] = await Promise.all([
       manifest.grains.some(({ isOrigin }) => isOrigin)
         ? features.origins().then(({ Origins }) => new Origins(cluster as Cluster))
         : undefined,
       // The page must hear of other tabs' clears before it has any state.
       manifest.grains.some(({ persists }) => persists) && openSaving(),
+      hasTransactions(manifest) &&
+        features.transactions().then(({ linesOf }) => {
+          endpoint.caller.lines = linesOf(endpoint);
+        }),
       cluster.launch(first),
     ]);
     if (!settings.isolated)

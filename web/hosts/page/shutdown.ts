@@ -100,6 +100,7 @@ export async function shutDown(cluster: Cluster, graceMs: number): Promise<void>
   const { timers } = endpoint.platform;
   const deadline = timers.now() + graceMs;
   endpoint.caller.isStopping = true;
+  endpoint.caller.lines?.flush();
   endpoint.setStage('draining');
   await until(
     cluster,

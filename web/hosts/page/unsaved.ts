@@ -1,6 +1,7 @@
 // A page's workers end with it, so a write that is still on its way to one would be lost, where a plain IndexedDB write
 // is kept. So the page counts its calls to persistent grains, and while it is ending it blocks until they have settled.
 
+import { GrainmillError } from '../../base/error.js';
 import { aFunction, checkValue } from '../../base/options.js';
 import type { UnsavedCalls } from '../../calls/thread.js';
 import type { Live, LiveState } from '../../live/live-store.js';
@@ -26,6 +27,9 @@ export class LiveCount {
     this.live = {
       get current() {
         return read();
+      },
+      assume() {
+        throw new GrainmillError('INVALID_OPERATION', 'This value is a count, not the result of a method.');
       },
       subscribe: (listener) => {
         checkValue("subscribe's listener", listener, aFunction);

@@ -257,7 +257,7 @@ export class OriginGrain implements Claim, GrainView {
 
   /** The term outlasts the activation if calls have left the mailbox: those cannot be given back to their tabs. */
   noteEnded(): void {
-    const isOver = this.#term?.isClosed && this.group.queue.taken === 0;
+    const isOver = this.#term?.isClosed && !this.group.hasLegacy;
     if (isOver || this.#tabs.outdated.has(this.name)) this.#endTerm();
   }
 

@@ -64,7 +64,7 @@ export class TabPeer implements SilenceCheck {
     this.forwarder = forwarder;
     this.#responder = responder;
     responder.onAwait = () => {
-      if (responder.awaited.size === 1) this.#silentMs = 0;
+      if (responder.awaited.size + responder.holding.size === 1) this.#silentMs = 0;
       tabs.watch(this);
     };
   }
@@ -134,10 +134,10 @@ export class TabPeer implements SilenceCheck {
     this.#closed.delete(term);
   }
 
-  /** A frozen peer cannot even time its call out, so a grain would await its callback for ever. */
+  /** A frozen peer cannot even time its call out, so a grain would await its callback, or its transaction, for ever. */
   checkSilence(tickMs: number): boolean {
-    const { awaited } = this.#responder;
-    if (awaited.size === 0 || this.link.state === 'gone') return false;
+    const { awaited, holding } = this.#responder;
+    if (awaited.size + holding.size === 0 || this.link.state === 'gone') return false;
     this.#silentMs = this.#received === this.link.received ? this.#silentMs + tickMs : 0;
     this.#received = this.link.received;
     if (this.#silentMs <= this.#tabs.thread.settings.takeoverMs) {
@@ -147,6 +147,7 @@ export class TabPeer implements SilenceCheck {
     const message = 'The tab that passed this callback has been silent for takeoverMs, and may be frozen.';
     for (const { reject } of awaited.values()) reject(new GrainmillError('WORKER_LOST', message));
     awaited.clear();
+    for (const id of holding) this.#responder.cancel(id);
     return false;
   }
 

@@ -61,4 +61,4 @@ export interface SilenceCheck {
   checkSilence(tickMs: number): boolean;
 }
 
-export type OriginGroup = Pick<Group, 'type' | 'key' | 'queue' | 'activation' | 'schedule'>;
+export type OriginGroup = Pick<Group, 'type' | 'key' | 'queue' | 'hasLegacy' | 'activation' | 'schedule'>;

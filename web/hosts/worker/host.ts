@@ -24,16 +24,19 @@ function addCopy(original: Hosted, copy: Hosted): void {
 export const loaders: Loaders = {
   filters: () => import('../../calls/filters/index.js'),
   plain: () => import('./plain-silo.js'),
+  live: () => import('../../live/live-run.js'),
   state: () => import('./state.js'),
   storage: () => import('../../storage/store.js'),
   tables: () => import('../../state/tables/index.js'),
   tabs: () => import('../tabs/tabs.js'),
+  transactions: () => import('../../transactions/index.js'),
 };
 
 /** A page may have lost its server, or been replaced there, by the time that it first stores something. */
 async function loadAndServe(platform: WorkerPlatform, hosted: Hosted): Promise<void> {
   const loadStorage = () => Promise.all([loaders.storage(), loaders.state()]);
-  if (hosted.manifest.grains.some(({ persists }) => persists)) loadStorage().catch(() => {});
+  if (hosted.manifest.grains.some(({ persists }) => persists))
+    Promise.all([loadStorage(), loaders.live()]).catch(() => {});
   // Only a hint, to have that code early too. What counts is whether a grain calls `ctx.table`.
   if (/ctx\.table\(/.test(`${[...hosted.names.grains.keys()]}`)) loaders.tables().catch(() => {});
   // Also only a hint. What counts is whether the page asks for it.
@@ -45,7 +48,7 @@ async function loadAndServe(platform: WorkerPlatform, hosted: Hosted): Promise<v
   serve(
     platform,
     hosted,
-    { ...early, loadStorage, loadTables: loaders.tables, loadPlain: loaders.plain },
+    { ...early, load: (name) => loaders[name](), loadStorage, loadTables: loaders.tables, loadPlain: loaders.plain },
     onBoot,
   );
 }

@@ -5,7 +5,6 @@ import type { Hosted } from '../../activation/hosted.js';
 import { Silo, type Surroundings } from '../../activation/silo.js';
 import { keep } from '../../calls/transport.js';
 import { type CodecOptions, encode } from '../../codec/index.js';
-import { beginLiveRun } from '../../live/live-run.js';
 import type { Diagnostic } from '../../protocol/diagnostic.js';
 import { PAGE_ID } from '../../protocol/header.js';
 import { RegionDispatcher } from '../../region/dispatcher.js';
@@ -86,7 +85,6 @@ export function createSilo(
     settings,
     hosted,
     modules,
-    beginLiveRun,
     surroundings,
   });
   silo.outOfBand.connect(PAGE_ID, page);

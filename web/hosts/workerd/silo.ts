@@ -6,7 +6,7 @@ import type { PlainTransport } from '../../activation/plain-transport.js';
 import { Silo } from '../../activation/silo.js';
 import { GrainmillError } from '../../base/error.js';
 import * as filters from '../../calls/filters/index.js';
-import { beginLiveRun } from '../../live/live-run.js';
+import * as live from '../../live/live-run.js';
 import type { Settings } from '../../protocol/settings.js';
 import { OutputGate } from '../../state/output-gate.js';
 import * as tables from '../../state/tables/index.js';
@@ -68,13 +68,14 @@ export function createSilo(
     settings,
     hosted: app.hosted,
     modules: {
+      live,
+      load: async () => live,
       filters,
       state,
       Runner: runnerClassOf(host.asyncContext),
       loadStorage: async () => [storage, state],
       loadTables: async () => tables,
     },
-    beginLiveRun,
     surroundings: {
       report: (diagnostic) => app.report(diagnostic),
       noteDue: ignore,

@@ -60,7 +60,7 @@ export class Tables implements Part {
     this.#declared = new Map([...options].map(([name, each]) => [name, new Declaration(owner, name, each)]));
     this.#subject = `tables of ${owner.label}`;
     this.#pages = new Pages(changeSet.grain, async (key) =>
-      (await owner.host.openStore()).records.read(key, `The ${this.#subject}`),
+      (await owner.storage.open()).records.read(key, `The ${this.#subject}`),
     );
     if (owner.signal.aborted) this.#pages.close();
     else owner.signal.addEventListener('abort', () => this.#pages.close());

@@ -1,0 +1,60 @@
+// The root's last step. All tabs share one storage, whose commit checks and changes many records at once. So the
+// shares of all the grains simply make one commit, and there is no log to recover from.
+
+import type { Silo } from '../activation/silo.js';
+import type { Copy } from '../codec/index.js';
+import { rerunError, type Ticket } from '../protocol/ticket.js';
+import type { StorageCommit } from '../storage/provider.js';
+import { OWN } from '../storage/record-keys.js';
+import { DUE, timeIn } from '../storage/reminder-record.js';
+import { commitWithReceipt, receiptsIn } from './receipts.js';
+import { COMMITTED, STALE, UNDONE, UNKNOWN, type Verdict } from './signals.js';
+
+/** A commit is expected to take less. */
+const COMMIT_MS = 2000;
+
+export const merged = (shares: StorageCommit[]): StorageCommit => ({
+  checks: shares.flatMap(({ checks }) => checks),
+  changes: shares.flatMap(({ changes }) => changes),
+});
+
+/** When the first reminder that the commit sets is due. */
+function firstDue({ changes }: StorageCommit): number {
+  let first = Infinity;
+  for (const { key, record } of changes)
+    if (record && key[0] === OWN && key[1].startsWith(DUE)) first = Math.min(first, timeIn(key[1]));
+  return first;
+}
+
+/** It never rejects. */
+export async function commitAll(
+  host: Silo,
+  commit: StorageCommit,
+  { receipt }: Ticket,
+  result: Copy,
+  what: string,
+): Promise<[Verdict, error?: unknown]> {
+  if (commit.checks.length + commit.changes.length === 0) return [COMMITTED];
+  const dueAt = firstDue(commit);
+  // This worker may be lost just after the commit, and the clock must ring all the same.
+  if (dueAt < Infinity) host.noteDue(Math.max(dueAt, host.platform.wallClock() + COMMIT_MS));
+  // A run that has only read may be made again, so it needs no receipt.
+  const kept = commit.changes.length > 0 ? receipt : undefined;
+  try {
+    const { records } = await host.openStore();
+    const isStored = await (kept
+      ? commitWithReceipt(records, commit, kept, result, what)
+      : records.commit(commit, what));
+    if (!isStored) return [STALE, rerunError('stale')];
+  } catch (error) {
+    // A provider that has lost its connection may fail after it has written.
+    try {
+      if (!kept) throw error;
+      if (!(await receiptsIn((await host.openStore()).records).bar(...kept))) return [UNDONE, error];
+    } catch {
+      return [UNKNOWN, error];
+    }
+  }
+  if (dueAt < Infinity) host.noteDue(dueAt);
+  return [COMMITTED];
+}
