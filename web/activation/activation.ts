@@ -298,11 +298,10 @@ export class Activation implements ActivationView {
   }
 
   #activate(): 'done' | undefined {
-    const { migration, transactionLock } = this.group;
-    if (this.type.persists && this.host.settings.clears > 0 && !migration?.hasArrived) {
+    if (this.type.persists && this.host.settings.clears > 0 && !this.group.migration?.hasArrived) {
       // A call from before a clear must not even run `onActivate`, which may store something.
       this.requests.queue.refuseErased();
-      if (!this.requests.queue.hasCalls() && !transactionLock?.checkpoint) return 'done';
+      if (!this.requests.queue.hasCalls() && !this.group.transactionLock?.checkpoint) return 'done';
     }
     this.#on('started');
     this.#enter(() => {

@@ -8,7 +8,7 @@ import { postsOf } from '../protocol/posts.js';
 import type { Erasures, Settings, StopStage } from '../protocol/settings.js';
 import type { RowChange } from '../storage/table-types.js';
 import type { StorageChange } from '../storage/types.js';
-import type { TraceRecord } from '../trace/types.js';
+import type { TraceEvent, TraceRecord } from '../trace/types.js';
 import type { Batch } from './batch.js';
 import type { ClockReading } from './platform.js';
 import type { ComingChange } from './storage-news.js';
@@ -76,6 +76,8 @@ export interface Posts {
   pulse: Pulse;
   /** Trace records, where the page is not isolated. */
   traced: TraceRecord[];
+  /** For a trace. It is rare enough to need no ring. */
+  event: TraceEvent;
   /** A reminder is due then, on the wall clock. */
   due: number;
   /** An origin grain's type and key as JSON, and whether this worker now has its lock. */

@@ -9,6 +9,7 @@ import type { LiveRun } from '../activation/modules.js';
 import type { Silo } from '../activation/silo.js';
 import { naming } from '../calls/call-errors.js';
 import { referenceExporter } from '../calls/reference.js';
+import { RuntimeSender } from '../calls/runtime-sender.js';
 import {
   type CodecOptions,
   decodeCopy,
@@ -131,7 +132,7 @@ class Run implements LiveRun {
 
   /** Sends the outcome only if what the run has read existed together. */
   #check(outcome: LiveOutcome): void {
-    const { host, sender } = this.#activation;
+    const { host, type, key } = this.#activation;
     const call = this.#call;
     const { reads, flaws } = this.#reading;
     const wasHeld = call.ticket !== undefined;
@@ -148,6 +149,8 @@ class Run implements LiveRun {
         isSent = true;
       };
       const changed = () => (isSent ? this.#afterGate(() => this.#answer(false, undefined)) : spoil());
+      // Not the grain's own, whose turns would count as changes.
+      const sender = new RuntimeSender(host.permits, type, key);
       this.#watches = new Watches(host as Silo, sender, [...reads.values()], confirmed, changed);
       call.noteSuspended?.();
       call.watch(() => call.isCancelled && this.#afterGate(() => this.#answer(false, undefined)));

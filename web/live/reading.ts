@@ -102,7 +102,7 @@ export function detourOf(requests: RequestRunner): Detour | undefined {
   }
   return {
     track: (answer) => member?.track?.(answer),
-    take(call, encoded) {
+    take(call: Call, encoded) {
       if (call.options?.oneWay || call.target.type.name === TASKS)
         return member?.take(call, encoded) ?? false;
       if (!call.method.isStream) {

@@ -36,6 +36,8 @@ function printIfPossible({ state, host }: Activation, earlier?: Print): Print | 
 export class Checkpoint {
   readonly #luggage: Luggage;
   readonly #print: Print | undefined;
+  /** A read or a clear of the state begins another. */
+  readonly #lineage: object;
   readonly #rowChanges: number | undefined;
   /** The transaction is known to have stored nothing, and nothing suggests that anyone else has. */
   #isSure = false;
@@ -46,6 +48,7 @@ export class Checkpoint {
   constructor(activation: Activation) {
     this.#luggage = { ...activation.keeper.pack([]), state: undefined };
     this.#print = printIfPossible(activation);
+    this.#lineage = activation.keeper.state.lineage;
     this.#rowChanges = activation.keeper.tables?.changeCount;
   }
 
@@ -56,9 +59,10 @@ export class Checkpoint {
 
   /** Whether the grain's state, rows or reminders have changed since. */
   differsFrom(activation: Activation): boolean {
-    const { tables, reminders } = activation.keeper;
+    const { state, tables, reminders } = activation.keeper;
     const isSame = this.#print?.isExact && printIfPossible(activation, this.#print) === this.#print;
-    return !isSame || tables?.changeCount !== this.#rowChanges || reminders.hasUnsealed;
+    if (!isSame || state.lineage !== this.#lineage) return true;
+    return tables?.changeCount !== this.#rowChanges || reminders.hasUnsealed;
   }
 
   #stateFor({ host, sender }: Activation): unknown {

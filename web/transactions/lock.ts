@@ -181,13 +181,15 @@ class Lock implements TransactionLock, Held {
   }
 
   /** Whether the requests that interleave have ended, or have been waited for long enough. */
-  #hasSettled(): boolean {
+  #hasSettled(holder: Waiter): boolean {
     const waitedMs = this.#host.platform.timers.now() - this.#heldSince;
     for (let each = this.#group.activation.requests.oldestSuspended; each; each = each.later) {
-      const { method } = each.request;
+      const { method, isLive } = each.request as Request;
       if (waitedMs >= INTERLEAVING_MS) this.#lasting.add(method);
-      if (method.isStream || this.#lasting.has(method)) continue;
-      this.#quiet.set(INTERLEAVING_MS - waitedMs);
+      if (method.isStream || isLive || this.#lasting.has(method)) continue;
+      const patienceMs = PATIENCE_MS * 2 ** holder.ticket.patience;
+      if (waitedMs >= patienceMs && holder.ticket.path) this.#tell(holder, WAITS_LONG);
+      this.#quiet.set(Math.min(waitedMs < patienceMs ? patienceMs : Infinity, INTERLEAVING_MS) - waitedMs);
       return false;
     }
     return true;
@@ -196,7 +198,7 @@ class Lock implements TransactionLock, Held {
   /** What the grain has changed so far is no part of the transaction, and is stored first. */
   #openIfQuiet(holder: Waiter): void {
     const { activation } = this.#group;
-    if (!this.#hasSettled()) return;
+    if (!this.#hasSettled(holder)) return;
     activation.gate?.saveUnlessFailed();
     const writing = activation.whenWritten();
     if (writing) {

@@ -157,7 +157,16 @@ export class PageEndpoint extends Endpoint implements Work {
       this.caller.queues.hear(heard);
       for (const other of this.workers) if (other !== worker) post(other.port, 'pulse', heard);
     };
-    listen(port, { diagnostic, pulse, waits: (waits) => this.#noteWaits(id, waits) }, { signal });
+    listen(
+      port,
+      {
+        diagnostic,
+        pulse,
+        event: (event) => this.tracing.deliver([event]),
+        waits: (waits) => this.#noteWaits(id, waits),
+      },
+      { signal },
+    );
     for (const listener of this.onAdmit) listener(worker);
     for (const lost of this.outOfBand.lost) post(port, 'forget', lost);
     if (this.stage) post(port, 'stop', this.stage);

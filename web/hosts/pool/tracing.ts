@@ -20,7 +20,7 @@ export class Tracing {
     return this.listeners.size > 0;
   }
 
-  #deliver(events: TraceEvent[]): void {
+  deliver(events: TraceEvent[]): void {
     if (events.length === 0) return;
     for (const listener of [...this.listeners]) {
       try {
@@ -42,7 +42,7 @@ export class Tracing {
   recorded(records: TraceRecord[], dropped: number): void {
     const events = records.map((record) => this.#eventOf(record)).sort((a, b) => a.at - b.at);
     if (dropped > 0) events.push({ kind: 'dropped', at: this.#platform.pacing.now(), count: dropped });
-    this.#deliver(events);
+    this.deliver(events);
   }
 
   processor(
@@ -59,6 +59,6 @@ export class Tracing {
       hardwareThread: root.hardwareThread,
     };
     // Not from inside the manager's callback.
-    queueMicrotask(() => this.#deliver([event]));
+    queueMicrotask(() => this.deliver([event]));
   }
 }

@@ -48,7 +48,13 @@ async function loadAndServe(platform: WorkerPlatform, hosted: Hosted): Promise<v
   serve(
     platform,
     hosted,
-    { ...early, load: (name) => loaders[name](), loadStorage, loadTables: loaders.tables, loadPlain: loaders.plain },
+    {
+      ...early,
+      load: (name) => loaders[name](),
+      loadStorage,
+      loadTables: loaders.tables,
+      loadPlain: loaders.plain,
+    },
     onBoot,
   );
 }

@@ -168,6 +168,10 @@ export class PagePeer implements Recipient, PlainListener {
     if (this.#trace?.length) post(this.#page, 'traced', this.#trace.splice(0));
   }
 
+  get isTracing(): boolean {
+    return this.#trace !== undefined;
+  }
+
   setTracing(isOn: boolean): void {
     this.flush();
     this.#trace = isOn ? [] : undefined;

@@ -75,6 +75,10 @@ export function createSilo(
       post(page, 'erasures', erasures);
       if (hasLostLocks) post(page, 'locksLost', null);
     },
+    trace(event) {
+      if (core ? core.isTracing() : kind.peer?.isTracing)
+        post(page, 'event', { ...event, at: event.at + clock.offsetMs });
+    },
     announce: (change, commit) => modules.state?.announce(platform, silo, change, commit) ?? commit(),
     hasDatabase: () => platform.hasDatabase(settings.name).catch(() => false),
   };

@@ -123,7 +123,10 @@ tabs(
   async (t) => {
     const { owner, near, far } = await ownerAndGuest(t, { schedulers: ONE_WORKER });
     await owner.grain('Local', 'l').add();
-    const thaw = await t.simulations.get(owner).freeze(true);
+    t.simulations.get(owner).warn();
+    // As long as a real page waits for its workers.
+    await sleep(250);
+    const thaw = await t.simulations.get(owner).freeze();
     t.defer(thaw);
     expect(await far.tab()).toBe(1);
     expect(Date.now()).toBeLessThan(1000);

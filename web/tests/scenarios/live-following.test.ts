@@ -1,0 +1,161 @@
+import { live } from 'grainmill';
+import { Grain, host } from 'grainmill/worker';
+import { expect } from 'vitest';
+import { scenario, until } from './harness.fixture.js';
+import { gate, keepBusy, range, sleep } from './helpers.fixture.js';
+import { Account, Desk, log, Open, openBank, script, Teller } from './transactions.fixture.js';
+
+const few = { seeds: 3 };
+
+function watch(t, store) {
+  const values = [];
+  t.defer(store.subscribe(({ status, value, error }) => status === 'pending' || values.push(error ?? value)));
+  return values;
+}
+
+const summing = script(async (_, ctx, keys, type = 'Account') => {
+  log.push('sum');
+  const cents = await Promise.all(
+    keys.map((key) => ctx.grain(type === 'Open' ? Open : Account, key).cents()),
+  );
+  return cents.reduce((sum, each) => sum + each);
+});
+const inTurn = script(async (_, ctx, keys, type) => {
+  const cents = [];
+  for (const key of keys) cents.push(await ctx.grain(type === 'Open' ? Open : Account, key).cents());
+  return cents;
+});
+
+scenario(
+  'a live value follows the grains that it read, at any depth and in any tab, and then rests',
+  async (t) => {
+    const { runtime, a, desk } = await openBank(t);
+    const other = await openBank(t);
+    await other.b.cents();
+    const deep = script(async (_, ctx) => {
+      await sleep(1);
+      return ctx.grain(Teller, '').plainly(summing, ['a', 'b']);
+    });
+    const [total, second] = [live(desk).plainly(deep), live(desk).plainly(summing, ['b', 'a'])];
+    const values = [watch(t, total), watch(t, second)];
+    const reach = (cents) => until(() => values.every((each) => each.at(-1) === cents));
+    await reach(200);
+    await a.deposit(1);
+    await reach(201);
+    await other.b.deposit(1);
+    await reach(202);
+    await other.runtime.crash();
+    await sleep(500);
+    await runtime.grain('Account', 'b').deposit(1);
+    await reach(203);
+    await runtime.storage.clear();
+    await reach(200);
+    await sleep(60_000);
+    log.length = 0;
+    await sleep(10_000);
+    expect(log).toEqual([]);
+  },
+);
+
+scenario(
+  'a hundred changes at once cause a few runs',
+  async (t) => {
+    const { runtime, desk } = await openBank(t);
+    const keys = range(200).map(String);
+    const values = watch(t, live(desk).look(summing, keys));
+    await until(() => values.length > 0);
+    log.length = 0;
+    await Promise.all(keys.slice(100).map((key) => runtime.grain('Account', key).deposit(1)));
+    await until(() => values.at(-1) === 20_100);
+    expect(log.length).toBeLessThan(8);
+  },
+  { seeds: 1 },
+);
+
+for (const type of ['Account', 'Open'])
+  scenario(
+    `under transfers that never pause, it goes on showing states that existed together (${type})`,
+    async (t) => {
+      const { runtime, desk } = await openBank(t);
+      const keys = ['a', 'b', 'c', 'd'];
+      const moving = script(async (self, ctx, to) => {
+        self.state.cents--;
+        await ctx.grain(type === 'Open' ? Open : Account, to).deposit(1);
+      });
+      const stop = keepBusy(t, 3, (lane) => runtime.grain(type, keys[lane]).run(moving, keys[3 - lane]));
+      const values = watch(t, live(desk).look(inTurn, keys, type));
+      const atAnAccount = watch(t, live(runtime.grain(type, 'a')).plainly(inTurn, keys.slice(1), type));
+      await until(() => values.length > 4 && atAnAccount.length > 2);
+      await stop();
+      expect(new Set(values.map((cents) => cents.reduce((sum, each) => sum + each)))).toEqual(new Set([400]));
+      expect(t.diagnostics).toEqual([]);
+    },
+    few,
+  );
+
+scenario(
+  'it follows a stream and an error, and tries again for a grain that could not be activated',
+  async (t) => {
+    let isBroken = true;
+    class Flaky extends Grain {
+      onActivate() {
+        if (isBroken) throw new Error('broken');
+      }
+      name() {
+        return 'flaky';
+      }
+    }
+    class View extends Grain {
+      async all() {
+        const items = [];
+        for await (const item of this.ctx.grain(Desk, '').items()) items.push(item);
+        const flaky = this.ctx.grain(Flaky, '');
+        return [...items, await flaky.name().catch(({ message }) => message)].join();
+      }
+    }
+    const { grain } = await t.start(host({ grains: { Flaky, View, Desk } }));
+    const values = watch(t, live(grain('View', '')).all());
+    await until(() => values.at(-1) === 'broken');
+    isBroken = false;
+    await until(() => values.at(-1) === 'flaky');
+    await grain('Desk', '').note('x');
+    await until(() => values.at(-1) === 'x,flaky');
+  },
+  few,
+);
+
+scenario(
+  'an assumed value shows at once, until a result that is as new has come, or its call has failed',
+  async (t) => {
+    const { a } = await openBank(t);
+    const setting = script(async (self, ctx, cents) => {
+      await ctx.delay(30);
+      if (cents < 0) throw new RangeError('no');
+      self.state.cents = Math.min(cents, 5);
+    });
+    const store = live(a).cents();
+    const values = watch(t, store);
+    await until(() => values.length > 0);
+    for (const cents of [1, 2, 3]) {
+      store.assume(cents, a.plainly(setting, cents));
+      expect(store.current.value).toBe(cents);
+      await sleep(20);
+    }
+    await sleep(500);
+    expect(values).toEqual([100, 1, 2, 3, 3]);
+    store.assume(9, a.plainly(setting, 9));
+    await until(() => values.at(-1) === 5);
+    store.assume(9, a.plainly(setting, 9));
+    await until(() => values.at(-1) === 5);
+    store.assume(-1, a.plainly(setting, -1));
+    await until(() => values.at(-1) === 5);
+    const { opened, open } = gate();
+    store.assume(7, opened);
+    await a.deposit(1);
+    await sleep(500);
+    open();
+    await until(() => values.at(-1) === 6);
+    expect(values.slice(5)).toEqual([9, 5, 9, 5, -1, 5, 7, 6]);
+  },
+  few,
+);
