@@ -52,7 +52,10 @@ export interface ActivationModules<State extends StateModule = StateModule> {
   /** There from the start if a grain type is persistent, movable or of the scope 'origin'. Else once the store is open. */
   state?: State;
   /** A subclass of `RequestRunner`, for a host that runs requests in a way of its own. */
-  Runner?: new (activation: never, queue: never) => unknown;
+  Runner?: new (
+    activation: never,
+    queue: never,
+  ) => unknown;
   live?: LiveModule;
   /** There from the start if a method is a transaction. */
   transactions?: TransactionsModule;

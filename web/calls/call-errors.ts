@@ -64,3 +64,8 @@ export function replacedError(how: 'cleared' | 'imported', label: string): Grain
       : (['STATE_CONFLICT', 'storage.import()'] as const);
   return new GrainmillError(code, `${cause} has ended this activation of ${label}. Call again.`);
 }
+
+/** The `assume` of a store that the runtime keeps itself. */
+export function cannotAssume(): never {
+  throw new GrainmillError('INVALID_OPERATION', "assume is for a method's result, as live() gives it.");
+}

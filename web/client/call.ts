@@ -32,6 +32,7 @@ interface Extras {
   envelope?: Envelope;
   stream?: { push(item: unknown): void; discard?(): void };
   whenReturned: (() => void)[];
+  intercept?(hasFailed: boolean, outcome: unknown): boolean;
 }
 
 const ignore = () => {};
@@ -114,6 +115,7 @@ export class ClientCall implements Forwardable {
 
   /** Answers the calling code, once. */
   settle(hasFailed: boolean, value: unknown): void {
+    if (this.#extras?.intercept?.(hasFailed, value)) return;
     if (this.#isSettled) return;
     this.#isSettled = true;
     this.#countdown?.cancel();

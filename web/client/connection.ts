@@ -3,7 +3,7 @@
 
 import { GrainmillError } from '../base/error.js';
 import { aFunction, checkValue } from '../base/options.js';
-import { NOT_STARTED } from '../calls/call-errors.js';
+import { cannotAssume, NOT_STARTED } from '../calls/call-errors.js';
 import type { Live, LiveState } from '../live/live-store.js';
 import { randomSeed } from '../platform/ambient.js';
 import { Timer } from '../platform/timer-queue.js';
@@ -61,6 +61,7 @@ export class SocketClient extends Client {
       get current() {
         return current();
       },
+      assume: cannotAssume,
       subscribe: (listener) => {
         checkValue("subscribe's listener", listener, aFunction);
         const subscription = { listener };

@@ -1,8 +1,8 @@
 // A page's workers end with it, so a write that is still on its way to one would be lost, where a plain IndexedDB write
 // is kept. So the page counts its calls to persistent grains, and while it is ending it blocks until they have settled.
 
-import { GrainmillError } from '../../base/error.js';
 import { aFunction, checkValue } from '../../base/options.js';
+import { cannotAssume } from '../../calls/call-errors.js';
 import type { UnsavedCalls } from '../../calls/thread.js';
 import type { Live, LiveState } from '../../live/live-store.js';
 import type { PageEndpoint } from '../pool/page-endpoint.js';
@@ -28,9 +28,7 @@ export class LiveCount {
       get current() {
         return read();
       },
-      assume() {
-        throw new GrainmillError('INVALID_OPERATION', 'This value is a count, not the result of a method.');
-      },
+      assume: cannotAssume,
       subscribe: (listener) => {
         checkValue("subscribe's listener", listener, aFunction);
         const subscription = { listener, seen: read() };
