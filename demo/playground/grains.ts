@@ -6,6 +6,7 @@ import { Sleeper } from './examples/delay.js';
 import { InterleavingAccount } from './examples/interleaving.js';
 import { ReadOnlyAccount } from './examples/read-only.js';
 import { ReentrantAccount } from './examples/reentrant.js';
+import { Shop, Wallet } from './examples/undone.js';
 
 export default host({
   grains: {
@@ -17,5 +18,7 @@ export default host({
     Cart,
     AllowingCart,
     Stock,
+    Wallet,
+    Shop,
   },
 });

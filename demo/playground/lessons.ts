@@ -2,6 +2,7 @@ import type { Runtime } from 'grainmill';
 import { bank } from './examples/account-calls.js';
 import { shop } from './examples/cycle-calls.js';
 import { sleep } from './examples/delay-calls.js';
+import { buy } from './examples/undone-calls.js';
 import type app from './grains.js';
 
 export interface Lesson {
@@ -81,5 +82,14 @@ export const LESSONS: Lesson[] = [
     story:
       'With allowCallChainReentrancy the cart admits calls from those who serve its own call, and from nobody else. The same chain now ends at once.',
     ...shopping('AllowingCart', 'cycle-allowed.ts'),
+  },
+  {
+    title: 'A transaction, undone',
+    story:
+      'The wallet takes 30 off its 100, and then the shop refuses the money. Because pay is a transaction, the error undoes all that it changed. The reader waits for the outcome, and sees 100, never 70.',
+    files: ['undone.ts', 'undone-calls.ts'],
+    methods: ['pay', 'receive', 'balance'],
+    expectedMs: 700,
+    run: (runtime, key) => buy(runtime.grain('Wallet', key)),
   },
 ];

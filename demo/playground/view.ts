@@ -78,9 +78,10 @@ export function mountPlayground(): () => void {
         mine.outcomes.set(method, { text, failed: false });
         say('good', 'reply', `${method} returned ${text}`);
       } catch (error) {
-        if (!(error instanceof GrainmillError)) throw error;
-        mine.outcomes.set(method, { text: error.code, failed: true });
-        say('bad', error.code, error.message);
+        if (!(error instanceof Error)) throw error;
+        const label = error instanceof GrainmillError ? error.code : error.name;
+        mine.outcomes.set(method, { text: label, failed: true });
+        say('bad', label, error.message);
       }
     });
     redraw();
