@@ -37,12 +37,10 @@ export const fromSourcesForProfile = withSources(building(false));
 const demo = (): UserConfig => ({
   root: path('demo'),
   base: './',
-  plugins: [grainmill({ serviceWorker: true }), fromSources],
+  plugins: [grainmill({ serviceWorker: true, server: 'notes/server.ts' }), fromSources],
   // The scan for dependencies stops at the name 'grainmill', and so misses these.
   optimizeDeps: {
     include: ['comlink', 'idb', 'devalue', 'react', 'react-dom/client'],
-    // It finds its Wasm file beside itself.
-    exclude: ['@sqlite.org/sqlite-wasm'],
   },
   build: {
     outDir: path('build/demo'),

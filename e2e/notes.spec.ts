@@ -1,140 +1,169 @@
-import { expect, test } from './demo/fixtures.js';
-import type { Tab } from './harness/browser.js';
+import type { Page } from '@playwright/test';
+import { expect } from './demo/fixtures.js';
+import {
+  blockStorage,
+  expectSaved,
+  openNote,
+  openNotes,
+  press,
+  test,
+  textOf,
+  writeNote,
+} from './demo/notes.js';
 
 const MARKUP = '<img src=x onerror=alert(1)>';
+const SENTENCE = 'The end of this sentence is kept.';
 
-// WebKitGTK takes no clicks or keys from Playwright, so these act from inside the page.
-const press = (tab: Tab, label: string) =>
-  expect
-    .poll(
-      () =>
-        tab.evaluate((label) => {
-          const buttons = [...document.querySelectorAll('button')];
-          const button = buttons.find((each) => each.textContent?.startsWith(label) && !each.disabled);
-          button?.click();
-          return Boolean(button);
-        }, label),
-      { message: `the button ${label}`, intervals: [50] },
-    )
-    .toBe(true);
+const pick = (page: Page, selector: string, files: Record<string, Buffer>) =>
+  page
+    .locator(selector)
+    .setInputFiles(Object.entries(files).map(([name, buffer]) => ({ name, buffer, mimeType: 'text/plain' })));
 
-const fill = (tab: Tab, label: string, value: string) =>
-  tab.evaluate(
-    (label, value) => {
-      const field = document.querySelector(`[aria-label="${label}"]`) as HTMLElement;
-      // Through the prototype, or React takes the value for its own.
-      Reflect.set(Object.getPrototypeOf(field), 'value', value, field);
-      field.dispatchEvent(new Event('input', { bubbles: true }));
-    },
-    label,
-    value,
-  );
+test.describe.configure({ timeout: 120_000 });
 
-const pick = (tab: Tab, selector: string, files: Record<string, string>) =>
-  tab.evaluate(
-    (selector, files) => {
-      const { items, files: list } = new DataTransfer();
-      for (const [name, text] of Object.entries(files)) items.add(new File([text], name));
-      const input = document.querySelector(selector) as HTMLInputElement;
-      input.files = list;
-      input.dispatchEvent(new Event('change', { bubbles: true }));
-    },
-    selector,
-    files,
-  );
+test('a tab that is closed at once keeps every key, or asks first', async ({ site, serve, newProfile }) => {
+  const [profile, url] = [await newProfile(), await serve(site)];
+  const page = await openNotes(profile, url);
+  await writeNote(page, 'Diary', '');
+  const release = await page.evaluateHandle(blockStorage);
+  await page.keyboard.type('Slow disk. ');
+  await expect(page.locator('#saved')).toHaveText('Saving…');
+  const asked = page.waitForEvent('dialog');
+  await page.close({ runBeforeUnload: true });
+  await (await asked).dismiss();
+  await release.evaluate((release) => release());
+  await expectSaved(page);
 
-const read = (tab: Tab, selector: string) =>
-  tab.evaluate(
-    (selector) =>
-      [...document.querySelectorAll(selector)]
-        .map((each) => ('value' in each ? each.value : each.textContent))
-        .sort(),
-    selector,
-  );
-const shows = (tab: Tab, selector: string, texts: unknown[]) =>
-  expect.poll(() => read(tab, selector), { message: selector, intervals: [50] }).toEqual(texts);
+  const askedAgain = page.waitForEvent('dialog').catch(() => undefined);
+  await page.keyboard.type(SENTENCE);
+  await page.close({ runBeforeUnload: true });
+  // None comes if all was saved in time, and the tab has closed.
+  const dialog = await askedAgain;
+  if (dialog) {
+    await dialog.dismiss();
+    await expectSaved(page);
+    await page.close();
+  }
+  await openNote(await openNotes(profile, url), 'Diary', `Slow disk. ${SENTENCE}`);
+});
 
-async function finds(tab: Tab, query: string, titles: string[]) {
-  await fill(tab, 'Search', query);
-  await shows(tab, '.results[aria-busy="false"] :is(#count, b, [role="alert"])', [
-    titles.length === 1 ? '1 note' : `${titles.length} notes`,
-    ...titles,
-  ]);
-}
-
-test.describe.configure({ timeout: 180_000 });
-
-test('two tabs of the notes app share edits, search, an erase and a restore', async ({
+test('two tabs type in one note, and one goes on when the host closes', async ({
   site,
   serve,
-  newTab,
-  engine,
+  newProfile,
 }) => {
-  const url = new URL('notes.html', await serve(site)).href;
-  const place = engine === 'webkit' ? '(on OPFS|in memory)' : 'on OPFS';
-  const index = (tab: Tab, holder: string, notes: number) =>
-    shows(tab, '#index', [
-      expect.stringMatching(`^${holder} tab .* of ${notes} notes?, in SQLite ${place}\\.$`),
+  const [profile, url] = [await newProfile(), await serve(site)];
+  const host = await openNotes(profile, url);
+  await writeNote(host, 'Plan', 'left |');
+  await host.keyboard.press('ArrowLeft');
+  const guest = await openNotes(profile, url);
+  await openNote(guest, 'Plan', 'left |');
+
+  const words = (word: string) => [0, 1, 2, 3].map((n) => ` ${word}${n}`).join('');
+  await Promise.all([
+    host.keyboard.type(words('alpha'), { delay: 10 }),
+    guest.keyboard.type(words('beta'), { delay: 10 }),
+  ]);
+  const merged = `left ${words('alpha')}|${words('beta')}`;
+  for (const page of [host, guest]) await expect(textOf(page)).toHaveValue(merged);
+
+  // So that the guest's first keys are in the host, unsaved, when it goes.
+  await expectSaved(host);
+  await host.evaluateHandle(blockStorage);
+  await guest.keyboard.type(' one');
+  await Promise.all([host.close(), guest.keyboard.type(' two three', { delay: 20 })]);
+  await expectSaved(guest);
+  await guest.reload();
+  await openNote(guest, 'Plan', `${merged} one two three`);
+});
+
+test('files are read as they were saved, and an erase stops an import in another tab', async ({
+  site,
+  serve,
+  newProfile,
+}) => {
+  const [profile, url] = [await newProfile(), await serve(site)];
+  const [first, second] = [await openNotes(profile, url), await openNotes(profile, url)];
+  await pick(first, '[type=file][multiple]', {
+    'West.txt': Buffer.from('Café déjà vu', 'latin1'),
+    'East.markdown': Buffer.from('\ufeffПривет', 'utf16le'),
+    [`${MARKUP}.md`]: Buffer.from(MARKUP),
+  });
+  await openNote(second, 'West', 'Café déjà vu');
+  await openNote(second, 'East', 'Привет');
+  await expect(second.locator('.results b', { hasText: 'img' })).toHaveText(MARKUP);
+  const download = second.waitForEvent('download');
+  await press(second, 'Back up');
+  const backup = await (await download).path();
+
+  await first.locator('[type=file][multiple]').evaluate((input: HTMLInputElement) => {
+    // The same few, so often that the import cannot end before the erase.
+    const few = Array.from({ length: 100 }, (_, n) => new File(['text'], `${n}.txt`));
+    Object.defineProperty(input, 'files', { value: Array(5_000).fill(few).flat() });
+    input.dispatchEvent(new Event('change', { bubbles: true }));
+  });
+  await expect(second.locator('#count')).not.toHaveText('3 notes');
+  second.once('dialog', (dialog) => dialog.accept());
+  await press(second, 'Erase everything');
+  await expect(second.locator('#outcome')).toHaveText('Erased everything.');
+  await expect(first.locator('#outcome')).toHaveText('Stopped: everything was erased.');
+  await expect(textOf(second)).toHaveCount(0);
+
+  await second.locator('[type=file]:not([multiple])').setInputFiles(backup);
+  for (const page of [first, second]) await expect(page.locator('#count')).toHaveText('3 notes');
+});
+
+test('a phone shows the open note, and no slip of a finger loses anything', async ({
+  site,
+  serve,
+  newProfile,
+}) => {
+  const page = await openNotes(await newProfile(), await serve(site));
+  await page.setViewportSize({ width: 360, height: 640 });
+  await expect(page.getByText('Sync is off')).toBeVisible();
+  await writeNote(page, 'Milk', 'Buy some');
+  await page.getByRole('button', { name: '1 day' }).dblclick();
+  await expect(page.getByText('Reminder:')).toBeVisible();
+  await page.getByRole('button', { name: 'Delete', exact: true }).dblclick();
+  await expect(page.locator('#count')).toHaveText('0 notes');
+  await press(page, 'Undo');
+  await press(page, 'All notes');
+  await openNote(page, 'Milk', 'Buy some');
+  await expect(textOf(page)).toBeFocused();
+  await expect(textOf(page)).toBeInViewport({ ratio: 1 });
+});
+
+test('two profiles share a note, and one that was offline catches up', async ({ newNetwork, newProfile }) => {
+  const [steady, flaky] = [await newNetwork(), await newNetwork()];
+  const [home, train] = [
+    await openNotes(await newProfile(), steady.url),
+    await openNotes(await newProfile(), flaky.url),
+  ];
+  await writeNote(home, 'Trip', '|');
+  await home.locator('#sync').click();
+  await press(home, 'Make a secret code');
+  await train.locator('#sync').click();
+  await train.getByLabel('Secret code').fill(await home.locator('#code').innerText());
+  await press(train, 'Join');
+  for (const page of [home, train]) await openNote(page, 'Trip', '|');
+  await home.keyboard.press('Home');
+
+  const type = (word: string) =>
+    Promise.all([
+      home.keyboard.type(`${word} `, { delay: 20 }),
+      train.keyboard.type(` ${word}`, { delay: 20 }),
     ]);
-  const [first, second] = [await newTab(), await newTab()];
-  await first.goto(url);
-  await index(first, 'This', 0);
-  await second.goto(url);
-  await index(second, 'Another', 0);
-
-  await test.step('an edit shows in the other tab, as text', async () => {
-    await press(first, 'New note');
-    await shows(first, 'textarea', ['']);
-    await fill(first, 'Title', MARKUP);
-    await press(second, MARKUP);
-    await shows(second, '.editor input', [MARKUP]);
-    await fill(second, 'Text', `drop it near ${MARKUP}`);
-    await shows(first, 'textarea', [`drop it near ${MARKUP}`]);
-  });
-
-  await test.step('both search', async () => {
-    await pick(second, '[type="file"][multiple]', { 'Bread.txt': 'rye flour', 'Cake.md': 'wheat flour' });
-    for (const tab of [first, second]) {
-      await finds(tab, 'flo', ['Bread', 'Cake']);
-      for (const query of ['"; DROP', 'NEAR(', 'onerror']) await finds(tab, query, [MARKUP]);
-      await shows(tab, 'mark', ['onerror']);
-      expect(await read(tab, 'main img')).toEqual([]);
-    }
-  });
-
-  await test.step('a backup restores after an erase', async () => {
-    await second.evaluate(() => {
-      window.confirm = () => true;
-      HTMLAnchorElement.prototype.click = function () {
-        Object.assign(window, { backup: fetch(this.href).then((response) => response.text()) });
-      };
-    });
-    await press(second, 'Back up');
-    await shows(second, '[role="status"]', ['Made notes.backup.']);
-    const backup = await second.evaluate<[], string>('window.backup');
-    await press(second, 'Erase everything');
-    await shows(second, '[role="status"]', ['Erased everything.']);
-    for (const tab of [first, second]) {
-      await finds(tab, '', []);
-      await shows(tab, '.empty', ['This note has been deleted.']);
-    }
-    await pick(second, '[type="file"]:not([multiple])', { 'notes.backup': backup });
-    for (const tab of [first, second]) {
-      await finds(tab, 'flour', ['Bread', 'Cake']);
-      await shows(tab, 'textarea', [`drop it near ${MARKUP}`]);
-      await index(tab, '(This|Another)', 3);
-    }
-  });
-
-  await test.step('search goes on when the tab with the index is closed', async () => {
-    const isFirst = String(await read(first, '#index')).startsWith('This');
-    const [holder, other] = isFirst ? [first, second] : [second, first];
-    await index(other, 'Another', 3);
-    await holder.close();
-    await index(other, 'This', 3);
-    await finds(other, 'rye', ['Bread']);
-    await fill(other, 'Text', 'rye too');
-    await finds(other, 'rye', [MARKUP, 'Bread']);
-    expect(await read(other, '[role="alert"]')).toEqual([]);
-  });
+  await type('before');
+  flaky.setOnline(false);
+  await expect(train.locator('#sync')).toContainText('Offline');
+  await type('during');
+  await expectSaved(train);
+  await expect(home.locator('#sync')).toHaveText('Synced');
+  await expect(textOf(train)).not.toHaveValue(/during \|/);
+  flaky.setOnline(true);
+  await type('after');
+  for (const page of [home, train]) {
+    await expect(textOf(page)).toHaveValue('before during after | before during after');
+    await expect(page.locator('#sync')).toHaveText('Synced');
+  }
 });

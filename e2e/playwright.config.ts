@@ -15,7 +15,7 @@ const smoke = /@smoke/;
 /** Packaging and tooling that work around something in WebKit. */
 const webkitQuirks = /@webkit/;
 /** Long, and written for an isolated page. */
-const apps = /\b(docs|demo|notes|bench)\.spec\.ts/;
+const apps = /\b(docs|demo|bench)\.spec\.ts/;
 
 const usual = {
   chromium: [/./],

@@ -1,44 +1,78 @@
-import { live } from 'grainmill';
+import { live, type Runtime } from 'grainmill';
 import { useLive } from 'grainmill/react';
+import { uuidv4 } from 'lib0/random';
 import { useState } from 'react';
+import { flushSync } from 'react-dom';
+import { useDrafts } from './drafts.js';
 import { Editor } from './editor.js';
-import type { Notes } from './files.js';
+import type app from './grains.js';
 import { Results } from './results.js';
+import { SyncPanel } from './sync-panel.js';
 import { Toolbar } from './toolbar.js';
-import { countOf, messageOf } from './words.js';
+import { messageOf } from './words.js';
 
-export function App({ runtime, tab }: { runtime: Notes; tab: string }) {
-  const [openId, setOpenId] = useState<string>();
-  const status = useLive(live(runtime.grain('Search', 'all')).status());
-  const index = status.value;
+export type Notes = Runtime<typeof app>;
+
+export function App({ runtime }: { runtime: Notes }) {
+  const due = useLive(live(runtime.grain('Notebook', 'mine')).due());
   return (
     <>
-      <Toolbar runtime={runtime} onCreated={setOpenId} />
-      {status.status === 'failed' && (
-        <p role="alert">The index is not answering. {messageOf(status.error)}</p>
+      <SyncPanel runtime={runtime} />
+      <Toolbar runtime={runtime} />
+      {due.status === 'failed' && <p role="alert">The notes cannot be read. {messageOf(due.error)}</p>}
+      {/* An erase, in any tab, makes live values pending again. So the desk then forgets all that it held. */}
+      {due.status === 'pending' ? (
+        <p className="aside">Opening…</p>
+      ) : (
+        <Desk runtime={runtime} due={due.value} />
       )}
-      <div className="due" aria-live="polite">
-        {index?.due.map(({ id, title }) => (
-          <button key={id} type="button" onClick={() => setOpenId(id)}>
+    </>
+  );
+}
+
+function Desk({ runtime, due = [] }: { runtime: Notes; due?: { id: string; title: string }[] }) {
+  const notebook = runtime.grain('Notebook', 'mine');
+  const drafts = useDrafts(runtime);
+  const [open, setOpen] = useState<{ id: string; isNew?: boolean }>();
+
+  function create() {
+    const id = uuidv4();
+    // Not awaited: the editor opens at once, in time for the next key.
+    drafts.save(id);
+    setOpen({ id, isNew: true });
+  }
+
+  function close() {
+    const row = document.querySelector<HTMLElement>('.results [aria-current="true"]');
+    flushSync(() => setOpen(undefined));
+    row?.focus();
+  }
+
+  return (
+    <>
+      <div className="row">
+        <button type="button" className="primary" onClick={create}>
+          New note
+        </button>
+        <p id="saved" className={drafts.problem ? 'bad' : 'aside'} role={drafts.problem && 'alert'}>
+          {drafts.problem ? `Not saved yet. ${drafts.problem}` : drafts.isSaved ? 'All saved' : 'Saving…'}
+        </p>
+      </div>
+      <div className="row due" aria-live="polite">
+        {due.map(({ id, title }) => (
+          <button key={id} type="button" onClick={() => setOpen({ id })}>
             Reminder: {title || 'Untitled'}
           </button>
         ))}
       </div>
       <div className="panes">
-        <Results runtime={runtime} openId={openId} onOpen={setOpenId} />
-        {openId ? (
-          <Editor key={openId} note={runtime.grain('Note', openId)} />
+        <Results notebook={notebook} openId={open?.id} onOpen={(id) => setOpen({ id })} />
+        {open ? (
+          <Editor key={open.id} notebook={notebook} open={open} doc={drafts.docOf(open.id)} onClose={close} />
         ) : (
           <p className="pane empty">Choose a note, or make a new one.</p>
         )}
       </div>
-      <p id="index" className="aside">
-        {index
-          ? `${index.tab === tab ? `This tab (${tab})` : `Another tab (${index.tab})`} holds the index of ` +
-            `${countOf(index.notes, 'note')}, in SQLite ${index.isOnDisk ? 'on OPFS' : 'in memory'}.` +
-            (index.stale ? ` ${index.stale.toLocaleString('en')} to go.` : '')
-          : 'Opening the index…'}
-      </p>
     </>
   );
 }

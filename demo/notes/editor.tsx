@@ -1,81 +1,107 @@
 import { type GrainRef, live } from 'grainmill';
 import { useLive } from 'grainmill/react';
-import { type ChangeEvent, useState } from 'react';
-import type { Note, NoteState } from './note.js';
+import { useCallback, useEffect, useLayoutEffect, useRef, useSyncExternalStore } from 'react';
+import * as Y from 'yjs';
+import { bindField } from './field.js';
+import { settingsOf, textOf, titleOf } from './note.js';
+import type { Notebook } from './notebook.js';
 import { messageOf } from './words.js';
 
-const DELAYS = { '10 seconds': 10_000, '1 hour': 3_600_000, '1 day': 86_400_000 };
+const WHEN = new Intl.DateTimeFormat(undefined, { dateStyle: 'short', timeStyle: 'short' });
+const DELAYS = { '10 s': 10_000, '1 hour': 3_600_000, '1 day': 86_400_000 };
 
-/** What was typed is shown until the live value has caught up with it, and stays if it was not saved. */
-function useField(
-  note: GrainRef<Note>,
-  field: 'title' | 'text',
-  stored: NoteState | undefined,
-  attempt: (change: Promise<unknown>) => void,
-) {
-  const [draft, setDraft] = useState<{ value: string; savedAt?: number }>();
-  if (draft && (!stored || (draft.savedAt && draft.savedAt <= stored.editedAt))) setDraft(undefined);
-  async function save(typed: { value: string }) {
-    setDraft(typed);
-    const savedAt = await note.edit(field, typed.value);
-    setDraft((latest) => (latest === typed ? { ...typed, savedAt } : latest));
-  }
-  return {
-    value: draft?.value ?? stored?.[field] ?? '',
-    onChange: ({ target }: ChangeEvent<HTMLInputElement | HTMLTextAreaElement>) =>
-      attempt(save({ value: target.value })),
-  };
+function useSetting(doc: Y.Doc, name: string) {
+  const settings = settingsOf(doc);
+  const subscribe = useCallback(
+    (listener: () => void) => {
+      settings.observe(listener);
+      return () => settings.unobserve(listener);
+    },
+    [settings],
+  );
+  const value = useSyncExternalStore(subscribe, () => settings.get(name));
+  return [value, (next: number | boolean) => settings.set(name, next)] as const;
 }
 
-export function Editor({ note }: { note: GrainRef<Note> }) {
-  const stored = useLive(live(note).read());
-  const [problem, setProblem] = useState('');
-  const attempt = (change: Promise<unknown>) =>
-    change.then(
-      () => setProblem(''),
-      (error) => setProblem(`Not saved. ${messageOf(error)}`),
-    );
+function useField<Field extends HTMLInputElement | HTMLTextAreaElement>(text: Y.Text) {
+  const field = useRef<Field>(null);
+  useLayoutEffect(() => bindField(field.current as Field, text), [text]);
+  return field;
+}
 
-  const title = useField(note, 'title', stored.value, attempt);
-  const text = useField(note, 'text', stored.value, attempt);
+interface Props {
+  notebook: GrainRef<Notebook>;
+  /** A new object each time that the note is chosen. */
+  open: { id: string; isNew?: boolean };
+  doc: Y.Doc;
+  onClose(): void;
+}
 
-  const failure = stored.status === 'failed' && <p role="alert">{messageOf(stored.error)}</p>;
-  if (!stored.value)
-    return (
-      <div className="pane empty">
-        {failure || (stored.status === 'ready' && 'This note has been deleted.')}
-      </div>
-    );
-  const { remindAt, isDue } = stored.value;
+export function Editor({ notebook, open, doc, onClose }: Props) {
+  const stored = useLive(live(notebook).read(open.id));
+  useEffect(() => {
+    if (stored.value) Y.applyUpdate(doc, stored.value);
+  }, [doc, stored.value]);
+
+  const title = useField<HTMLInputElement>(titleOf(doc));
+  const text = useField<HTMLTextAreaElement>(textOf(doc));
+  useLayoutEffect(() => (open.isNew ? title : text).current?.focus(), [open, title, text]);
+  const [remindAt, setRemindAt] = useSetting(doc, 'remindAt');
+  const [isTrashed, setTrashed] = useSetting(doc, 'isTrashed');
+
+  function destroy() {
+    if (!confirm('Delete this note for good, on every device that syncs? There is no undo.')) return;
+    doc.transact(() => {
+      for (const part of [titleOf(doc), textOf(doc)]) part.delete(0, part.length);
+    });
+    onClose();
+  }
+
   return (
-    <section className="pane editor">
-      {/* biome-ignore lint/a11y/noAutofocus: only for a blank note, which was opened to be written */}
-      <input aria-label="Title" placeholder="Title" autoFocus={!title.value && !text.value} {...title} />
-      <textarea aria-label="Text" placeholder="Write here. Every key is saved." {...text} />
-      {problem ? <p role="alert">{problem}</p> : failure}
+    <section className="pane editor" aria-label="Note">
       <div className="row">
-        {remindAt ? (
-          <>
-            <span className="aside">
-              {isDue ? 'Was due' : 'Reminder'} at {new Date(remindAt).toLocaleString()}
-            </span>
-            <button type="button" onClick={() => attempt(note.dismiss())}>
-              Dismiss
-            </button>
-          </>
-        ) : (
-          <>
-            <span className="aside">Remind me in</span>
-            {Object.entries(DELAYS).map(([label, ms]) => (
-              <button key={label} type="button" onClick={() => attempt(note.remindIn(ms))}>
-                {label}
-              </button>
-            ))}
-          </>
-        )}
-        <button type="button" className="danger" onClick={() => attempt(note.remove())}>
+        <button type="button" onClick={onClose}>
+          ← All notes
+        </button>
+        <button
+          type="button"
+          className="danger"
+          disabled={Boolean(isTrashed)}
+          onClick={() => setTrashed(true)}
+        >
           Delete
         </button>
+      </div>
+      {isTrashed && (
+        <div className="row notice">
+          <p role="alert">In the trash.</p>
+          <button type="button" onClick={() => setTrashed(false)}>
+            Undo
+          </button>
+          <button type="button" className="danger" onClick={destroy}>
+            Delete for good
+          </button>
+        </div>
+      )}
+      {stored.status === 'failed' && <p role="alert">This note cannot be read. {messageOf(stored.error)}</p>}
+      <input ref={title} aria-label="Title" placeholder="Title" />
+      <textarea ref={text} aria-label="Text" placeholder="Write here." />
+      {/* Above the buttons, which so stay where they are when it appears. */}
+      {Boolean(remindAt) && (
+        <div className="row">
+          <span className="aside">Reminder: {WHEN.format(Number(remindAt))}</span>
+          <button type="button" onClick={() => setRemindAt(0)}>
+            Dismiss
+          </button>
+        </div>
+      )}
+      <div className="row">
+        <span className="aside">Remind in</span>
+        {Object.entries(DELAYS).map(([label, ms]) => (
+          <button key={label} type="button" onClick={() => setRemindAt(Date.now() + ms)}>
+            {label}
+          </button>
+        ))}
       </div>
     </section>
   );

@@ -1,82 +1,126 @@
-import { parse, stringify } from 'devalue';
-import type { ExportedGrain, Runtime } from 'grainmill';
-import type app from './grains.js';
-import type { NoteState } from './note.js';
-import type { SearchState } from './search.js';
+import { fromBase64, toBase64 } from '@exodus/bytes/base64.js';
+import { getBOMEncoding, legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
+import { Grain } from 'grainmill/worker';
+import { decode, type Note, noteOf } from './note.js';
+import { Notebook } from './notebook.js';
+import { notesOf } from './shelf.js';
+import { OldNote, readOldLine, removeOldIndex } from './version-1.js';
+import { messageOf } from './words.js';
 
-export type Notes = Runtime<typeof app>;
-
-const FILES_PER_CALL = 25;
-const PART_LENGTH = 200_000;
-const FIRST_LINE = 'grainmill notes 1';
+const LARGEST_FILE = 2_000_000;
+const BATCH = 250;
+const FIRST_LINE = 'grainmill notes 2';
 const LAST_LINE = 'end';
 
-/** After an abort, the files already handed out are finished and counted. */
-export async function importFiles(
-  runtime: Notes,
-  files: File[],
-  signal: AbortSignal,
-  onProgress: (done: number) => void,
-): Promise<{ added: number; problems: string[] }> {
-  const problems: string[] = [];
-  let next = 0;
-  let done = 0;
-  async function feed() {
-    while (next < files.length && !signal.aborted) {
-      const batch = files.slice(next, next + FILES_PER_CALL).map((blob) => ({ name: blob.name, blob }));
-      next += batch.length;
-      problems.push(...(await runtime.grain('Importer', 'files').add(batch)));
-      done += batch.length;
-      onProgress(done);
-    }
-  }
-  const { hardwareThreads } = await runtime.inspect();
-  await Promise.all(Array.from({ length: 2 * hardwareThreads }, feed));
-  return { added: done - problems.length, problems };
+/** Not a File, which Node 20 copies without its name, so that the unit tests can import too. */
+interface Picked {
+  name: string;
+  blob: Blob;
 }
 
-/** One line for each note, with its reminder. */
-export async function backUp(runtime: Notes): Promise<Blob> {
-  const parts: Blob[] = [];
-  let text = `${FIRST_LINE}\n`;
-  for await (const grain of runtime.storage.export()) {
-    if (grain.type === 'Note' && !grain.isInitial) text += `${stringify(grain)}\n`;
-    // Making one Blob of it all would hold up the page.
-    if (text.length < PART_LENGTH) continue;
-    parts.push(new Blob([text]));
-    text = '';
-  }
-  return new Blob([...parts, text, LAST_LINE]);
-}
+/** Gives a few more files, or none at the end. */
+type Picker = () => Picked[] | Promise<Picked[]>;
 
-function readNote(line: string, at: number): ExportedGrain {
+/** UTF-8, or else UTF-16 with its mark, or else a guess: what Windows saves in the West. */
+async function readText(blob: Blob): Promise<{ text: string; isGuess: boolean }> {
+  const bytes = new Uint8Array(await blob.arrayBuffer());
   try {
-    const grain: ExportedGrain = parse(line);
-    const { title, text, editedAt, remindAt, isDue } = grain.state as NoteState;
-    const kinds = [title, text, editedAt, remindAt, isDue].map((value) => typeof value).join();
-    if (grain.type === 'Note' && grain.version === 1 && kinds === 'string,string,number,number,boolean')
-      return grain;
-  } catch {}
-  throw new Error(`Nothing was restored: note ${at + 1} of the backup is damaged. Choose another backup.`);
-}
-
-/** All or nothing. Notes that are not in the backup stay. Gives the number restored. */
-export async function restore(runtime: Notes, backup: Blob): Promise<number> {
-  const lines = (await backup.text()).trim().split(/\r?\n/);
-  if (lines.shift() !== FIRST_LINE || lines.pop() !== LAST_LINE)
-    throw new Error('Nothing was restored: this is not a whole backup. Choose a file that Back up made.');
-  function* grains(): Iterable<ExportedGrain> {
-    for (const [at, line] of lines.entries()) yield readNote(line, at);
-    // In the same transaction, so that no crash can leave the old index beside the restored notes.
-    const state: SearchState = { file: '', stale: new Map(), marks: 0 };
-    yield { type: 'Search', key: 'all', version: 1, state };
+    return { text: new TextDecoder('utf-8', { fatal: true }).decode(bytes), isGuess: false };
+  } catch {
+    return { text: legacyHookDecode(bytes, 'windows-1252'), isGuess: !getBOMEncoding(bytes) };
   }
-  await runtime.storage.import(grains());
-  return lines.length;
 }
 
-export async function erase(runtime: Notes): Promise<void> {
-  await runtime.storage.clear();
-  // The index has the text too, and wipes its files when it next activates.
-  await runtime.grain('Search', 'all').status();
+async function readFile({ name, blob }: Picked): Promise<{ note?: Note; remark?: string }> {
+  try {
+    if (blob.size > LARGEST_FILE) throw new Error('It is over 2 MB.');
+    const { text, isGuess } = await readText(blob);
+    // biome-ignore lint/suspicious/noControlCharactersInRegex: no text has these
+    if (/[\0-\x06]/.test(text)) throw new Error('It is not plain text. Save it as UTF-8 text.');
+    const note = noteOf({ title: name.replace(/\.(txt|text|md|markdown)$/i, ''), text }, Date.now());
+    if (!isGuess) return { note };
+    return { note, remark: `${name}: read as Windows-1252. If its letters are wrong, save it as UTF-8.` };
+  } catch (error) {
+    return { remark: `${name}: left out. ${messageOf(error)}` };
+  }
+}
+
+async function readBatch(next: Picker) {
+  const reading = [];
+  while (reading.length < BATCH) {
+    const files = await next();
+    if (files.length === 0) break;
+    reading.push(...files.map(readFile));
+  }
+  return Promise.all(reading);
+}
+
+function readLine(line: string): Note {
+  const { id, bytes, editedAt } = JSON.parse(line);
+  return { id, bytes: fromBase64(bytes), editedAt };
+}
+
+const READERS = new Map([
+  [FIRST_LINE, readLine],
+  ['grainmill notes 1', readOldLine],
+]);
+
+function readBackup(text: string): Note[] {
+  const [first = '', ...lines] = text.trim().split(/\s*[\r\n]\s*/);
+  const read = READERS.get(first);
+  if (!read || lines.pop() !== LAST_LINE)
+    throw new Error('Nothing was restored: this is not a whole backup. Choose a file that Back up made.');
+  return lines.map((line, at) => {
+    try {
+      const note = read(line);
+      decode(note.bytes);
+      if (typeof note.id === 'string' && Number.isFinite(note.editedAt)) return note;
+    } catch {}
+    throw new Error(`Nothing was restored: note ${at + 1} of the backup is damaged. Choose another backup.`);
+  });
+}
+
+/** The long jobs. Each is one request, so an erase in any tab fails all the calls that it has yet to make. */
+export class Files extends Grain {
+  #notebook = this.ctx.grain(Notebook, 'mine');
+
+  async import(next: Picker) {
+    const outcome = { added: 0, known: 0, refused: 0, remarks: [] as string[] };
+    for (let read = await readBatch(next); read.length > 0; ) {
+      const notes = read.flatMap(({ note }) => note ?? []);
+      const [added, readMeanwhile] = await Promise.all([this.#notebook.add(notes), readBatch(next)]);
+      outcome.added += added;
+      outcome.known += notes.length - added;
+      outcome.refused += read.length - notes.length;
+      outcome.remarks.push(...read.flatMap(({ remark }) => remark ?? []));
+      read = readMeanwhile;
+    }
+    return outcome;
+  }
+
+  /** One line for each note. It does not hold the secret code. */
+  async backUp(): Promise<Blob> {
+    const lines = new Map<string, string>();
+    for await (const { id, bytes, editedAt } of notesOf(this.#notebook))
+      lines.set(id, `${JSON.stringify({ id, editedAt, bytes: toBase64(bytes) })}\n`);
+    return new Blob([`${FIRST_LINE}\n`, ...lines.values(), LAST_LINE]);
+  }
+
+  async restore(backup: Blob) {
+    const notes = readBackup((await readText(backup)).text);
+    const outcome = { added: 0, copied: 0 };
+    for (let at = 0; at < notes.length; at += BATCH) {
+      const { added, copied } = await this.#notebook.restore(notes.slice(at, at + BATCH));
+      outcome.added += added;
+      outcome.copied += copied;
+    }
+    return outcome;
+  }
+
+  async upgrade(): Promise<void> {
+    const ids: string[] = [];
+    for await (const id of this.ctx.storedKeys(OldNote)) ids.push(id);
+    while (ids.length > 0) await this.#notebook.adopt(ids.splice(0, BATCH));
+    await removeOldIndex();
+  }
 }

@@ -1,79 +1,65 @@
-import { Grain, type GrainOptions, oneWay } from 'grainmill/worker';
-import { Search } from './search.js';
+// A note is a Yjs document. Two copies of it that were edited apart, in two tabs or on two devices, merge
+// into one that has the edits of both.
 
-export interface NoteState {
-  title: string;
-  text: string;
-  /** It rises with each edit, and is 0 while the note does not exist. */
+import { toHexString } from 'lib0/buffer';
+import { digest } from 'lib0/hash/sha256';
+import { encodeUtf8 } from 'lib0/string';
+import * as Y from 'yjs';
+
+/** A note as it is stored and sent. */
+export interface Note {
+  id: string;
+  /** The whole document. */
+  bytes: Uint8Array;
   editedAt: number;
-  /** 0 for no reminder. */
-  remindAt: number;
-  isDue: boolean;
 }
 
-export class Note extends Grain {
-  static options: GrainOptions<Note> = {
-    scope: 'origin',
-    autoSave: true,
-    methods: { read: 'readOnly' },
-    // An active origin grain holds a lock, and an import activates thousands.
-    idleTimeoutMs: 3_000,
-  };
-  state: NoteState = { title: '', text: '', editedAt: 0, remindAt: 0, isDue: false };
+export interface Writing {
+  title: string;
+  text: string;
+}
 
-  read(): NoteState | undefined {
-    return this.state.editedAt ? this.state : undefined;
-  }
+export interface Content extends Writing {
+  /** 0 for no reminder. */
+  remindAt: number;
+  isTrashed: boolean;
+}
 
-  async create(title: string, text: string): Promise<void> {
-    const toldFile = await this.#tellSearch();
-    Object.assign(this.state, { title, text, editedAt: Date.now() });
-    await this.ctx.writeState();
-    // A restore meanwhile drops the mark, and may list the stored notes before this is among them.
-    oneWay(this.ctx.grain(Search, 'all')).markStale(this.ctx.key, toldFile);
-  }
+export const titleOf = (doc: Y.Doc) => doc.getText('title');
+export const textOf = (doc: Y.Doc) => doc.getText('text');
+export const settingsOf = (doc: Y.Doc) => doc.getMap<number | boolean>('settings');
 
-  /** Gives the new `editedAt`. */
-  async edit(field: 'title' | 'text', value: string): Promise<number> {
-    this.#mustExist();
-    await this.#tellSearch();
-    this.state[field] = value;
-    this.state.editedAt = Math.max(Date.now(), this.state.editedAt + 1);
-    return this.state.editedAt;
-  }
+export const contentOf = (doc: Y.Doc): Content => ({
+  title: titleOf(doc).toString(),
+  text: textOf(doc).toString(),
+  remindAt: Number(settingsOf(doc).get('remindAt') ?? 0),
+  isTrashed: Boolean(settingsOf(doc).get('isTrashed')),
+});
 
-  async remindIn(dueMs: number): Promise<void> {
-    this.#mustExist();
-    await this.#tellSearch();
-    await this.ctx.setReminder('ring', { dueMs });
-    Object.assign(this.state, { remindAt: Date.now() + dueMs, isDue: false });
-  }
+export function decode(bytes?: Uint8Array): Y.Doc {
+  // Nothing here uses the guid, and drawing a random one takes longer than reading the note.
+  const doc = new Y.Doc({ guid: '' });
+  if (bytes) Y.applyUpdate(doc, bytes);
+  return doc;
+}
 
-  async ring(): Promise<void> {
-    if (!this.state.remindAt) return;
-    await this.#tellSearch();
-    this.state.isDue = true;
-  }
+/** Not `crypto.subtle`, which a page on plain HTTP lacks. */
+export const hash = (text: string) => toHexString(digest(encodeUtf8(text))).slice(0, 32);
 
-  async dismiss(): Promise<void> {
-    this.#mustExist();
-    await this.#tellSearch();
-    await this.ctx.clearReminder('ring');
-    Object.assign(this.state, { remindAt: 0, isDue: false });
-  }
-
-  async remove(): Promise<void> {
-    await this.#tellSearch();
-    await this.ctx.clearReminder('ring');
-    await this.ctx.clearState();
-  }
-
-  #mustExist(): void {
-    if (!this.state.editedAt) throw new Error('This note has been deleted. Make a new one.');
-  }
-
-  // Before a change, never after: a crash between the two then costs one needless read, not a wrong index.
-  #tellSearch(): Promise<string> {
-    return this.ctx.grain(Search, 'all').markStale(this.ctx.key);
-  }
+/**
+ * Makes a note of plain text. The same text gives the same id and the same document on every device, so that
+ * syncing them does not double it.
+ */
+export function noteOf(writing: Writing, editedAt: number): Note {
+  // As the editor's fields would change them.
+  const title = writing.title.replace(/[\r\n]/g, '');
+  const text = writing.text.replace(/\r\n?/g, '\n');
+  const id = hash(`${title}\n${text}`);
+  const doc = decode();
+  doc.clientID = Number.parseInt(id.slice(0, 8), 16);
+  doc.transact(() => {
+    titleOf(doc).insert(0, title);
+    textOf(doc).insert(0, text);
+  });
+  return { id, bytes: Y.encodeStateAsUpdate(doc), editedAt };
 }

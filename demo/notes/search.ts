@@ -1,104 +1,31 @@
-import { Grain, type GrainOptions } from 'grainmill/worker';
-import { type Found, FullText } from './full-text.js';
-import { Note } from './note.js';
+import type { Writing } from './note.js';
 
-const BATCH = 100;
-const RETRY_MS = 1_000;
+const EXCERPT = 120;
+const LEAD = 24;
 
-export interface SearchState {
-  /** The database that is true for every note that is not stale. An erase or a restore blanks it. */
-  file: string;
-  /** Notes to be read again, each with the number of its latest mark. */
-  stale: Map<string, number>;
-  marks: number;
-}
+/** The text before a match, the match, and the text after it. */
+export type Excerpt = [string, string, string];
 
-export interface Status {
-  tab: string;
-  isOnDisk: boolean;
-  notes: number;
-  stale: number;
-  due: { id: string; title: string }[];
-}
+/** Drops case and accents. Each character of normalized text keeps its place. */
+export const fold = (text: string) =>
+  text
+    .normalize()
+    .replace(/[\u00c0-\u024f\u0386-\u03ce\u1e00-\u1fff]/g, (letter) => letter.normalize('NFD').charAt(0))
+    .toLowerCase()
+    .replaceAll('ς', 'σ');
 
-/** The notes are the truth. This is a copy of them that can be searched, and made again at any time. */
-export class Search extends Grain {
-  static options: GrainOptions<Search> = {
-    scope: 'origin',
-    autoSave: true,
-    // `catchUp` waits for notes, which may be waiting for `markStale`.
-    reentrant: true,
-    methods: { find: 'readOnly', status: 'readOnly' },
-  };
-  state: SearchState = { file: '', stale: new Map(), marks: 0 };
-  #index!: FullText;
-  #isCatchingUp = false;
+export const searchable = ({ title, text }: Writing) => fold(`${title}\n${text}`);
 
-  override async onActivate(): Promise<void> {
-    this.#index = await FullText.open(this.state.file);
-    if (this.#index.file !== this.state.file) {
-      for await (const id of this.ctx.storedKeys(Note)) this.state.stale.set(id, 0);
-      this.state.file = this.#index.file;
-      await this.ctx.writeState();
-    }
-    this.#catchUpIn(0);
-  }
+/** Each is looked for anywhere in a note, since many languages put no space between words. */
+export const wordsOf = (query: string) => fold(query).match(/\S+/g) ?? [];
 
-  override onDeactivate(): void {
-    this.#index.close();
-  }
-
-  find(query: string): Found {
-    return this.#readable().find(query);
-  }
-
-  status(): Status {
-    return { tab: this.ctx.config.tab, stale: this.state.stale.size, ...this.#readable().summary() };
-  }
-
-  /** Gives the database that has been told. */
-  markStale(id: string, alreadyTold?: string): string {
-    if (alreadyTold !== this.state.file) this.state.stale.set(id, ++this.state.marks);
-    this.#catchUpIn(0);
-    return this.state.file;
-  }
-
-  async catchUp(): Promise<void> {
-    const { stale } = this.state;
-    const batch = [...stale].slice(0, BATCH);
-    try {
-      // A read waits behind the change that marked the note, and its reply until that change is saved.
-      const reads = await Promise.allSettled(batch.map(([id]) => this.ctx.grain(Note, id).read()));
-      this.#index.update(
-        batch.flatMap(([id], at) =>
-          reads[at]?.status === 'fulfilled' ? [{ id, note: reads[at].value }] : [],
-        ),
-      );
-      for (const [at, [id, mark]] of batch.entries()) {
-        if (stale.get(id) !== mark) continue;
-        stale.delete(id);
-        // To the back, so that a note that cannot be read holds up no other.
-        if (reads[at]?.status === 'rejected') stale.set(id, mark);
-      }
-      this.#isCatchingUp = false;
-      this.#catchUpIn(reads.some(({ status }) => status === 'fulfilled') ? 0 : RETRY_MS);
-    } catch (error) {
-      // The database has failed, so the next activation makes another.
-      this.state.file = '';
-      this.ctx.requestDeactivation();
-      throw error;
-    }
-  }
-
-  #readable(): FullText {
-    if (this.#index.isOpen) return this.#index;
-    this.ctx.requestDeactivation();
-    throw new Error('The index has lost its files, and is being opened again.');
-  }
-
-  #catchUpIn(dueMs: number): void {
-    if (this.#isCatchingUp || this.state.stale.size === 0) return;
-    this.#isCatchingUp = true;
-    this.ctx.setTimer('catchUp', { dueMs });
-  }
+export function excerptOf(original: string, words: string[] = []): Excerpt {
+  const folded = words.length > 0 ? fold(original) : '';
+  const word = words.find((each) => folded.includes(each));
+  if (!word) return [original.slice(0, EXCERPT), '', ''];
+  const text = original.normalize();
+  const from = folded.indexOf(word);
+  const to = from + word.length;
+  const lead = from > LEAD ? `…${text.slice(from - LEAD, from)}` : text.slice(0, from);
+  return [lead, text.slice(from, to), text.slice(to, to + EXCERPT)];
 }

@@ -1,6 +1,14 @@
-import { useRef, useState } from 'react';
-import { backUp, erase, importFiles, type Notes, restore } from './files.js';
+import { GrainmillError, withOptions } from 'grainmill';
+import { useEffect, useRef, useState } from 'react';
+import type { Notes } from './app.js';
 import { countOf, messageOf } from './words.js';
+
+/** The page stands still for each file that it sends, while Chromium looks up its size. */
+const HANDFUL = 10;
+
+const filesOf = (runtime: Notes) => withOptions(runtime.grain('Files', 'mine'), { timeoutMs: Infinity });
+
+const isErased = (error: unknown) => error instanceof GrainmillError && error.code === 'STATE_CLEARED';
 
 function FileButton(props: {
   label: string;
@@ -29,60 +37,78 @@ function FileButton(props: {
   );
 }
 
-export function Toolbar({ runtime, onCreated }: { runtime: Notes; onCreated(id: string): void }) {
-  const [outcome, setOutcome] = useState({ text: '', isBusy: false, isBad: false });
+export function Toolbar({ runtime }: { runtime: Notes }) {
+  const [outcome, setOutcome] = useState<{ text: string; isBusy?: boolean; isBad?: boolean }>({ text: '' });
   const [progress, setProgress] = useState<{ done: number; total: number; cancel(): void }>();
-  const { isBusy } = outcome;
+  const isBusy = Boolean(outcome.isBusy);
+
+  useEffect(() => {
+    filesOf(runtime)
+      .upgrade()
+      .catch((error) => {
+        const text = `Some older notes are not shown yet. Close the app's other tabs, and reload. ${messageOf(error)}`;
+        if (!isErased(error)) setOutcome({ text, isBad: true });
+      });
+  }, [runtime]);
 
   function run(doing: string, job: () => Promise<string>) {
-    setOutcome({ text: doing, isBusy: true, isBad: false });
-    job().then(
-      (text) => setOutcome({ text, isBusy: false, isBad: false }),
-      (error) => setOutcome({ text: messageOf(error), isBusy: false, isBad: true }),
-    );
+    setOutcome({ text: doing, isBusy: true });
+    job()
+      .then(
+        (text) => setOutcome({ text }),
+        (error) =>
+          setOutcome({
+            text: isErased(error) ? 'Stopped: everything was erased.' : messageOf(error),
+            isBad: true,
+          }),
+      )
+      .finally(() => setProgress(undefined));
   }
 
-  async function create() {
-    const id = crypto.randomUUID();
-    await runtime.grain('Note', id).create('', '');
-    onCreated(id);
-    return '';
-  }
-
-  async function importAll(files: File[]) {
-    const stop = new AbortController();
-    const show = (done: number) => setProgress({ done, total: files.length, cancel: () => stop.abort() });
-    show(0);
-    try {
-      const { added, problems } = await importFiles(runtime, files, stop.signal, show);
-      const leftOut = problems.length ? ` Left out ${countOf(problems.length, 'file')}. ` : '';
-      return `Imported ${added.toLocaleString('en')} of ${countOf(files.length, 'file')}.${leftOut}${problems.slice(0, 3).join(' ')}`;
-    } finally {
-      setProgress(undefined);
-    }
+  async function importAll(picked: File[]) {
+    let done = 0;
+    let isCancelled = false;
+    setProgress({ done, total: picked.length, cancel: () => (isCancelled = true) });
+    const { added, known, refused, remarks } = await filesOf(runtime).import(() => {
+      setProgress((shown) => shown && { ...shown, done });
+      const batch = isCancelled ? [] : picked.slice(done, done + HANDFUL);
+      done += batch.length;
+      return batch.map((blob) => ({ name: blob.name, blob }));
+    });
+    const summary = [
+      done < picked.length && 'Cancelled.',
+      `Imported ${added.toLocaleString('en')} of ${countOf(picked.length, 'file')}.`,
+      known > 0 && `Skipped ${countOf(known, 'file')} imported before.`,
+      refused > 0 && `Left out ${countOf(refused, 'file')}.`,
+    ];
+    return [summary.filter(Boolean).join(' '), ...remarks].join('\n');
   }
 
   async function download() {
-    const href = URL.createObjectURL(await backUp(runtime));
+    const href = URL.createObjectURL(await filesOf(runtime).backUp());
     Object.assign(document.createElement('a'), { href, download: 'notes.backup' }).click();
     setTimeout(() => URL.revokeObjectURL(href), 60_000);
     return 'Made notes.backup.';
   }
 
-  const restoreFrom = async ([file]: File[]) =>
-    `Restored ${countOf(await restore(runtime, file as File), 'note')}.`;
+  async function restore([file]: File[]) {
+    const { added, copied } = await filesOf(runtime).restore(file as File);
+    const copies = ` ${countOf(copied, 'note')} had changed, and got a copy with “(restored)” in its title.`;
+    return `Restored ${countOf(added, 'missing note')}.${copied ? copies : ''}`;
+  }
 
-  function eraseAll() {
-    if (confirm('Erase every note and reminder, in every tab? Only a backup can bring them back.'))
-      run('Erasing…', () => erase(runtime).then(() => 'Erased everything.'));
+  function erase() {
+    if (
+      confirm(
+        'Erase every note in this browser, and stop syncing? Only a backup or the secret code can bring them back.',
+      )
+    )
+      run('Erasing…', () => runtime.storage.clear().then(() => 'Erased everything.'));
   }
 
   return (
-    <>
+    <div className="toolbar">
       <div className="row">
-        <button type="button" className="primary" disabled={isBusy} onClick={() => run('', create)}>
-          New note
-        </button>
         <FileButton
           label="Import text files"
           multiple
@@ -95,14 +121,14 @@ export function Toolbar({ runtime, onCreated }: { runtime: Notes; onCreated(id: 
         <FileButton
           label="Restore"
           disabled={isBusy}
-          onPick={(files) => run('Restoring…', () => restoreFrom(files))}
+          onPick={(files) => run('Restoring…', () => restore(files))}
         />
-        <button type="button" className="danger" disabled={isBusy} onClick={eraseAll}>
+        <button type="button" className="danger" disabled={isBusy} onClick={erase}>
           Erase everything
         </button>
       </div>
       <div className="row outcome">
-        <p role="status" className={outcome.isBad ? 'bad' : 'aside'}>
+        <p id="outcome" role="status" className={outcome.isBad ? 'bad' : 'aside'}>
           {outcome.text}
         </p>
         {progress && (
@@ -114,6 +140,6 @@ export function Toolbar({ runtime, onCreated }: { runtime: Notes; onCreated(id: 
           </>
         )}
       </div>
-    </>
+    </div>
   );
 }

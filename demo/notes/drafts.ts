@@ -1,0 +1,53 @@
+import { useLive } from 'grainmill/react';
+import { useCallback, useEffect, useState } from 'react';
+import * as Y from 'yjs';
+import type { Notes } from './app.js';
+import { messageOf } from './words.js';
+
+const RETRY_MS = 2_000;
+
+/** This page's copies of the notes that it has opened. Each change to one is saved at once. */
+export function useDrafts(runtime: Notes) {
+  const [docs] = useState(() => new Map<string, Y.Doc>());
+  /** By note, why its last save failed, as on a full disk. */
+  const [failures, setFailures] = useState<Record<string, string>>({});
+
+  // The whole document goes, so a save that succeeds makes up for all that have failed.
+  const save = useCallback(
+    (id: string) => {
+      runtime
+        .grain('Notebook', 'mine')
+        .save(id, Y.encodeStateAsUpdate(docs.get(id) ?? new Y.Doc()))
+        .then(
+          () => setFailures(({ [id]: _, ...others }) => others),
+          (error) => setFailures((others) => ({ ...others, [id]: messageOf(error) })),
+        );
+    },
+    [runtime, docs],
+  );
+
+  function docOf(id: string): Y.Doc {
+    const known = docs.get(id);
+    if (known) return known;
+    const doc = new Y.Doc();
+    doc.on('update', (_update, _origin, _doc, { local }) => local && save(id));
+    docs.set(id, doc);
+    return doc;
+  }
+
+  useEffect(() => {
+    const retry = setTimeout(() => Object.keys(failures).forEach(save), RETRY_MS);
+    return () => clearTimeout(retry);
+  }, [failures, save]);
+
+  const [problem] = Object.values(failures);
+  useEffect(() => {
+    function askToStay(event: Event) {
+      if (problem || runtime.unsaved.current.value) event.preventDefault();
+    }
+    addEventListener('beforeunload', askToStay);
+    return () => removeEventListener('beforeunload', askToStay);
+  }, [runtime, problem]);
+
+  return { docOf, save, problem, isSaved: !useLive(runtime.unsaved).value };
+}

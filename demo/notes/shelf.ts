@@ -1,0 +1,102 @@
+import { Grain, type GrainOptions } from 'grainmill/worker';
+import { uuidv4 } from 'lib0/random';
+import * as Y from 'yjs';
+import { decode, type Note } from './note.js';
+
+/** A row holds at most 1 MB, so a long note takes several. */
+const PART_BYTES = 500_000;
+const PAGE_NOTES = 200;
+
+export interface Change extends Note {
+  number: number;
+}
+
+/** Notes, in the order of their last change. The browser has one, and the server has one for each secret code. */
+export class Shelf extends Grain {
+  static options: GrainOptions<Shelf> = {
+    autoSave: true,
+    methods: {
+      receive: 'transaction',
+      head: 'readOnly',
+      read: 'readOnly',
+      changesAfter: 'readOnly',
+      received: 'readOnly',
+    },
+  };
+  state = { id: uuidv4(), changes: 0, received: new Map<string, number>() };
+  #stamps = this.ctx.table<{ number: number; editedAt: number }>('stamps', {
+    indexes: { byNumber: 'number' },
+  });
+  #parts = this.ctx.table<Uint8Array>('parts');
+
+  head(): { id: string; changes: number } {
+    return { id: this.state.id, changes: this.state.changes };
+  }
+
+  async read(id: string): Promise<Uint8Array | undefined> {
+    const parts = (await this.#parts.list({ prefix: [id] })).map(([, part]) => part);
+    return parts.length > 1 ? new Uint8Array(await new Blob(parts as BlobPart[]).arrayBuffer()) : parts[0];
+  }
+
+  /** The next few notes that have changed, or none. */
+  async changesAfter(number: number): Promise<Change[]> {
+    const changes: Change[] = [];
+    let size = 0;
+    for (const [key, stamp] of await this.#stamps.list({
+      index: 'byNumber',
+      from: number + 1,
+      limit: PAGE_NOTES,
+    })) {
+      const id = key as string;
+      const bytes = (await this.read(id)) as Uint8Array;
+      changes.push({ id, bytes, ...stamp });
+      size += bytes.length;
+      if (size > PART_BYTES) break;
+    }
+    return changes;
+  }
+
+  /** The number of the last change that has come from that shelf. */
+  received(shelfId: string): number {
+    return this.state.received.get(shelfId) ?? 0;
+  }
+
+  async receive(shelfId: string, changes: Change[]): Promise<void> {
+    for (const change of changes) {
+      await this.merge(change);
+      this.state.received.set(shelfId, change.number);
+    }
+  }
+
+  /** Gives the merged document, unless the note brought nothing new. */
+  protected async merge({
+    id,
+    bytes,
+    editedAt,
+  }: Note): Promise<{ doc: Y.Doc; editedAt: number } | undefined> {
+    const stamp = await this.#stamps.get(id);
+    const stored = stamp && (await this.read(id));
+    const doc = decode(stored);
+    let isChanged = !stored;
+    if (stored) doc.once('update', () => (isChanged = true));
+    Y.applyUpdate(doc, bytes);
+    if (!isChanged) return;
+
+    const merged = Y.encodeStateAsUpdate(doc);
+    for (let at = 0; at < Math.max(merged.length, stored?.length ?? 0); at += PART_BYTES) {
+      if (at < merged.length) this.#parts.put([id, at], merged.slice(at, at + PART_BYTES));
+      else this.#parts.delete([id, at]);
+    }
+    editedAt = Math.max(editedAt, stamp?.editedAt ?? 0);
+    this.#stamps.put(id, { number: ++this.state.changes, editedAt });
+    return { doc, editedAt };
+  }
+}
+
+/** Every note of a shelf. One that changes meanwhile comes again. */
+export async function* notesOf(shelf: Pick<Shelf, 'changesAfter'>): AsyncIterable<Note> {
+  for (let page = await shelf.changesAfter(0); page.length > 0; ) {
+    yield* page;
+    page = await shelf.changesAfter((page.at(-1) as Change).number);
+  }
+}
