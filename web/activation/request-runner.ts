@@ -269,7 +269,7 @@ export class RequestRunner implements Requests, Cause, Classifier {
       for (const stream of this.streams) stream.refresh();
     const { ticket } = call;
     // One that joins is shown to the lock at once, since its transaction may have the grain already.
-    if (ticket) return ticket.path && !ticket.isQueued ? FREE : ORDINARY;
+    if (ticket) return ticket.isQueued ? READ_ONLY : ticket.path ? FREE : ORDINARY;
     const { name } = call.method;
     const access = call.isReadOnly && call.method.access !== FREE ? READ_ONLY : call.method.access;
     if (access === FREE || this.isPermitted(call.chain)) return FREE;
@@ -335,7 +335,7 @@ export class RequestRunner implements Requests, Cause, Classifier {
     if (this.changes && !request.isReadOnly) this.changes.note();
     if (request.isUse) activation.noteUse();
     group.reconsider();
-    if (!group.isRunning && (!activation.isActive || this.queue.hasWaiting)) group.schedule();
+    if (!group.isRunning && (!activation.isActive || this.queue.hasWaiting || group.transactionLock)) group.schedule();
   }
 
   suspend(request: Awaiting, fail?: (error: unknown) => void): Suspended {

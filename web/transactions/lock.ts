@@ -10,7 +10,7 @@ import type { Request } from '../activation/request.js';
 import type { Silo } from '../activation/silo.js';
 import { Fifo } from '../base/fifo.js';
 import { Timer } from '../platform/timer-queue.js';
-import { type MethodInfo, ORDINARY } from '../protocol/manifest.js';
+import { FREE, type MethodInfo, ORDINARY, READ_ONLY } from '../protocol/manifest.js';
 import { rerunError, type Ticket } from '../protocol/ticket.js';
 import type { Checkpoint } from './checkpoint.js';
 import { callOf, type Held, Member } from './member.js';
@@ -128,14 +128,13 @@ class Lock implements TransactionLock, Held {
       wait: 0,
       hasWaited: false,
     };
-    const isFree = queue.writers + queue.readers === 0 && !queue.hasWaiting;
-    if (request.access === ORDINARY || isFree) {
+    if (request.access !== FREE || (queue.writers === 0 && !queue.hasWaiting)) {
       this.#acquire(waiter);
       return;
     }
-    // It has overtaken the others only to be seen here.
+    // It has overtaken the others only to be seen here. It queues as a reader, since the lock itself waits for those.
     ticket.isQueued = waiter.hasWaited = true;
-    request.access = ORDINARY;
+    request.access = READ_ONLY;
     queue.keep(call as IncomingCall);
     if (this.#waiters.size === 0) this.#unheldSince = platform.timers.now();
     this.#waiters.set(name, waiter);
@@ -180,16 +179,21 @@ class Lock implements TransactionLock, Held {
     for (const waiter of this.#waiters.values()) this.#compare(waiter, holder);
   }
 
-  /** Whether the requests that interleave have ended, or have been waited for long enough. */
+  /**
+   * Whether the requests that were running have ended. Some may be waiting for this very transaction, so it goes
+   * ahead of them, and their turns are held back: a live run that awaits a call, whose result is then dropped, and a
+   * request that interleaves and has lasted too long.
+   */
   #hasSettled(holder: Waiter): boolean {
+    const { requests, changes } = this.#group.activation;
     const waitedMs = this.#host.platform.timers.now() - this.#heldSince;
-    for (let each = this.#group.activation.requests.oldestSuspended; each; each = each.later) {
-      const { method, isLive } = each.request as Request;
-      if (waitedMs >= INTERLEAVING_MS) this.#lasting.add(method);
-      if (method.isStream || isLive || this.#lasting.has(method)) continue;
-      const patienceMs = PATIENCE_MS * 2 ** holder.ticket.patience;
-      if (waitedMs >= patienceMs && holder.ticket.path) this.#tell(holder, WAITS_LONG);
-      this.#quiet.set(Math.min(waitedMs < patienceMs ? patienceMs : Infinity, INTERLEAVING_MS) - waitedMs);
+    for (let each = requests.oldestSuspended; each; each = each.later) {
+      const { method, isLive, access, awaits } = each.request as Request;
+      if (access === FREE && waitedMs >= INTERLEAVING_MS) this.#lasting.add(method);
+      if (access === FREE && (method.isStream || this.#lasting.has(method))) continue;
+      if (isLive && awaits + (changes?.awaits ?? 0) > 0) continue;
+      if (waitedMs >= PATIENCE_MS * 2 ** holder.ticket.patience && holder.ticket.path) this.#tell(holder, WAITS_LONG);
+      if (!this.#quiet.isSet) this.#quiet.set(Math.max(waitedMs / 2, PATIENCE_MS));
       return false;
     }
     return true;

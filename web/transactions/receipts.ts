@@ -20,7 +20,7 @@ const MOST_REMEMBERED = 10_000;
 const keyOf = (line: string): StorageKey => [OWN, PREFIX + line];
 
 /** By line, the revision that this thread wrote last. It only saves a read: a wrong one has the commit refused. */
-const remembered = new Map<string, string>();
+const written = new WeakMap<Records, Map<string, string>>();
 const swept = new WeakSet<Records>();
 
 /** Stores the changes with their receipt. False if a check has failed, or the run has been barred. */
@@ -33,6 +33,8 @@ export async function commitWithReceipt(
 ): Promise<boolean> {
   const key = keyOf(line);
   const record: Receipt = { revision: `${serial}`, serial, result };
+  const remembered = written.get(records) ?? new Map<string, string>();
+  written.set(records, remembered);
   for (let revision = remembered.get(line); ; ) {
     const commit = { checks: [...checks, { key, revision }], changes: [...changes, { key, record }] };
     if (await records.commit(commit, what)) break;

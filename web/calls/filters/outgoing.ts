@@ -61,7 +61,9 @@ function callThrough(
   // A signal or a stop ends the call even while a filter waits.
   const { signal } = options;
   const result = new Promise((resolve, reject) => {
-    const unwatch = signal && watchAbort(signal, () => fail(signal.reason));
+    // A transaction that has been sent may have committed, so only the call itself can say.
+    const onAbort = () => (method.isTransaction && !isRetaining) || fail(signal?.reason);
+    const unwatch = signal && watchAbort(signal, onAbort);
     const end = (settle: (outcome: unknown) => void) => (outcome: unknown) => {
       sender.filtered.delete(fail);
       unwatch?.();

@@ -94,6 +94,25 @@ for (const type of ['Account', 'Open'])
   );
 
 scenario(
+  'a run that waits for a transaction does not keep that from its own grain',
+  async (t) => {
+    const { a, b } = await openBank(t);
+    const values = watch(t, live(a).plainly(summing, ['b']));
+    await until(() => values.length > 0);
+    const twoSteps = script(async (_, ctx) => {
+      log.push('run');
+      await ctx.grain(Account, 'b').deposit(1);
+      await ctx.delay(50);
+      await ctx.grain(Account, 'a').deposit(1);
+    });
+    await b.run(twoSteps);
+    await until(() => values.at(-1) === 101);
+    expect(log.filter((entry) => entry === 'run')).toEqual(['run']);
+  },
+  few,
+);
+
+scenario(
   'it follows a stream and an error, and tries again for a grain that could not be activated',
   async (t) => {
     let isBroken = true;

@@ -13,14 +13,12 @@ import { send } from './script.fixture.js';
 import { pick, plainCall, steps } from './steps.fixture.js';
 import { WatchedStorage } from './storage.fixture.js';
 import { Tab } from './tab.fixture.js';
+import { runThreads, Violation } from './threads.fixture.js';
 import { unexplainedWait } from './waits.fixture.js';
 
 /** Longer than the runtime may hold a request back, and than `onDeactivate`, `stop` and takeovers may take. */
 const LONGEST_SILENCE_MS = 12_000;
-const MOST_TASKS = 200_000;
 const MOST_TIMERS = 2000;
-
-class Violation extends Error {}
 
 /** One site: its tabs, the storage that they share, and the clock. */
 class World {
@@ -65,19 +63,9 @@ class World {
     return send(this, tab.route, plan).request;
   }
 
-  /** Lets each tab run so many tasks, or until no thread has anything to do. The clock stands still. */
   async run(tasks = Infinity) {
-    const schedulers = this.history.tabs.map(({ simulation }) => simulation.scheduler);
-    const runAll = (isOver) => Promise.all(schedulers.map((scheduler) => scheduler.until(isOver)));
-    if (tasks !== Infinity) return runAll((count) => count >= tasks);
-    let left = MOST_TASKS;
-    do {
-      await runAll(() => --left < 0);
-      if (left < 0) throw new Violation('4, settling: the threads never come to rest');
-      // A chain of promises may outlast the scheduler's wait for it.
-      await setImmediate();
-    } while (schedulers.some(({ isRunning }) => isRunning));
-    return this.history.noticeCalm();
+    await runThreads(this.history.tabs, tasks);
+    if (tasks === Infinity) this.history.noticeCalm();
   }
 
   #goToNextTimer() {

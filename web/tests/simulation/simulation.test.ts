@@ -1,44 +1,9 @@
-import { inspect } from 'node:util';
-import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { NEVER } from './history.fixture.js';
 import { hasOverrun } from './loss-rules.fixture.js';
 import { programs } from './program.fixture.js';
 import { fakeTheClock, runProgram } from './runner.fixture.js';
-
-const DEFAULT_SEEDS = 600;
-const MOST_SHRINKING_RUNS = 4000;
-
-function setting(name, otherwise?) {
-  const text = process.env[name];
-  if (text && !/^\d+$/.test(text)) throw new Error(`${name} must be a whole number, not ${text}.`);
-  return text ? Number(text) : otherwise;
-}
-
-const replayed = setting('GRAINMILL_SEED');
-const first = replayed ?? setting('SIMULATION_FIRST_SEED', 1);
-const count = replayed === undefined ? setting('SIMULATION_SEEDS', DEFAULT_SEEDS) : 1;
-
-const sampling = (seed) => ({ seed, numRuns: 1, unbiased: true });
-const ruleOf = (violation) => violation?.split(':')[0];
-
-/** The shortest program that fast-check finds to break the same rule, with its history. */
-async function explain(seed, rule) {
-  let runs = 0;
-  let shortest: { program: unknown; violation?: string; history: unknown } | undefined;
-  const keepsRule = async (program) => {
-    if (++runs > MOST_SHRINKING_RUNS) return true;
-    const result = await runProgram(program, seed);
-    if (ruleOf(result.violation) !== rule) return true;
-    shortest = { program, ...result };
-    return false;
-  };
-  await fc.check(fc.asyncProperty(programs(seed), keepsRule), sampling(seed));
-  if (!shortest) return `Seed ${seed} broke guarantee ${rule} once, and not when it was run again.`;
-  const { violation, program, history } = shortest;
-  const text = inspect(program, { depth: null, breakLength: 400, compact: 3 });
-  return `Guarantee ${violation}\nGRAINMILL_SEED=${seed} replays it.\n${text}\n${history}`;
-}
+import { count, DEFAULT_SEEDS, explain, first, programOf } from './seeds.fixture.js';
 
 /** What a history shows to have happened. */
 function* featuresOf(history) {
@@ -86,9 +51,9 @@ fakeTheClock();
 test(`the guarantees hold in ${count} generated programs, from seed ${first}`, { timeout: 0 }, async () => {
   const seen = {};
   for (let seed = first; seed < first + count; seed++) {
-    const [program] = fc.sample(programs(seed), sampling(seed));
+    const program = programOf(programs(seed), seed);
     const { history, violation } = await runProgram(program, seed);
-    if (violation) expect.fail(await explain(seed, ruleOf(violation)));
+    if (violation) expect.fail(await explain(programs(seed), runProgram, seed, violation));
     for (const feature of new Set(featuresOf(history))) if (feature) seen[feature] = (seen[feature] ?? 0) + 1;
   }
   if (process.env.SIMULATION_SEEDS) console.log('Programs in which each thing happened:', seen);
