@@ -335,7 +335,8 @@ export class RequestRunner implements Requests, Cause, Classifier {
     if (this.changes && !request.isReadOnly) this.changes.note();
     if (request.isUse) activation.noteUse();
     group.reconsider();
-    if (!group.isRunning && (!activation.isActive || this.queue.hasWaiting || group.transactionLock)) group.schedule();
+    if (!group.isRunning && (!activation.isActive || this.queue.hasWaiting || group.transactionLock))
+      group.schedule();
   }
 
   suspend(request: Awaiting, fail?: (error: unknown) => void): Suspended {

@@ -296,6 +296,13 @@ export class Responder {
     if (isWaiting) this.#reply(received, true, NOT_STARTED);
   }
 
+  /** Cancels a call, and fails it at once. */
+  fail(id: number, error: unknown): void {
+    const received = this.#calls.get(id);
+    if (received?.call) this.#thread.caller.takeBack(received.call);
+    if (received) this.#reply(received, true, error);
+  }
+
   /** Cancels a call whose peer needs no reply. */
   drop(id: number): void {
     const received = this.#calls.get(id);

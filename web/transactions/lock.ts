@@ -192,7 +192,8 @@ class Lock implements TransactionLock, Held {
       if (access === FREE && waitedMs >= INTERLEAVING_MS) this.#lasting.add(method);
       if (access === FREE && (method.isStream || this.#lasting.has(method))) continue;
       if (isLive && awaits + (changes?.awaits ?? 0) > 0) continue;
-      if (waitedMs >= PATIENCE_MS * 2 ** holder.ticket.patience && holder.ticket.path) this.#tell(holder, WAITS_LONG);
+      if (waitedMs >= PATIENCE_MS * 2 ** holder.ticket.patience && holder.ticket.path)
+        this.#tell(holder, WAITS_LONG);
       if (!this.#quiet.isSet) this.#quiet.set(Math.max(waitedMs / 2, PATIENCE_MS));
       return false;
     }

@@ -147,7 +147,7 @@ export class TabPeer implements SilenceCheck {
     const message = 'The tab that passed this callback has been silent for takeoverMs, and may be frozen.';
     for (const { reject } of awaited.values()) reject(new GrainmillError('WORKER_LOST', message));
     awaited.clear();
-    for (const id of holding) this.#responder.cancel(id);
+    for (const id of holding) this.#responder.fail(id, ownerLost('a grain', 'gave up waiting for this one'));
     return false;
   }
 

@@ -18,14 +18,18 @@ function* featuresOf({ operations, troubles, effects, watches, log }) {
 }
 
 const WANTED = [
-  ...['ok', 'planned', 'TIMEOUT', 'aborted', 'STORAGE_FAILED', 'STATE_CLEARED'].map((each) => `transfer ${each}`),
+  ...['ok', 'planned', 'TIMEOUT', 'aborted', 'STORAGE_FAILED', 'STATE_CLEARED'].map(
+    (each) => `transfer ${each}`,
+  ),
   ...['audit ok', 'read ok', 'deposit ok', 'import ok', 'clear ok', 'rerun', 'followed', 'loss', 'freeze'],
   ...['oneWay', 'callback', 'reminder', 'failsAfter', 'the late commit lands', 'the late commit is refused'],
 ];
 
 fakeTheClock();
 
-test(`the bank keeps its books in ${seeds} generated programs, from seed ${first}`, { timeout: 0 }, async () => {
+test(`the bank keeps its books in ${seeds} generated programs, from seed ${first}`, {
+  timeout: 0,
+}, async () => {
   const seen = {};
   for (let seed = first; seed < first + seeds; seed++) {
     const { history, violation } = await runProgram(programOf(programs, seed), seed);

@@ -25,7 +25,8 @@ async function visit(ctx, plan, indexes) {
   if (indexes.length === 0) return [];
   if (plan.shape === 'chain') return book(indexes[0], indexes.slice(1));
   if (plan.shape === 'atOnce') return (await Promise.all(indexes.map((index) => book(index)))).flat();
-  if (plan.shape === 'throughTeller') return ctx.grain(Teller, '').visit({ ...plan, shape: 'inTurn' }, indexes);
+  if (plan.shape === 'throughTeller')
+    return ctx.grain(Teller, '').visit({ ...plan, shape: 'inTurn' }, indexes);
   const seen = [];
   for (const index of indexes) {
     if (plan.shape === 'unawaited') void book(index);
@@ -90,7 +91,11 @@ class Saving extends Grain {
   }
 
   remind() {
-    world.effects.push({ kind: 'reminder', account: Number(this.ctx.key), at: world.note(`${this.ctx.key} is reminded`) });
+    world.effects.push({
+      kind: 'reminder',
+      account: Number(this.ctx.key),
+      at: world.note(`${this.ctx.key} is reminded`),
+    });
   }
 
   entries() {
@@ -106,7 +111,9 @@ class Saving extends Grain {
   }
 
   others() {
-    const others = world.accounts.map((_, index) => `${index}` === this.ctx.key || refOf(this.ctx, index).entries());
+    const others = world.accounts.map(
+      (_, index) => `${index}` === this.ctx.key || refOf(this.ctx, index).entries(),
+    );
     return Promise.all(others.map((each) => (each === true ? this.peek() : each)));
   }
 

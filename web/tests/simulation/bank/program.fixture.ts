@@ -10,7 +10,10 @@ const weighted = (weights) =>
   fc.constantFrom(...Object.entries(weights).flatMap(([value, weight]) => Array(weight).fill(value)));
 const rarely = fc.integer({ min: 0, max: 4 }).map((number) => number === 4);
 const account = upTo(3);
-const tabShape = fc.record({ isolated: upTo(3).map((number) => number > 0), workers: fc.integer({ min: 1, max: 3 }) });
+const tabShape = fc.record({
+  isolated: upTo(3).map((number) => number > 0),
+  workers: fc.integer({ min: 1, max: 3 }),
+});
 
 const transfer = {
   /** The root is the first account, or a grain that is not persistent. */
@@ -42,8 +45,16 @@ const stepsBy = [
   [1, 'stop', { graceMs: fc.constantFrom(5000, 0) }],
   [2, 'freeze', { isWarned: rarely }],
   [1, 'thaw', {}],
-  [2, 'spoilCommit', { how: weighted({ fails: 1, failsAfter: 1, isLate: 3 }), ms: fc.constantFrom(10, 150, 2000) }],
-  [1, 'erase', { how: weighted({ clear: 1, import: 2 }), accounts: fc.array(account, { minLength: 1, maxLength: 2 }) }],
+  [
+    2,
+    'spoilCommit',
+    { how: weighted({ fails: 1, failsAfter: 1, isLate: 3 }), ms: fc.constantFrom(10, 150, 2000) },
+  ],
+  [
+    1,
+    'erase',
+    { how: weighted({ clear: 1, import: 2 }), accounts: fc.array(account, { minLength: 1, maxLength: 2 }) },
+  ],
 ];
 
 const step = fc.oneof(
@@ -65,7 +76,10 @@ export const programs = fc.record({
     { weight: 3, arbitrary: fc.tuple(tabShape, tabShape, tabShape) },
   ),
   accounts: fc.array(
-    fc.record({ type: weighted({ Saving: 3, Movable: 2, Manual: 1, Reentrant: 1, Booked: 2 }), home: upTo(3) }),
+    fc.record({
+      type: weighted({ Saving: 3, Movable: 2, Manual: 1, Reentrant: 1, Booked: 2 }),
+      home: upTo(3),
+    }),
     { minLength: 2, maxLength: 4, size: 'max' },
   ),
   filtered: rarely,

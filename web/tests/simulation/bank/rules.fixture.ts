@@ -24,7 +24,9 @@ function findSteps({ snapshots, operations }) {
     const added = entries[changed[0]].slice(before[changed[0]].length).map((name) => byName.get(name));
     const step = added.every((each) => each?.kind === 'deposit') ? added : added.slice(0, 1);
     const names = step.map((each) => each?.name);
-    const expected = before.map((each, account) => (step[0]?.accounts.includes(account) ? [...each, ...names] : each));
+    const expected = before.map((each, account) =>
+      step[0]?.accounts.includes(account) ? [...each, ...names] : each,
+    );
     if (!same(entries, expected)) return `10, whole: what was stored at ${at} is not one operation more`;
     for (const operation of step) {
       if (operation.step) return `3, at most once: ${operation.name} is stored twice`;
@@ -47,7 +49,9 @@ function unheard(history, account, from, to) {
     const isUnheard = history.troubles.some(
       (each) => each.kind === (isClear ? 'clear' : 'import') && each.at < at && each.calmAt > from,
     );
-    return (isClear || isImport) && at <= to && isUnheard ? [history.snapshots[index - 1].entries[account]] : [];
+    return (isClear || isImport) && at <= to && isUnheard
+      ? [history.snapshots[index - 1].entries[account]]
+      : [];
   });
 }
 
@@ -83,7 +87,10 @@ function wrongAnswer(history, operation) {
   if (step && step.at < sentAt) return `10, serial: ${name} was stored before it was asked for`;
   if (kind === 'transfer') {
     // A page that has stopped is told nothing, and a clear takes the receipt with everything else.
-    const isErased = outcome === 'STATE_CLEARED' && step && history.snapshots.some((each) => each.isClear && each.at > step.at);
+    const isErased =
+      outcome === 'STATE_CLEARED' &&
+      step &&
+      history.snapshots.some((each) => each.isClear && each.at > step.at);
     if (outcome !== 'ok' && outcome !== 'STOPPED' && step && !isErased)
       return `10, true outcome: ${name} is ${outcome}, and was stored`;
     if (step && operation.failure !== 'none') return `10, whole: ${name} threw, and was stored`;
@@ -93,11 +100,16 @@ function wrongAnswer(history, operation) {
     return `5, stored: ${name} is ok, and was not stored by then`;
   if (kind === 'transfer' && value.some(([index, seen]) => !same(seen, step.before[index])))
     return `10, serial: ${name} saw something else than what it was stored over`;
-  if (kind === 'audit' && !storedBetween(history, sentAt, settledAt).some(({ entries }) => same(entries, value)))
+  if (
+    kind === 'audit' &&
+    !storedBetween(history, sentAt, settledAt).some(({ entries }) => same(entries, value))
+  )
     return `10, alone: ${name} saw what was never stored while it ran`;
   if (kind !== 'read') return undefined;
   const possible = storedBetween(history, sentAt, settledAt).map(({ entries }) => entries[account]);
-  const isPossible = [...possible, ...unheard(history, account, sentAt, settledAt)].some((each) => same(each, value));
+  const isPossible = [...possible, ...unheard(history, account, sentAt, settledAt)].some((each) =>
+    same(each, value),
+  );
   return isPossible ? undefined : `10, alone: ${name} saw what was not stored while it ran`;
 }
 
@@ -121,14 +133,17 @@ function wrongEffect(history) {
     for (const kind of notifies ? ['oneWay', 'callback'] : []) {
       const own = effects.filter((effect) => effect.name === name && effect.kind === kind);
       if (own.length > 1) return `3, at most once: the ${kind} of ${name} came twice`;
-      if (own[0] && !(step?.at < own[0].at)) return `10, alone: the ${kind} of ${name} came before any commit`;
-      if (!own[0] && outcome === 'ok' && limit === 'none' && isCalm) return `4, effects: the ${kind} of ${name} is lost`;
+      if (own[0] && !(step?.at < own[0].at))
+        return `10, alone: the ${kind} of ${name} came before any commit`;
+      if (!own[0] && outcome === 'ok' && limit === 'none' && isCalm)
+        return `4, effects: the ${kind} of ${name} is lost`;
     }
     const isReminded = effects.some(({ account, at }) => account === accounts?.at(-1) && at > step?.at);
     if (reminds && step && !isReminded && !hadTrouble(history, ['clear', 'import']))
       return `10, whole: the reminder of ${name} is lost`;
   }
-  const isSet = ({ account, at }) => operations.some((each) => each.reminds && each.accounts.at(-1) === account && each.step?.at < at);
+  const isSet = ({ account, at }) =>
+    operations.some((each) => each.reminds && each.accounts.at(-1) === account && each.step?.at < at);
   const stray = effects.find((effect) => effect.kind === 'reminder' && !isSet(effect));
   return stray && `10, whole: the reminder at ${stray.at} was never committed`;
 }
@@ -137,7 +152,9 @@ function wrongLiveValue(history) {
   for (const { states, beganAt } of history.watches) {
     // A store that another watch shares may have its value from before this one began.
     const from = Math.min(beganAt, ...history.watches.map((each) => each.beganAt));
-    const wrong = states.find(({ status, value, at }) => status === 'ready' && !existedTogether(history, value, from, at));
+    const wrong = states.find(
+      ({ status, value, at }) => status === 'ready' && !existedTogether(history, value, from, at),
+    );
     if (wrong) return `11, together: the live value at ${wrong.at} shows what never existed`;
     const failed = states.find(({ status }) => status === 'failed');
     if (failed && !hadTrouble(history, ['loss', 'freeze', 'clear', 'import'], failed.at))
@@ -147,11 +164,20 @@ function wrongLiveValue(history) {
 }
 
 function wrongReport(history) {
-  const isExpected = ({ kind, error, at }) => {
+  const isExpected = ({ kind, message, error, at }) => {
     const had = (...kinds) => hadTrouble(history, kinds, at);
+    // A grain that moves lets go of its lock, and another tab may then load it.
+    if (message.includes('on its way to another worker')) return history.tabs.length > 1;
     if (kind === 'worker-lost' || kind === 'stuck-request') return had('loss', 'freeze', 'import', 'clear');
-    const codes = { WORKER_LOST: ['loss', 'freeze'], STOPPED: ['loss'], STATE_CLEARED: ['clear'], STATE_CONFLICT: ['import'] };
-    return kind === 'suspected-deadlock' ? had('loss', 'freeze', 'isLate') : had(...(codes[error?.code] ?? []));
+    const codes = {
+      WORKER_LOST: ['loss', 'freeze'],
+      STOPPED: ['loss'],
+      STATE_CLEARED: ['clear'],
+      STATE_CONFLICT: ['import'],
+    };
+    return kind === 'suspected-deadlock'
+      ? had('loss', 'freeze', 'isLate')
+      : had(...(codes[error?.code] ?? []));
   };
   const wrong = history.diagnostics.find((diagnostic) => !isExpected(diagnostic));
   return wrong && `4, reports: nothing explains "${wrong.message}"`;

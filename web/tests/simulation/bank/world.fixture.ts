@@ -68,7 +68,8 @@ class Bank {
       const entries = this.accounts.map(({ type, key }) => [
         ...(records.byKey.get(JSON.stringify([type, key]))?.state.entries ?? []),
       ]);
-      if (JSON.stringify(entries) === JSON.stringify(this.snapshots.at(-1).entries) && !this.#isErasing) return;
+      if (JSON.stringify(entries) === JSON.stringify(this.snapshots.at(-1).entries) && !this.#isErasing)
+        return;
       const at = this.note(`stored: ${entries.map((each) => `[${each}]`).join(' ')}`);
       this.snapshots.push({ at, entries, isClear: this.#isErasing });
       this.#isErasing = false;
@@ -88,7 +89,8 @@ class Bank {
   #wrap(storage, tab) {
     const commit = async (commit) => {
       const isTransaction = commit.changes.some(({ key }) => key[0] === OWN && key[1].startsWith('receipt '));
-      const spoiler = isTransaction && commit.changes.length > 1 && commit.checks.length > 0 && this.spoilers.shift();
+      const spoiler =
+        isTransaction && commit.changes.length > 1 && commit.checks.length > 0 && this.spoilers.shift();
       if (!spoiler) return storage.commit(commit);
       this.trouble(spoiler.how, `a commit ${spoiler.how}`);
       if (spoiler.how === 'isLate') return this.#commitLate(commit, tab, spoiler.ms);
@@ -107,7 +109,9 @@ class Bank {
     return new Promise((resolve) =>
       setTimeout(() => {
         this.lateCommits--;
-        const holds = checks.every(({ key, revision }) => records.byKey.get(JSON.stringify(key))?.revision === revision);
+        const holds = checks.every(
+          ({ key, revision }) => records.byKey.get(JSON.stringify(key))?.revision === revision,
+        );
         this.note(`the late commit ${holds ? 'lands' : 'is refused'}`);
         for (const { key, record } of holds ? copies : []) records.set(key, record);
         this.look();
@@ -121,7 +125,9 @@ class Bank {
   /** A plain `setTimeout` in a grain, of which the runtime knows nothing. */
   sleep(tabId, ms) {
     const tab = this.tabs[tabId];
-    return new Promise((resolve) => setTimeout(() => tab.hasEnded || tab.simulation.scheduler.post(resolve), ms));
+    return new Promise((resolve) =>
+      setTimeout(() => tab.hasEnded || tab.simulation.scheduler.post(resolve), ms),
+    );
   }
 
   async run(tasks = Infinity) {
@@ -169,7 +175,12 @@ class Bank {
       filters: filtered ? { outgoing: [passOn] } : {},
       onDiagnostic: ({ kind, message, error }) =>
         kind === 'not-isolated' ||
-        this.diagnostics.push({ kind, message, error, at: this.note(`${tab.name} reports ${kind}: ${message}`) }),
+        this.diagnostics.push({
+          kind,
+          message,
+          error,
+          at: this.note(`${tab.name} reports ${kind}: ${message}`),
+        }),
     };
     const wrapStorage = (storage, worker) => this.#wrap(storage, worker);
     const conditions = { isolated, wrapStorage, site: this.site, stopping: new Map() };
@@ -230,23 +241,32 @@ const steps = {
     // An error that the root throws and catches itself has left no method.
     if (plan.failure === 'caught' && accounts.length === 1) plan.failure = 'atLast';
     const controller = new AbortController();
-    if (plan.limit === 'abort') setTimeout(() => tab.simulation.scheduler.post(() => controller.abort('aborted')), plan.ms);
-    const options = { none: {}, timeout: { timeoutMs: plan.ms }, abort: { signal: controller.signal } }[plan.limit];
+    if (plan.limit === 'abort')
+      setTimeout(() => tab.simulation.scheduler.post(() => controller.abort('aborted')), plan.ms);
+    const options = { none: {}, timeout: { timeoutMs: plan.ms }, abort: { signal: controller.signal } }[
+      plan.limit
+    ];
     const root = plan.root === 'account' ? tab.account(accounts[0]) : tab.runtime.grain(plan.root, '');
     void bank.ask(tab, 'transfer', plan, (name) => {
-      const callback = () => void bank.effects.push({ kind: 'callback', name, at: bank.note(`${name} calls back`) });
+      const callback = () =>
+        void bank.effects.push({ kind: 'callback', name, at: bank.note(`${name} calls back`) });
       return withOptions(root, options).transfer({ ...plan, name }, callback);
     });
   },
-  audit: (bank, tab, { root }) => void bank.ask(tab, 'audit', { root }, () => tab.runtime.grain(root, '').audit()),
+  audit: (bank, tab, { root }) =>
+    void bank.ask(tab, 'audit', { root }, () => tab.runtime.grain(root, '').audit()),
   read(bank, tab, step) {
     const account = indexIn(bank, step.account);
-    void bank.ask(tab, 'read', { account }, () => tab.account(account)[step.interleaves ? 'peek' : 'entries']());
+    void bank.ask(tab, 'read', { account }, () =>
+      tab.account(account)[step.interleaves ? 'peek' : 'entries'](),
+    );
   },
   deposit(bank, tab, step) {
     const account = indexIn(bank, step.account);
     if (bank.accounts[account].type === 'Manual') return;
-    void bank.ask(tab, 'deposit', { root: 'account', accounts: [account] }, (name) => tab.account(account).deposit(name));
+    void bank.ask(tab, 'deposit', { root: 'account', accounts: [account] }, (name) =>
+      tab.account(account).deposit(name),
+    );
   },
   ask(bank, tab, step) {
     // Always upwards, since ordinary requests do not give way to each other.
@@ -255,7 +275,9 @@ const steps = {
   },
   watch(bank, tab, { isInTurn, atAccount }) {
     const watch = { tab, states: [], beganAt: bank.note(`${tab.name} watches`) };
-    const store = atAccount ? live(tab.account(0)).others() : live(tab.runtime.grain('View', '')).all(isInTurn);
+    const store = atAccount
+      ? live(tab.account(0)).others()
+      : live(tab.runtime.grain('View', '')).all(isInTurn);
     watch.end = store.subscribe((state) => {
       const shown = state.status === 'failed' ? state.error.message : JSON.stringify(state.value);
       watch.states.push({ ...state, at: bank.note(`${tab.name} sees ${state.status}: ${shown}`) });
@@ -303,14 +325,16 @@ const steps = {
       const tables = type === 'Booked' && { tables: { rows: [[0, { name }]] } };
       return { type, key, version: 1, state: { entries: [name] }, ...tables };
     };
-    const erase = (name) => (how === 'clear' ? storage.clear() : storage.import(named.map((each) => entryOf(name, each))));
+    const erase = (name) =>
+      how === 'clear' ? storage.clear() : storage.import(named.map((each) => entryOf(name, each)));
     void bank.ask(tab, how, {}, erase).then(() => Object.assign(trouble, { isOver: true }));
   },
 };
 
 async function play(bank, { tabs, accounts, steps: planned }) {
   for (const shape of tabs) await bank.open(shape);
-  for (const [index, { home }] of accounts.entries()) if (bank.tabs[home]) steps.read(bank, bank.tabs[home], { account: index });
+  for (const [index, { home }] of accounts.entries())
+    if (bank.tabs[home]) steps.read(bank, bank.tabs[home], { account: index });
   await bank.run();
   for (const step of planned) {
     const { readyTabs } = bank;
@@ -332,7 +356,8 @@ async function play(bank, { tabs, accounts, steps: planned }) {
 
   const stale = () => {
     const stored = JSON.stringify(bank.snapshots.at(-1).entries);
-    const isStale = ({ tab, states }) => tab.stopAt === NEVER && JSON.stringify(states.at(-1).value) !== stored;
+    const isStale = ({ tab, states }) =>
+      tab.stopAt === NEVER && JSON.stringify(states.at(-1).value) !== stored;
     return bank.watches.some(isStale) && '11, catching up: a live value stays stale';
   };
   await bank.until(() => stale() || (bank.lateCommits > 0 && 'a commit is late'));
@@ -347,12 +372,14 @@ async function play(bank, { tabs, accounts, steps: planned }) {
     await bank.until(() => !isHasty && hasReceipts() && '9, freeing: a receipt stays');
   }
   for (const tab of bank.readyTabs) {
-    if (tab.runtime.unsaved.current.value !== 0) throw new Violation(`4, settling: ${tab.name} counts unsaved calls`);
+    if (tab.runtime.unsaved.current.value !== 0)
+      throw new Violation(`4, settling: ${tab.name} counts unsaved calls`);
     tab.stopAt = bank.log.length;
     void tab.runtime.stop({ graceMs: 1000 }).then(() => bank.end(tab));
   }
   await bank.until(() => vi.getTimerCount() > 0 && '9, freeing: timers outlive their tabs');
-  if (bank.site.namesInUse.length > 0) throw new Violation(`9, freeing: still in use: ${bank.site.namesInUse}`);
+  if (bank.site.namesInUse.length > 0)
+    throw new Violation(`9, freeing: still in use: ${bank.site.namesInUse}`);
 }
 
 /** Gives the history, and the first guarantee that it breaks, if any. */
@@ -360,7 +387,8 @@ export async function runProgram(program, seed) {
   vi.setSystemTime(0);
   // Random ids decide which of two transactions of the same age is the older.
   const random = new Random(seed);
-  crypto.getRandomValues = (array) => array.fill(BigInt(random.below(2 ** 32)) * 1_000_003n + BigInt(random.below(1e6)));
+  crypto.getRandomValues = (array) =>
+    array.fill(BigInt(random.below(2 ** 32)) * 1_000_003n + BigInt(random.below(1e6)));
   const history = new Bank(program, seed);
   const unhandled = [];
   const onUnhandled = (error) => unhandled.push(error);
