@@ -7,7 +7,7 @@ import { runFolder } from './harness/run.js';
 // What runs where is decided here. A spec skips a test only where it cannot work.
 
 /** The runtime on real threads, storage and tabs. */
-const runtime = /\b(scenarios|durable|tabs)\.spec\.ts/;
+const runtime = /\b(scenarios|bank|durable|tabs)\.spec\.ts/;
 /** A short stop at each feature. */
 const tour = /scenarios\.spec\.ts tour/;
 /** The README's example, the demo, and the like: a few short tests of what a newcomer meets first. */

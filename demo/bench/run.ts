@@ -10,6 +10,7 @@ import { schedulingCases } from './cases/scheduling.js';
 import { tableCases } from './cases/tables.js';
 import { tabCases } from './cases/tabs.js';
 import { taskCases } from './cases/tasks.js';
+import { transactionCases } from './cases/transactions.js';
 import { sleep } from './timing.js';
 import type { Case, Contender, Driver, Figures, Job, Result } from './types.js';
 
@@ -18,6 +19,7 @@ export const cases: Case[] = [
   ...coldCases,
   ...savingCases,
   ...tableCases,
+  ...transactionCases,
   ...featureCases,
   ...tabCases,
   ...taskCases,
