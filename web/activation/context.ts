@@ -266,10 +266,12 @@ export class ActivationContext {
     const whenCleared = clearsAhead(activation);
     for (let first: string | undefined = prefix; first !== undefined; ) {
       const from: string = first;
+      const { detour } = activation.requests;
       const [keys, next] = await inTurn(activation, async () => {
         await whenCleared();
         return (await host.openStore()).records.keys(typeName, prefix, from);
       });
+      detour?.noteListed?.([typeName, prefix, from, keys]);
       yield* keys;
       first = next;
     }

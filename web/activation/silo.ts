@@ -63,6 +63,7 @@ export interface Surroundings {
   report(diagnostic: Diagnostic, subject: string | undefined): void;
   /** A reminder is due then, on the wall clock. */
   noteDue(at: number): void;
+  noteKeysChanged?(): void;
   /** This thread has found something out about clears, which the runtime's others must hear. */
   noteErasures?(erasures: Erasures, hasLostLocks: boolean): void;
   /** Runs the commit of a clear or an import so that other runtimes learn of it. */
@@ -99,6 +100,8 @@ export class Silo extends Endpoint implements GroupHost {
   readonly config: unknown;
   readonly incomingFilters: IncomingFilters | undefined;
   readonly watched = new Map<number, () => void>();
+  /** Each is called when a grain's record may have been made or deleted, in any tab. */
+  readonly onKeysChanged = new Set<() => void>();
   readonly pendingAnswers = new PendingAnswers();
   readonly permits = new Permits(this.workerId, (to, delegation) =>
     this.notify(to, DELEGATED, 0, delegation),
@@ -205,6 +208,10 @@ export class Silo extends Endpoint implements GroupHost {
 
   noteDue(at: number): void {
     this.#surroundings.noteDue(at);
+  }
+
+  noteKeysChanged(): void {
+    this.#surroundings.noteKeysChanged?.();
   }
 
   listsMethod(typeName: string, method: string): boolean {

@@ -88,6 +88,8 @@ export interface Posts {
   locksLost: null;
   // Both ways.
   erasures: Erasures;
+  /** A grain's record may have been made or deleted. */
+  keys: null;
   // From the page to a worker.
   storage: StorageChange;
   changing: ComingChange;

@@ -10,6 +10,8 @@ export type StorageNews =
   | [...StorageChange, runtimeId?: string]
   | ComingChange
   | [kind: 'due', at: number]
+  /** A grain's record may have been made or deleted. */
+  | [kind: 'keys']
   /** Asks for any `ComingChange` to be said again, for a worker that has just started. */
   | [kind: 'joined'];
 

@@ -97,7 +97,7 @@ class Run implements LiveRun {
     const { type, key } = this.#activation;
     const reading = this.#reading;
     if (type.placement !== SHARED) reading.add([[type.name, key, this.#stamp]], 0);
-    return [hasFailed, value, [...reading.reads.values()], reading.flaws];
+    return [hasFailed, value, [...reading.reads.values()], reading.flaws, reading.listings];
   }
 
   settle(hasFailed: boolean, value: unknown): boolean {
@@ -120,7 +120,7 @@ class Run implements LiveRun {
     try {
       const digest = digestOf(value, hasFailed, codec) ?? known + 1;
       if (digest === known) return [digest];
-      if (this.#reading.reads.size === 0) return [digest, hasFailed, value];
+      if (this.#reading.isEmpty) return [digest, hasFailed, value];
       // It waits for its check, and may be part of a state that changes meanwhile.
       const copy = toCopy(encode(value, 'result', codec, referenceExporter));
       const importValue = (token: unknown) => host.importReference(token, sender);
@@ -134,16 +134,17 @@ class Run implements LiveRun {
   #check(outcome: LiveOutcome): void {
     const { host, type, key } = this.#activation;
     const call = this.#call;
-    const { reads, flaws } = this.#reading;
+    const reading = this.#reading;
+    const { reads, listings, flaws, isEmpty } = reading;
     const wasHeld = call.ticket !== undefined;
-    const hasChanged = reads.size > 0 && stampOf(this.#changes, host.platform) !== this.#stamp;
+    const hasChanged = !isEmpty && stampOf(this.#changes, host.platform) !== this.#stamp;
     const spoil = () => this.#answer(true, rerunError(flaws & STREAMED ? 'lost' : 'stale'));
     if (!wasHeld && (flaws & SPOILED || hasChanged)) {
       spoil();
       return;
     }
-    let isSent = wasHeld || reads.size <= 1;
-    if (reads.size > 0) {
+    let isSent = wasHeld || reads.size + listings.length <= 1;
+    if (!isEmpty) {
       const confirmed = () => {
         if (!isSent) this.#send(outcome);
         isSent = true;
@@ -151,7 +152,7 @@ class Run implements LiveRun {
       const changed = () => (isSent ? this.#afterGate(() => this.#answer(false, undefined)) : spoil());
       // Not the grain's own, whose turns would count as changes.
       const sender = new RuntimeSender(host.permits, type, key);
-      this.#watches = new Watches(host as Silo, sender, [...reads.values()], confirmed, changed);
+      this.#watches = new Watches(host as Silo, sender, reading, confirmed, changed);
       call.noteSuspended?.();
       call.watch(() => call.isCancelled && this.#afterGate(() => this.#answer(false, undefined)));
     }

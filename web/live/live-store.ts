@@ -279,7 +279,7 @@ export class LiveStore implements Live<unknown> {
         isReading: true,
       };
     if (cause === 'waited' && this.#ticket) this.#ticket.patience++;
-    if (cause === 'lost') this.#next(0);
+    if (cause === 'lost' || cause === 'listed') this.#next(0);
     else this.#begin();
   }
 

@@ -6,7 +6,7 @@ import type { Request } from '../activation/request.js';
 import type { RequestRunner } from '../activation/request-runner.js';
 import type { Call } from '../calls/call.js';
 import type { Caller } from '../calls/caller.js';
-import type { Detour } from '../calls/detour.js';
+import type { Detour, Listing } from '../calls/detour.js';
 import type { Platform } from '../platform/platform.js';
 import { TASKS, unlisted } from '../protocol/manifest.js';
 
@@ -15,7 +15,7 @@ export const STAMP = '(stamp)';
 
 export type Read = [type: string, key: string, stamp: number];
 /** What a call with `reading` returns. */
-export type Report = [hasFailed: boolean, value: unknown, reads: Read[], flaws: number];
+export type Report = [hasFailed: boolean, value: unknown, reads: Read[], flaws: number, listings: Listing[]];
 
 // What may be wrong with a run.
 /** A call has failed before it could give a stamp, so nothing would tell when to try again. */
@@ -43,9 +43,15 @@ export function stampOf(changes: Changes, platform: Platform): number {
 export class Reading {
   /** By label. */
   readonly reads = new Map<string, Read>();
+  readonly listings: Listing[] = [];
   flaws = 0;
 
-  add(reads: Read[], flaws: number): void {
+  get isEmpty(): boolean {
+    return this.reads.size + this.listings.length === 0;
+  }
+
+  add(reads: Read[], flaws: number, listings: Listing[] = []): void {
+    this.listings.push(...listings);
     this.flaws |= flaws;
     for (const read of reads) {
       const label = `${read[0]}/${read[1]}`;
@@ -60,8 +66,8 @@ export const underWay = new WeakMap<object, Map<Request, Reading>>();
 
 function follow(call: Call, readings: Reading[]): void {
   const { resolve, reject } = call;
-  const add = (reads: Read[], flaws: number) => {
-    for (const reading of readings) reading.add(reads, flaws);
+  const add: Reading['add'] = (...found) => {
+    for (const reading of readings) reading.add(...found);
   };
   call.extend().envelope = { ...call.extras?.envelope, reading: true };
   if (call.method.isStream) {
@@ -76,8 +82,8 @@ function follow(call: Call, readings: Reading[]): void {
     return;
   }
   call.resolve = (report) => {
-    const [hasFailed, value, reads, flaws] = report as Report;
-    add(reads, flaws);
+    const [hasFailed, value, ...found] = report as Report;
+    add(...found);
     (hasFailed ? reject : resolve)(value);
   };
   call.reject = (error) => {
@@ -102,6 +108,10 @@ export function detourOf(requests: RequestRunner): Detour | undefined {
   }
   return {
     track: (answer) => member?.track?.(answer),
+    noteListed(listing) {
+      for (const reading of readings) reading.add([], 0, [listing]);
+      member?.noteListed?.(listing);
+    },
     take(call: Call, encoded) {
       if (call.options?.oneWay || call.target.type.name === TASKS)
         return member?.take(call, encoded) ?? false;

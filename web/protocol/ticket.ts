@@ -23,12 +23,13 @@ export interface Ticket {
 }
 
 /** Why a run was undone through no fault of its own. */
-export type RerunCause = 'gave way' | 'waited' | 'stale' | 'lost';
+export type RerunCause = 'gave way' | 'waited' | 'stale' | 'listed' | 'lost';
 
 const WORDS: Record<RerunCause, string> = {
   'gave way': 'gave way to an older one',
   waited: 'gave way while it waited',
   stale: 'read something that has changed since',
+  listed: 'listed keys that have changed since',
   lost: 'lost one of its grains',
 };
 

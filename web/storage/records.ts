@@ -32,6 +32,8 @@ export interface StorageHost extends Reviver {
   tick(type: string, key: string, method: string, dueAt: number): unknown;
   /** Tells whoever keeps the `ReminderClock` when a reminder will be due. */
   noteDue(at: number): void;
+  /** Tells every worker of every tab, for the live values that have listed keys. */
+  noteKeysChanged?(): void;
   /** Ends what is from before a clear, and tells the runtime's other threads. */
   foundErasures(erasures: Erasures, hasLostLocks?: boolean): void;
   /** Runs `commit`, which says whether it made the change, so that other runtimes learn of that. */
@@ -52,6 +54,16 @@ function adviceOn(errorName: string): string {
   if (errorName === 'VersionError' || errorName === 'NotFoundError')
     return 'The database belongs to a newer grainmill or to other code: give start() another name.';
   return 'What is stored is unchanged.';
+}
+
+/** Whether it deletes a grain's record, or writes one that may not have been there. */
+function mayChangeKeys({ checks, changes }: StorageCommit): boolean {
+  const states = changes.filter(({ key }) => key[0] !== OWN);
+  const known = checks.filter(({ key }) => key[0] !== OWN);
+  return (
+    states.some(({ record }) => !record) ||
+    (states.length > 0 && (known.length === 0 || known.some(({ revision }) => revision === undefined)))
+  );
 }
 
 export class Records {
@@ -87,8 +99,10 @@ export class Records {
     return this.#onPresent(what, 'read from', () => this.#provider.read(key) as Promise<T | undefined>);
   }
 
-  commit(commit: StorageCommit, what: string): Promise<boolean> {
-    return this.snapshots.commit(commit, what);
+  async commit(commit: StorageCommit, what: string): Promise<boolean> {
+    const isCommitted = await this.snapshots.commit(commit, what);
+    if (isCommitted && mayChangeKeys(commit)) this.host.noteKeysChanged?.();
+    return isCommitted;
   }
 
   /** Only for `Snapshots`, since an open export would not notice it. */

@@ -13,11 +13,13 @@ import { GrainmillError } from '../base/error.js';
 import type { Call } from '../calls/call.js';
 import { naming } from '../calls/call-errors.js';
 import type { Turn } from '../calls/calling-activation.js';
+import type { Listing } from '../calls/detour.js';
 import { portableExporter } from '../calls/reference.js';
 import { decodeCopy, type Encoded, encode, inlining, toCopy } from '../codec/index.js';
 import { Timer } from '../platform/timer-queue.js';
 import { SHARED, TASKS } from '../protocol/manifest.js';
 import { rerunCauseOf, rerunError, type Ticket } from '../protocol/ticket.js';
+import { isAsListed } from '../storage/listing.js';
 import type { StorageCommit } from '../storage/provider.js';
 import type { GrainStore, Store } from '../storage/store.js';
 import { Branches } from './branches.js';
@@ -67,6 +69,7 @@ export class Member implements TransactionMember {
   readonly #part: Part | undefined;
   /** Undefined once the grain has been released. */
   #lock: Held | undefined;
+  readonly #listings: Listing[] = [];
   readonly #heldTurns: Turn[] = [];
   /** The first error of the transaction that has reached this grain. */
   #failure: { error: unknown } | undefined;
@@ -231,6 +234,10 @@ export class Member implements TransactionMember {
     if (answer instanceof Promise) this.requests.track(answer);
   }
 
+  noteListed(listing: Listing): void {
+    this.#listings.push(listing);
+  }
+
   take(call: Call, encoded: Encoded): boolean {
     const isTask = call.target.type.name === TASKS;
     const isLooking = this.ticket.isReading && call.method.isStream;
@@ -271,7 +278,9 @@ export class Member implements TransactionMember {
     const confirming = this.#share ? undefined : this.#activation.group.claim?.confirm();
     this.#share ??= this.#part?.prepare();
     const below = this.#branches.prepare();
-    const [, ...shares] = await Promise.all([confirming, this.#share, ...below]);
+    const looking = isAsListed(this.#host, this.#listings);
+    const [isCurrent, , ...shares] = await Promise.all([looking, confirming, this.#share, ...below]);
+    if (!isCurrent) throw rerunError('listed');
     return merged(shares.filter((share) => share !== undefined));
   }
 

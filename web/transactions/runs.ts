@@ -136,7 +136,7 @@ export class Runs {
     if (!hasFailed) {
       this.#slot.noteCommitted();
       this.#end(false, outcome);
-    } else if (stage === 'between' || (this.#caller.isStopping && codeOf(outcome) === 'STOPPED')) {
+    } else if (stage === 'between' || this.#isBeyondAsking(outcome)) {
       this.#end(true, outcome);
     } else if (stage === 'asking') {
       // A late reply of the run that is being barred says no more than the receipt will.
@@ -153,6 +153,11 @@ export class Runs {
       this.#end(true, (this.#abandoned ?? { error: outcome }).error);
     }
     return true;
+  }
+
+  /** After a stop nobody is left to ask, and a clear erases the run whether it has committed or not. */
+  #isBeyondAsking(error: unknown): boolean {
+    return codeOf(error) === 'STATE_CLEARED' || (this.#caller.isStopping && codeOf(error) === 'STOPPED');
   }
 
   #after(ms: number, ring: () => void): void {

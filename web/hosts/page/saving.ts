@@ -3,6 +3,7 @@
 
 import { aString, checkOptions } from '../../base/options.js';
 import { madeBeforeClear } from '../../calls/call-errors.js';
+import { Timer } from '../../platform/timer-queue.js';
 import type { Erasures } from '../../protocol/settings.js';
 import { readExport } from '../../storage/export-reader.js';
 import { ImportReader } from '../../storage/import-reader.js';
@@ -12,6 +13,8 @@ import { type Posts, post } from '../control.js';
 import type { Channel } from '../platform.js';
 import type { PageEndpoint } from '../pool/page-endpoint.js';
 import { type StorageNews, storageChannel } from '../storage-news.js';
+
+const KEYS_MS = 10;
 
 function isChange(data: unknown[]): data is StorageChange {
   return (
@@ -23,6 +26,8 @@ function isChange(data: unknown[]): data is StorageChange {
 export class Saving {
   readonly #endpoint: PageEndpoint;
   readonly #reminders: ReminderClock;
+  readonly #keysPause: Timer;
+  #hasNewKeys = false;
   readonly #channel: Channel | undefined;
   /** Resolves when this page's latest clear has ended. Undefined if none is under way. */
   #clearing: Promise<void> | undefined;
@@ -31,6 +36,7 @@ export class Saving {
     const { platform, settings, ending } = endpoint;
     this.#endpoint = endpoint;
     this.#reminders = new ReminderClock(endpoint);
+    this.#keysPause = new Timer(platform.pacing, () => this.#hasNewKeys && this.announceKeys(), true);
     if (ending.signal.aborted) return;
     const channel = platform.openChannel(storageChannel(settings.name));
     channel.onmessage = ({ data }) => Array.isArray(data) && this.#hear(data);
@@ -46,6 +52,7 @@ export class Saving {
     const { id, clears, epoch } = this.#endpoint.settings;
     const [kind, detail, change] = news;
     if (kind === 'due' && typeof detail === 'number') this.#reminders.noteDue(detail);
+    else if (kind === 'keys') this.#tellWorkers('keys', null);
     else if (kind === 'changing' && typeof detail === 'string' && Array.isArray(change) && isChange(change))
       this.#tellWorkers('changing', [kind, detail, change]);
     else if (news.at(-1) === id || !isChange(news)) return;
@@ -69,6 +76,15 @@ export class Saving {
   announceDue(at: number): void {
     this.#reminders.noteDue(at);
     this.#tellTabs(['due', at]);
+  }
+
+  /** At once, and then at most once in each `KEYS_MS`, since an app may make thousands of grains in a row. */
+  announceKeys(): void {
+    this.#hasNewKeys = this.#keysPause.isSet;
+    if (this.#hasNewKeys || this.#endpoint.isClosed) return;
+    this.#tellWorkers('keys', null);
+    this.#tellTabs(['keys']);
+    this.#keysPause.set(KEYS_MS);
   }
 
   async *keys(type: string, options: { prefix?: string } = {}): AsyncGenerator<string> {

@@ -58,6 +58,7 @@ export function savingLoader(endpoint: PageEndpoint, features: Features): () => 
   };
   const due = (at: number) => tell((each) => each.announceDue(at));
   const erasures = (found: Erasures) => tell((each) => each.noteErasures(found));
-  endpoint.onAdmit.push(({ port, signal }) => listen(port, { due, erasures }, { signal }));
+  const keys = () => tell((each) => each.announceKeys());
+  endpoint.onAdmit.push(({ port, signal }) => listen(port, { due, erasures, keys }, { signal }));
   return openSaving;
 }

@@ -65,6 +65,9 @@ function startSilo(platform: WorkerPlatform, boot: Boot, hosted: Hosted, modules
       // The next call that needs the storage says what is wrong with it.
       look().catch(() => {});
     },
+    keys() {
+      for (const listener of silo.onKeysChanged) listener();
+    },
     letGo: () => tabs?.letGo(),
     tracing([isOn, reading]) {
       clock.set(reading);

@@ -71,6 +71,7 @@ export function createSilo(
       post(page, 'diagnostic', [encodeDiagnostic(diagnostic, silo.codec), subject]),
     sendPulse: (pulse) => post(page, 'pulse', pulse),
     noteDue: (at) => post(page, 'due', at),
+    noteKeysChanged: () => post(page, 'keys', null),
     noteErasures(erasures, hasLostLocks) {
       post(page, 'erasures', erasures);
       if (hasLostLocks) post(page, 'locksLost', null);

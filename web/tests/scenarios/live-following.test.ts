@@ -2,7 +2,7 @@ import { live } from 'grainmill';
 import { Grain, host } from 'grainmill/worker';
 import { expect } from 'vitest';
 import { scenario, until } from './harness.fixture.js';
-import { gate, keepBusy, range, sleep } from './helpers.fixture.js';
+import { collect, gate, keepBusy, range, sleep } from './helpers.fixture.js';
 import { Account, Desk, log, Open, openBank, script, Teller } from './transactions.fixture.js';
 
 const few = { seeds: 3 };
@@ -108,6 +108,35 @@ scenario(
     await b.run(twoSteps);
     await until(() => values.at(-1) === 101);
     expect(log.filter((entry) => entry === 'run')).toEqual(['run']);
+  },
+  few,
+);
+
+const listed = script(async (_, ctx, pauseMs = 0) => {
+  const keys = await collect(ctx.storedKeys(Account));
+  await ctx.delay(pauseMs);
+  let cents = 0;
+  for (const key of keys) cents += (await ctx.grain(Account, key).cents()) - 100;
+  return `${keys} ${cents}`;
+});
+
+scenario(
+  'a live value and a transaction that list the stored keys miss no grain that another tab makes',
+  async (t) => {
+    const { runtime, a, desk } = await openBank(t);
+    const other = await openBank(t);
+    const values = watch(t, live(runtime.grain('Desk', 'view')).look(listed, 20));
+    await until(() => values.length > 0);
+    await other.a.pay('b', 1);
+    await until(() => values.at(-1) === 'a,b 0');
+    const auditing = desk.run(listed, 50);
+    await a.pay('b', 1);
+    await sleep(10);
+    await other.a.pay('c', 1);
+    expect(await auditing).toBe('a,b,c 0');
+    await other.runtime.grain('Account', 'd').deposit(1);
+    await until(() => values.at(-1) === 'a,b,c,d 1');
+    expect(values.filter((value) => !/^( 0|a,b 0|a,b,c 0|a,b,c,d 1)$/.test(value))).toEqual([]);
   },
   few,
 );
