@@ -31,6 +31,12 @@ function readJson(path: string): Record<string, never> {
 
 /** The app's own wrangler.json, if it has one, with what grainmill needs added. */
 function workerConfig({ config: { root }, folder, assets }: ServerBuild): object {
+  for (const other of ['wrangler.jsonc', 'wrangler.toml'])
+    if (existsSync(join(root, other)))
+      throw new GrainmillError(
+        'INVALID_OPTION',
+        `The settings in ${other} would be left out of the Worker. Move them to ${CONFIG_FILE}.`,
+      );
   const own: {
     durable_objects?: { bindings?: { name: string }[] };
     migrations?: unknown[];

@@ -79,11 +79,10 @@ class Supervisor {
     return port;
   }
 
-  /** Takes the requests under /grains. */
-  serve(
-    { middlewares, httpServer }: ViteDevServer | PreviewServer,
-    allowedHosts: string[] | true | undefined,
-  ): void {
+  /** Takes the requests under /grains, until the server closes. */
+  serve(server: ViteDevServer | PreviewServer, allowedHosts: string[] | true | undefined): void {
+    const { middlewares, httpServer, close } = server;
+    server.close = () => this.#stop().then(close);
     middlewares.use((request, response, next) => {
       if (!isForServer(request)) return next();
       if (!isAllowedHost(request, allowedHosts)) return void response.writeHead(403).end();
@@ -100,7 +99,7 @@ class Supervisor {
     });
   }
 
-  async stop(): Promise<void> {
+  async #stop(): Promise<void> {
     this.#isStopped = true;
     await this.port.catch(() => {});
     await this.#end();
@@ -112,7 +111,6 @@ const outputOf = ({ root, build }: ResolvedConfig) => `${resolve(root, build.out
 
 export function serverGrains(entryPath: string, getConfig: () => ResolvedConfig) {
   const entry = () => normalizePath(resolve(getConfig().root, entryPath));
-  let stop: (() => Promise<void>) | undefined;
 
   async function configureServer(server: ViteDevServer): Promise<void> {
     const { config, watcher, ws } = server;
@@ -149,7 +147,8 @@ export function serverGrains(entryPath: string, getConfig: () => ResolvedConfig)
     const onEdit = (file: string) => (!sources || sources.has(normalizePath(file))) && restart();
     watcher.on('add', onEdit).on('change', onEdit).on('unlink', onEdit);
     supervisor.serve(server, config.server.allowedHosts);
-    stop = () => supervisor.stop().then(() => rmSync(folder, { recursive: true, force: true }));
+    const { close } = server;
+    server.close = () => close().then(() => rmSync(folder, { recursive: true, force: true }));
     // Not before Vite listens: when it restarts, it makes the new server while the old one still has the data.
     if (server.httpServer) server.httpServer.once('listening', restart);
     else void restart();
@@ -162,8 +161,6 @@ export function serverGrains(entryPath: string, getConfig: () => ResolvedConfig)
     const supervisor = new Supervisor(server.config, async () => built);
     await supervisor.restart();
     supervisor.serve(server, server.config.preview.allowedHosts);
-    const { close } = server;
-    server.close = () => supervisor.stop().then(close);
   }
 
   const guard: Plugin = {
@@ -184,8 +181,6 @@ export function serverGrains(entryPath: string, getConfig: () => ResolvedConfig)
     guard,
     hooks: {
       transform: guard.transform,
-      // Vite calls it when a dev server closes, too.
-      closeBundle: () => stop?.(),
       async writeBundle() {
         // From Vite 6, one build can have several environments.
         if ((this.environment?.config ?? getConfig()).build.ssr) return;
