@@ -4,7 +4,7 @@ import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { build, createServer } from 'vite';
 import { WebSocket } from 'ws';
-import { connect, live } from '../web/client.js';
+import { connect, type GrainRef, live } from '../web/client.js';
 import { expect, test } from './harness/fixtures.js';
 import { appFolder, configFor, workerdIds } from './harness/workerd.js';
 
@@ -52,7 +52,7 @@ test('the dev server runs workerd, reloads it after an edit, shows its log and e
   const client = connect({ url });
   try {
     const basket = client.grain('Basket', 'a');
-    const label = live(basket).label();
+    const label = live<GrainRef<{ label(): string }>>(basket).label();
     const expectLabel = (text: string) => expect.poll(() => label.current.value, soon).toBe(text);
     label.subscribe(() => {});
     await basket.add();

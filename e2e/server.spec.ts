@@ -5,7 +5,7 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { WebSocket } from 'ws';
-import { type Connection, type ConnectOptions, connect, live } from '../web/client.js';
+import { type Connection, type ConnectOptions, connect, type GrainRef, live } from '../web/client.js';
 import { test as base, expect } from './harness/fixtures.js';
 import { builtApp, previewApp, workerdIds } from './harness/workerd.js';
 
@@ -201,7 +201,9 @@ test('one client calls 1,000 grains, and 500 clients follow one live value', asy
   const { grain } = client({ callTimeoutMs: 60_000 });
   expect(await Promise.all(range(1000).map((at) => grain('Counter', `${at}`).add(at)))).toEqual(range(1000));
 
-  const stores = range(500).map(() => live(client().grain('Counter', 'followed')).get());
+  const stores = range(500).map(() =>
+    live<GrainRef<{ get(): number }>>(client().grain('Counter', 'followed')).get(),
+  );
   for (const store of stores) store.subscribe(() => {});
   for (let count = 0; count < 3; count++) {
     await expect.poll(() => stores.filter(({ current }) => current.value === count).length, soon).toBe(500);

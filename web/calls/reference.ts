@@ -227,7 +227,7 @@ export function oneWay<R extends Ref>(
 export const referenceExporter = {
   exportValue(value: object): ReferenceToken | undefined {
     const target = targetOf(value);
-    return target && [REFERENCE, target.type.name, target.key];
+    return target && [REFERENCE, target.type.alias ?? target.type.name, target.key];
   },
 } satisfies Exporter;
 

@@ -4,13 +4,15 @@
 import { watchAbort } from '../base/abort-listeners.js';
 import { GrainmillError } from '../base/error.js';
 import { NOT_STARTED, naming } from '../calls/call-errors.js';
-import type { SendOptions, Target } from '../calls/reference.js';
+import { referenceExporter, type SendOptions, type Target } from '../calls/reference.js';
 import { StreamReader } from '../calls/stream-reader.js';
 import type { RequestContext } from '../calls/types.js';
+import { type CodecOptions, decodeCopy, encode, toCopy } from '../codec/index.js';
 import { Countdown } from '../platform/countdown.js';
 import type { TimerQueue } from '../platform/timer-queue.js';
 import type { Envelope } from '../protocol/envelope.js';
 import type { MethodInfo } from '../protocol/manifest.js';
+import type { Ticket } from '../protocol/ticket.js';
 import type { Forwardable } from '../remote/forwarder.js';
 
 /** A client, as its calls see it. */
@@ -40,7 +42,12 @@ const ignore = () => {};
 export class ClientCall implements Forwardable {
   readonly target: ClientTarget;
   method: MethodInfo;
-  readonly context: RequestContext | undefined;
+  context: RequestContext | undefined;
+  isSettled = false;
+  /** It is a transaction that is out, so only its reply can tell whether giving it up has worked. */
+  isCommitting = false;
+  /** For its lane, which is shown each answer first. It may have the call sent again, or fail it with another error. */
+  onAnswer: ((hasFailed: boolean, value: unknown) => 'again' | Error | undefined) | undefined;
   isCancelled = false;
   consumed = 0;
   resolve: (value: unknown) => void = ignore;
@@ -53,7 +60,8 @@ export class ClientCall implements Forwardable {
   #unwatch: (() => void) | undefined;
   #countdown: Countdown | undefined;
   #startedAt: number | undefined;
-  #isSettled = false;
+  #abandoned: [error: unknown] | undefined;
+  #readInput: (() => [args: unknown[], context: RequestContext | undefined]) | undefined;
 
   constructor(owner: CallOwner, target: Target, method: MethodInfo, args: unknown[], options: SendOptions) {
     this.#owner = owner;
@@ -70,6 +78,27 @@ export class ClientCall implements Forwardable {
 
   get digest(): number | undefined {
     return this.#extras?.envelope?.digest;
+  }
+
+  get ticket(): Ticket | undefined {
+    return this.#extras?.envelope?.ticket;
+  }
+
+  set ticket(ticket: Ticket) {
+    this.extend().envelope = { ticket };
+  }
+
+  /** For a call that does not leave at once, or may leave twice. Throws NOT_COPYABLE. */
+  copyInput(codec: CodecOptions): void {
+    const kept: object[] = [];
+    const exportValue = (value: object) =>
+      typeof value === 'function' || value instanceof AbortSignal || referenceExporter.exportValue(value)
+        ? kept.push(value) - 1
+        : undefined;
+    const copyOf = (value: unknown, root: string) => toCopy(encode(value, root, codec, { exportValue }));
+    const copies = [copyOf(this.#args, 'arguments'), copyOf(this.context, 'context')];
+    const importer = { importValue: (index: unknown) => kept[index as number] };
+    this.#readInput = () => copies.map((copy) => decodeCopy(copy, codec, importer)) as never;
   }
 
   extend(): Extras {
@@ -94,7 +123,7 @@ export class ClientCall implements Forwardable {
 
   #wait(ms: number, ring: () => void): void {
     this.#countdown?.cancel();
-    if (ms < Infinity && !this.#isSettled)
+    if (ms < Infinity && !this.isSettled)
       this.#countdown = new Countdown(this.#owner.platform.timers, ms, ring);
   }
 
@@ -116,8 +145,8 @@ export class ClientCall implements Forwardable {
   /** Answers the calling code, once. */
   settle(hasFailed: boolean, value: unknown): void {
     if (this.#extras?.intercept?.(hasFailed, value)) return;
-    if (this.#isSettled) return;
-    this.#isSettled = true;
+    if (this.isSettled) return;
+    this.isSettled = true;
     this.#countdown?.cancel();
     this.#unwatch?.();
     (hasFailed ? this.reject : this.resolve)(value);
@@ -130,9 +159,11 @@ export class ClientCall implements Forwardable {
   }
 
   #abandon(error: unknown): void {
-    if (this.#isSettled) return;
+    if (this.isSettled) return;
     this.#extras?.stream?.discard?.();
-    this.settle(true, error);
+    this.#abandoned ??= [error];
+    // A transaction that has been sent may have committed.
+    if (!this.ticket || this.digest !== undefined) this.settle(true, error);
     // One signal may be both option and argument. The grain must see it before its stream closes.
     queueMicrotask(() => this.cancel());
   }
@@ -140,8 +171,10 @@ export class ClientCall implements Forwardable {
   // For the forwarder.
 
   open(): unknown[] {
+    if (this.#readInput) [this.#args, this.context] = this.#readInput();
     const args = this.#args as unknown[];
     this.#args = undefined;
+    this.#onChange = ignore;
     return args;
   }
 
@@ -159,7 +192,7 @@ export class ClientCall implements Forwardable {
 
   /** Unless it is a live value's, the call has turned out to be a stream. */
   noteSuspended(): void {
-    if (this.#extras) return;
+    if (this.#extras?.envelope) return;
     const { itemTimeoutMs = Infinity, oneWay } = this.#options;
     const consumed = (items: number) => {
       this.consumed = items;
@@ -188,13 +221,19 @@ export class ClientCall implements Forwardable {
   }
 
   passItem(item: unknown): void {
-    if (!this.#isSettled) this.#extras?.stream?.push(item);
+    if (!this.isSettled) this.#extras?.stream?.push(item);
   }
 
   answer(hasFailed: boolean, value: unknown): void {
+    const instead = this.onAnswer?.(hasFailed, value);
+    this.#startedAt = undefined;
+    if (instead === 'again') return;
     for (const action of this.#extras?.whenReturned.splice(0) ?? []) action();
     // Only a call that never left has no way to be cancelled.
-    this.settle(hasFailed, this.#onChange === ignore ? naming(this.label, value) : value);
+    const outcome = this.#onChange === ignore ? naming(this.label, value) : value;
+    this.onAnswer = undefined;
+    this.#onChange = ignore;
+    this.settle(hasFailed, instead ?? (hasFailed && this.#abandoned ? this.#abandoned[0] : outcome));
   }
 
   refuse(): void {

@@ -14,11 +14,12 @@ import type { Platform } from '../platform/platform.js';
 import type { ReferenceToken } from '../protocol/envelope.js';
 import { LONGEST_KEY, type MethodInfo, type TypeInfo } from '../protocol/manifest.js';
 import type { LinkThread } from '../remote/link.js';
-import { ALL_INLINE, nameOfGrain } from '../remote/socket.js';
+import { ALL_INLINE, nameOfGrain, ON_SERVER } from '../remote/socket.js';
 import { type CallOwner, ClientCall } from './call.js';
+import { type LaneOwner, Lanes } from './lanes.js';
 import type { ClientOptions } from './types.js';
 
-export type ClientPlatform = Pick<Platform, 'timers' | 'pacing' | 'reportError'>;
+export type ClientPlatform = Pick<Platform, 'timers' | 'pacing' | 'wallClock' | 'randomId' | 'reportError'>;
 
 const readers = new WeakMap<Promise<unknown>, AsyncIterableIterator<unknown>>();
 
@@ -43,7 +44,7 @@ const AS_STREAM = {
   },
 };
 
-export abstract class Client implements CallSink, FilteredSender, CallOwner, LinkThread {
+export abstract class Client implements CallSink, FilteredSender, CallOwner, LaneOwner, LinkThread {
   readonly platform: ClientPlatform;
   readonly codec: CodecOptions;
   readonly callTimeoutMs: number;
@@ -57,6 +58,7 @@ export abstract class Client implements CallSink, FilteredSender, CallOwner, Lin
   readonly thread = this;
   readonly onClear = new Set<() => void>();
   parked = 0;
+  protected readonly lanes: Lanes = new Lanes(this);
   readonly #filters: OutgoingFilters | undefined;
   readonly #types = new Map<string, TypeInfo>();
   /** By grain. While anyone holds a reference, it stays the same object, and so do its live values' stores. */
@@ -72,8 +74,9 @@ export abstract class Client implements CallSink, FilteredSender, CallOwner, Lin
     this.#filters = filters?.outgoing?.length ? outgoing([...filters.outgoing]) : undefined;
   }
 
-  /** Sends a call on its way, now or once there is a connection. */
-  protected abstract forward(call: ClientCall): void;
+  abstract forward(call: ClientCall): void;
+  protected noteCall(): void {}
+  abstract forget(target: Target, id: string): void;
 
   reference(typeName: string, key: string): Ref {
     checkValue('The type of a grain', typeName, aString);
@@ -84,7 +87,9 @@ export abstract class Client implements CallSink, FilteredSender, CallOwner, Lin
     const name = nameOfGrain(typeName, key);
     let target = this.#targets.get(name)?.deref();
     if (!target) {
-      const type = this.#types.get(typeName) ?? ({ name: typeName, methods: [], access: 0 } as never);
+      const type =
+        this.#types.get(typeName) ??
+        ({ name: typeName, alias: typeName + ON_SERVER, methods: [], access: 0 } as never);
       this.#types.set(typeName, type);
       target = new Target(this, type, key, undefined);
       this.#targets.set(name, new WeakRef(target));
@@ -95,7 +100,7 @@ export abstract class Client implements CallSink, FilteredSender, CallOwner, Lin
 
   importReference(token: unknown): Ref {
     const [, typeName, key] = token as ReferenceToken;
-    return this.reference(typeName, key);
+    return this.reference(typeName.replace(ON_SERVER, ''), key);
   }
 
   call(target: Target, method: MethodInfo, args: unknown[], options: SendOptions | undefined): unknown {
@@ -114,7 +119,8 @@ export abstract class Client implements CallSink, FilteredSender, CallOwner, Lin
     try {
       this.ending.signal.throwIfAborted();
       call.begin();
-      this.forward(call);
+      this.lanes.add(call);
+      this.noteCall();
     } catch (error) {
       call.answer(true, error);
     }
@@ -150,6 +156,7 @@ export abstract class Client implements CallSink, FilteredSender, CallOwner, Lin
     );
     this.ending.abort(error);
     for (const fail of this.filtered) fail(error);
+    this.lanes.close(error);
     return error;
   }
 }

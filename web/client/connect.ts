@@ -8,7 +8,7 @@ import {
 } from '../base/options.js';
 import { aFilterList } from '../calls/filters/checks.js';
 import { checkClasses } from '../codec/index.js';
-import { baseUrl, onOnline, reportUncaught } from '../platform/ambient.js';
+import { baseUrl, onOnline, randomId, reportUncaught, wallClock } from '../platform/ambient.js';
 import { systemClock } from '../platform/clock.js';
 import { TimerQueue } from '../platform/timer-queue.js';
 import type { Dial } from '../remote/socket.js';
@@ -17,6 +17,11 @@ import type { ClientOptions, Connection, ConnectOptions, Served } from './types.
 
 /** Throws INVALID_OPTION. `ownRules` are for the options that only one way of connecting has. */
 export function checkClientOptions(options: ClientOptions, ownRules: Record<string, Rule>): void {
+  // The usual message would show a token that was given in place of its function.
+  checkValue('options.token', typeof options?.token, [
+    (type) => type === 'function' || type === 'undefined',
+    'a function',
+  ]);
   checkOptions('options', options, {
     ...ownRules,
     token: aFunction,
@@ -63,7 +68,7 @@ export function connect<S extends Served = Served>(options: ConnectOptions): Con
   checkClientOptions(options, { url: aUrl });
   checkValue('options.url', options.url, aUrl);
   const timers = new TimerQueue(systemClock, reportUncaught);
-  const platform = { timers, pacing: timers, reportError: reportUncaught };
+  const platform = { timers, pacing: timers, wallClock, randomId, reportError: reportUncaught };
   const client = new SocketClient(platform, dialerOf(options.url), options);
   onOnline(client.retryNow, client.ending.signal);
   return connectionOf(client);

@@ -1,9 +1,9 @@
-// One socket at a time, for all of a client's calls. A line outlasts the attempts that fail, so calls that are made
-// while offline wait on it. It ends with the socket that the server has welcomed, or when the server refuses.
+// One socket at a time, for all of a client's calls. While there is none, the calls wait in their lanes.
 
 import { GrainmillError } from '../base/error.js';
 import { aFunction, checkValue } from '../base/options.js';
 import { cannotAssume, NOT_STARTED } from '../calls/call-errors.js';
+import type { Target } from '../calls/reference.js';
 import type { Live, LiveState } from '../live/live-store.js';
 import { randomSeed } from '../platform/ambient.js';
 import { Timer } from '../platform/timer-queue.js';
@@ -86,17 +86,21 @@ export class SocketClient extends Client {
 
   #newLine(): Line {
     const handlers: Handlers<ToClient> = {
-      welcome: () => {
+      welcome: (rules, serverTime) => {
         this.obstacle = undefined;
         this.#failures = 0;
         line.open(this.#attempt?.socket as Socket);
+        this.lanes.open(rules, serverTime);
         this.#setStatus('connected');
       },
       refused: (code, message) => {
         const wasOpen = line.isOpen;
-        this.#hangUp(() => new GrainmillError(code, message));
+        const error = new GrainmillError(code, message);
+        this.obstacle = `: there is no connection. ${message}`;
         // A client that was not let in tries again only for a call, and then with a new token.
         if (wasOpen) this.#retry.set(LONGEST_RETRY_MS);
+        else this.lanes.close(error);
+        this.#hangUp(error);
       },
       mark: (mark) => line.send('read', mark),
       changed: (name) => {
@@ -108,7 +112,7 @@ export class SocketClient extends Client {
     return line;
   }
 
-  protected forward(call: ClientCall): void {
+  forward(call: ClientCall): void {
     const { type, key } = call.target;
     const offer = nameOfGrain(type.name, key);
     const grain: RemoteGrain = this.#grains.get(offer) ?? {
@@ -120,6 +124,13 @@ export class SocketClient extends Client {
     };
     this.#line.forwarder.forward(call, grain);
     if (grain.out.size > 0) this.#grains.set(offer, grain);
+  }
+
+  forget({ type, key }: Target, id: string): void {
+    this.#line.send('forget', nameOfGrain(type.name, key), id);
+  }
+
+  protected override noteCall(): void {
     if (!this.#attempt && !this.#retry.isSet) void this.#connect();
   }
 
@@ -172,23 +183,22 @@ export class SocketClient extends Client {
     this.#hangUp();
   }
 
-  /** With `errorOf`, calls that have not left fail too. */
-  #hangUp(errorOf?: () => Error): void {
+  /** The calls that are out fail with `error`, or else as disconnected. */
+  #hangUp(error?: Error): void {
     const line = this.#line;
     this.#attempt?.socket?.close();
     this.#attempt = undefined;
     this.#silence.clear();
-    if (line.isOpen || errorOf) {
-      this.#line = this.#newLine();
-      this.#grains.clear();
-      line.end(errorOf);
-    }
+    this.#line = this.#newLine();
+    this.#grains.clear();
+    this.lanes.close();
+    line.end(error && (() => error));
     if (!this.#attempt) this.#setStatus('offline');
   }
 
   close(): void {
     const error = this.end();
     this.#retry.clear();
-    this.#hangUp(() => error);
+    this.#hangUp(error);
   }
 }

@@ -58,6 +58,8 @@ export interface TypeInfo extends Readonly<TypeManifest> {
   readonly exempt: readonly boolean[];
   /** Whether some of its calls may start ahead of others that wait. */
   readonly hasOvertaking: boolean;
+  /** Only on a server's client: what stands for `name` in a reference that is passed on. */
+  readonly alias?: string;
 }
 
 /** A method that is not in the manifest: a hook, or a function in a field. */

@@ -1,5 +1,4 @@
-// The calling end of one socket. It takes calls before the socket has opened, and holds their frames until then. So a
-// call that is given up meanwhile is known not to have run, and one that was out when the socket closed may have.
+// The calling end of one socket. It takes calls before the socket has opened, and holds their frames until then.
 
 import { GrainmillError } from '../base/error.js';
 import { keep } from '../calls/transport.js';
@@ -21,8 +20,8 @@ export class Line implements Link {
   readonly #thread: LinkThread;
   readonly #mostBytes: number;
   readonly #handlers: Record<string, (...parts: never) => void>;
-  /** Until it opens. A call's frame is kept under its id. */
-  #held: Map<unknown, Packet> | undefined = new Map();
+  /** Until it opens. */
+  #held: Packet[] | undefined = [];
   #writer: FrameWriter | undefined;
 
   /** `ownHandlers` take the frames that are not a forwarder's. */
@@ -38,17 +37,14 @@ export class Line implements Link {
   }
 
   send(...frame: [kind: string, ...parts: unknown[]]): void {
-    const [kind, id] = frame;
     const packet = encodeFrame(frame, this.#mostBytes);
-    if (!this.#held) this.#writer?.add(packet);
-    else if (kind === 'cancel' && this.#held.delete(id))
-      queueMicrotask(() => this.forwarder.bounce(id as number));
-    else this.#held.set(kind === 'call' ? id : frame, keep(packet));
+    if (this.#held) this.#held.push(keep(packet));
+    else this.#writer?.add(packet);
   }
 
   open(socket: Socket): void {
     this.#writer = new FrameWriter((message) => socket.send(message));
-    for (const packet of this.#held?.values() ?? []) this.#writer.add(packet);
+    for (const packet of this.#held ?? []) this.#writer.add(packet);
     this.#held = undefined;
   }
 

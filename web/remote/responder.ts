@@ -303,6 +303,10 @@ export class Responder {
     if (received) this.#reply(received, true, error);
   }
 
+  has(id: number): boolean {
+    return this.#calls.has(id);
+  }
+
   /** Cancels a call whose peer needs no reply. */
   drop(id: number): void {
     const received = this.#calls.get(id);

@@ -3,7 +3,16 @@
 
 import { copyBytes } from '../base/bytes.js';
 import { GrainmillError } from '../base/error.js';
-import { type CodecOptions, encode, type Source } from '../codec/index.js';
+import { isObject } from '../base/options.js';
+import {
+  type CodecOptions,
+  type Copy,
+  decodeCopy,
+  encode,
+  isSafeToPost,
+  type Source,
+} from '../codec/index.js';
+import { nameOf, notCopyable, type Step } from '../codec/refusal.js';
 import type { Packet } from '../protocol/header.js';
 
 export const VERSION = 1;
@@ -31,15 +40,26 @@ export interface SocketListener {
 /** Rejects if the socket does not open. The listener hears nothing before the socket has been sent something. */
 export type Dial = (listener: SocketListener) => Promise<Socket>;
 
+/** How often a client sends one transaction. */
+export const MOST_RUNS = 10;
+/** Ends a type's name in a reference that a client passes, so that it cannot be taken for a browser's grain of that name. */
+export const ON_SERVER = ' (on a server)';
+
+/** By `nameOfMethod`, the exposed methods whose calls a client must not send like any other. */
+export type MethodRules = Record<string, 'transaction' | 'overtakes'>;
+export const nameOfMethod = (type: string, method: string): string => `${type}.${method}`;
+
 /** What a client and its gateway say beside the frames of calls. */
 export interface ToGateway {
   hello: [version: number, token: string | undefined];
   /** The client has read this mark, and so all before it. */
   read: [mark: string];
+  /** The client has the result of this transaction. */
+  forget: [grain: string, id: string];
 }
 
 export interface ToClient {
-  welcome: [];
+  welcome: [rules: MethodRules, serverTime: number];
   /** The last frame of a connection that the server ends. */
   refused: [code: GrainmillError['code'], message: string];
   mark: [mark: string];
@@ -53,8 +73,32 @@ export const nameOfGrain = (type: string, key: string): string => JSON.stringify
 /** A socket carries only bytes, so no string or buffer is too long to be written into them. */
 export const ALL_INLINE: CodecOptions = { longestInline: Infinity };
 
+/** The steps from a value to one of its parts. */
+function pathTo(part: unknown, value: unknown, seen = new Set<unknown>()): Step[] | undefined {
+  if (value === part) return [];
+  if (!isObject(value) || seen.has(value) || ArrayBuffer.isView(value)) return undefined;
+  seen.add(value);
+  const isMap = value instanceof Map;
+  for (const [key, item] of isMap ? value : Object.entries(value instanceof Set ? [...value] : value)) {
+    const rest = pathTo(part, item, seen);
+    if (rest) return [isMap ? [key] : key, ...rest];
+  }
+  return undefined;
+}
+
+/** Throws NOT_COPYABLE for a value in a frame that holds something of the browser's own, such as a Blob. */
+function checkLeaves(value: unknown, root: string): void {
+  const leaf = (value as Copy | undefined)?.foreign?.find((each) => !isSafeToPost(each));
+  if (!leaf) return;
+  const whole = decodeCopy(value as Copy, {}, { importValue() {}, noteInstance() {} });
+  const problem = `is a ${nameOf(leaf)}, which cannot go over a connection. Send its bytes or its data.`;
+  throw notCopyable([root, ...(pathTo(leaf, whole) ?? [])], problem);
+}
+
 /** Valid until the next `encode`. Throws NOT_COPYABLE. */
 export function encodeFrame(frame: readonly unknown[], mostBytes: number): Packet {
+  for (const part of frame)
+    checkLeaves(part, frame[0] === 'call' ? 'arguments' : frame[0] === 'reply' ? 'result' : 'value');
   const encoded = encode(frame, 'arguments', ALL_INLINE);
   if (encoded.length <= mostBytes) return encoded;
   throw new GrainmillError(

@@ -35,7 +35,9 @@ export async function commitWithReceipt(
   const record: Receipt = { revision: `${serial}`, serial, result };
   const remembered = written.get(records) ?? new Map<string, string>();
   written.set(records, remembered);
-  for (let revision = remembered.get(line); ; ) {
+  const known = remembered.get(line);
+  // A run that comes late must not pass over the receipt of a later one.
+  for (let revision = Number(known) < serial ? known : undefined; ; ) {
     const commit = { checks: [...checks, { key, revision }], changes: [...changes, { key, record }] };
     if (await records.commit(commit, what)) break;
     const found = await records.read<Receipt>(key, WHAT);

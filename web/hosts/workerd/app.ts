@@ -14,8 +14,8 @@ import {
 } from '../../base/options.js';
 import type { CodecOptions } from '../../codec/index.js';
 import type { Diagnostic } from '../../protocol/diagnostic.js';
-import { choices, type MethodInfo } from '../../protocol/manifest.js';
-import { ALL_INLINE } from '../../remote/socket.js';
+import { choices, FREE, type MethodInfo, type TypeManifest } from '../../protocol/manifest.js';
+import { ALL_INLINE, type MethodRules, nameOfMethod } from '../../remote/socket.js';
 import type { Limits, ServeOptions } from './types.js';
 
 const MIB = 2 ** 20;
@@ -47,6 +47,8 @@ export interface ServerApp {
   /** By type, and then by name. */
   readonly exposed: Map<string, Map<string, MethodInfo>>;
   readonly limits: Limits;
+  /** Of the exposed methods. */
+  readonly rules: MethodRules;
   report(diagnostic: Diagnostic): void;
 }
 
@@ -101,6 +103,17 @@ function exposedBy({ expose }: ServeOptions, { manifest: { grains } }: Hosted): 
   return exposed;
 }
 
+export function rulesOf(types: TypeManifest[], exposed?: ServerApp['exposed']): MethodRules {
+  const rules: MethodRules = {};
+  for (const type of types)
+    for (const { name, isTransaction, access } of type.methods) {
+      const rule = isTransaction ? 'transaction' : access === FREE && type.access !== FREE && 'overtakes';
+      if (rule && (!exposed || exposed.get(type.name)?.has(name)))
+        rules[nameOfMethod(type.name, name)] = rule;
+    }
+  return rules;
+}
+
 function warn({ message, error }: Diagnostic): void {
   console.warn(`grainmill: ${message}`, ...(error === undefined ? [] : [error]));
 }
@@ -124,11 +137,13 @@ export function describeServer(options: ServeOptions): ServerApp {
       });
   }
   const given = Object.entries(options.limits ?? {}).filter(([, value]) => value !== undefined);
+  const exposed = exposedBy(options, hosted);
   return {
     options,
     hosted,
     codec: { ...ALL_INLINE, errors, classes },
-    exposed: exposedBy(options, hosted),
+    exposed,
+    rules: rulesOf(hosted.manifest.grains, exposed),
     limits: { ...DEFAULT_LIMITS, ...Object.fromEntries(given) },
     report: onDiagnostic,
   };

@@ -16,8 +16,15 @@ import {
 import { vet } from '../../codec/vet.js';
 import { REFERENCE } from '../../protocol/envelope.js';
 import { LONGEST_KEY, type TypeInfo } from '../../protocol/manifest.js';
+import type { Ticket } from '../../protocol/ticket.js';
 import type { CallDetails, FrameOf, ToResponder, WireValue } from '../../remote/frames.js';
-import { ALL_INLINE, MOST_CLIENT_FRAME_BYTES, nameOfGrain, type ToGateway } from '../../remote/socket.js';
+import {
+  ALL_INLINE,
+  MOST_CLIENT_FRAME_BYTES,
+  nameOfGrain,
+  ON_SERVER,
+  type ToGateway,
+} from '../../remote/socket.js';
 
 /** Callbacks, signals, observers and references in one call. */
 export const MOST_TOKENS = 1024;
@@ -37,6 +44,8 @@ const isIndex = (value: unknown, end = 2 ** 53): value is number =>
 const isPlain = (value: unknown): value is Record<string, unknown> =>
   isObject(value) && Object.getPrototypeOf(value) === Object.prototype;
 
+const isId = (value: unknown): value is string => typeof value === 'string' && /^[\d ]{1,40}$/.test(value);
+
 /** Only its outer form. `readValue` looks inside. */
 function wireValueOf(value: unknown): WireValue {
   if (isPrimitive(value)) return value;
@@ -55,15 +64,23 @@ function wireValueOf(value: unknown): WireValue {
   return { bytes, foreign: leaves };
 }
 
+/** The grain's object makes a whole ticket of it. */
+function ticketOf(ticket: unknown): Ticket | undefined {
+  if (ticket === undefined) return undefined;
+  expect(isPlain(ticket));
+  const { id, run, patience = 0 } = ticket;
+  expect(isId(id) && isIndex(run) && run > 0 && isIndex(patience));
+  return { id, run, patience } as Ticket;
+}
+
 /** Of all that a call's details can say, a client may say only this. */
 function detailsOf(details: unknown): CallDetails | undefined {
   if (details === undefined) return undefined;
   expect(isPlain(details));
-  const { context, digest } = details;
+  const { context, digest, ticket } = details;
   expect(digest === undefined || typeof digest === 'number');
-  return context === undefined && digest === undefined
-    ? undefined
-    : { context: wireValueOf(context), digest };
+  if ((context ?? digest ?? ticket) === undefined) return undefined;
+  return { context: wireValueOf(context), digest, ticket: ticketOf(ticket) };
 }
 
 export function readClientFrame(source: Source, start: number, end: number): ClientFrame {
@@ -76,6 +93,10 @@ export function readClientFrame(source: Source, start: number, end: number): Cli
   if (kind === 'read') {
     expect(typeof id === 'string');
     return [kind, id];
+  }
+  if (kind === 'forget') {
+    expect(typeof id === 'string' && isId(second));
+    return [kind, id, second];
   }
   expect(isIndex(id));
   switch (kind) {
@@ -138,9 +159,14 @@ function standInFor(token: unknown, codec: CodecOptions, tokens: Tokens): unknow
   if (kind === REFERENCE) {
     expect(typeof first === 'string' && typeof second === 'string' && second.length <= LONGEST_KEY);
     expect(first.length <= LONGEST_NAME);
-    tokens.references.set(nameOfGrain(first, second), [first, second]);
-    return new Target(noCalls, { ...BARE_TYPE, name: first } as unknown as TypeInfo, second, undefined)
-      .reference;
+    const name = first.replace(ON_SERVER, '');
+    if (name === first)
+      throw new GrainmillError(
+        'NOT_COPYABLE',
+        `a reference to the browser's ${name}/${second} means nothing on the server. Pass its key.`,
+      );
+    tokens.references.set(nameOfGrain(name, second), [name, second]);
+    return new Target(noCalls, { ...BARE_TYPE, name } as unknown as TypeInfo, second, undefined).reference;
   }
   expect(isIndex(first, kind === 'observer' ? undefined : MOST_TOKENS));
   if (kind === 'callback') return () => {};

@@ -1,12 +1,13 @@
 // References for the app's own Worker, whose calls go straight to their grains' objects.
 
 import { GrainmillError } from '../../base/error.js';
+import type { Target } from '../../calls/reference.js';
 import type { Ref } from '../../calls/types.js';
 import type { ClientCall } from '../../client/call.js';
 import { Client, type ClientPlatform } from '../../client/client.js';
 import { choices } from '../../protocol/manifest.js';
 import { nameOfGrain } from '../../remote/socket.js';
-import type { ServerApp } from './app.js';
+import { rulesOf, type ServerApp } from './app.js';
 import type { Objects } from './engine.js';
 import { type Dialer, OutgoingLine } from './outgoing.js';
 
@@ -19,6 +20,7 @@ export class DirectClient extends Client {
     super(platform, { errors, classes, filters });
     this.#types = app.hosted.manifest.grains.map(({ name }) => name);
     this.#dialer = { thread: this, timers: platform.timers, objects, lingerMs: 0, lines: new Map() };
+    this.lanes.open(rulesOf(app.hosted.manifest.grains), platform.wallClock());
   }
 
   override reference(typeName: string, key: string): Ref {
@@ -34,7 +36,11 @@ export class DirectClient extends Client {
     for (const line of this.#dialer.lines.values()) line.end(() => error);
   }
 
-  protected forward(call: ClientCall): void {
+  forget({ type, key }: Target, id: string): void {
+    this.#dialer.lines.get(nameOfGrain(type.name, key))?.forget(id);
+  }
+
+  forward(call: ClientCall): void {
     const name = nameOfGrain(call.target.type.name, call.target.key);
     (this.#dialer.lines.get(name) ?? new OutgoingLine(this.#dialer, name)).forward(call);
   }

@@ -66,11 +66,13 @@ export interface ClientSocket extends Socket {
   save(attachment: Attachment): void;
 }
 
-/** The first frame on a socket to a grain's object, and the frames by which a call that waits for a change is put to sleep. */
+/** The first frame on a socket to a grain's object, and the others that are not a responder's. */
 export interface ToHome {
   /** `object` is whom to wake, if anyone. A gateway also says for which client it calls, and with what context. */
   hello: [grain: string, object?: string, client?: string, context?: Uint8Array];
   sleep: [id: number];
+  /** The caller has the result of this transaction. */
+  forget: [id: string];
 }
 
 export interface FromHome {

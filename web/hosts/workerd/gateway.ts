@@ -134,7 +134,7 @@ class Visitor {
     }
     this.#greeting.clear();
     this.#begin();
-    this.outlet.send('welcome');
+    this.outlet.send('welcome', host.app.rules, host.platform.wallClock());
   }
 
   #deny(why: string): void {

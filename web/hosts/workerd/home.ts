@@ -8,13 +8,18 @@ import type { IncomingCall } from '../../activation/mailbox.js';
 import { PlainTransport } from '../../activation/plain-transport.js';
 import type { Classifier } from '../../activation/request-queue.js';
 import type { Silo } from '../../activation/silo.js';
+import { GrainmillError } from '../../base/error.js';
 import { RuntimeSender } from '../../calls/runtime-sender.js';
+import type { TaskSource } from '../../platform/platform.js';
 import { FREE } from '../../protocol/manifest.js';
 import { type FrameWriter, nameOfGrain, type Socket, type SocketListener } from '../../remote/socket.js';
+import type { StorageCommit } from '../../storage/provider.js';
+import { Lines } from '../../transactions/lines.js';
 import { Alarm } from './alarm.js';
 import { LINGER_MS, type ObjectHost, type Wake } from './engine.js';
 import { type HomeView, IncomingLink } from './incoming.js';
 import { type Dialer, OutgoingLine } from './outgoing.js';
+import { Receipts } from './receipts.js';
 import type { ServerRunner } from './runner.js';
 import { createSilo, MAILBOX_BYTES } from './silo.js';
 import { type Sleeper, Sleepers } from './sleepers.js';
@@ -48,6 +53,7 @@ export class Home implements HomeView {
   readonly storage: ObjectStorage;
   readonly sleepers: Sleepers;
   readonly alarm: Alarm;
+  readonly receipts: Receipts;
   readonly links = new Set<IncomingLink>();
   readonly #host: ObjectHost;
   readonly #transport: PlainTransport;
@@ -58,15 +64,21 @@ export class Home implements HomeView {
   /** The object's own grain: its name once it has been called, and its group while it has one. */
   #name: string | undefined;
   #own: Group | undefined;
+  readonly #resting: TaskSource;
+  #isRestDue = false;
+  #hasNewSleepers = false;
   #dialer: Dialer | undefined;
 
   constructor(host: ObjectHost) {
     this.#host = host;
     this.#transport = new PlainTransport(host.platform.pacing, 1, MAILBOX_BYTES);
+    this.#resting = host.platform.taskSource(() => this.#rest());
     this.alarm = new Alarm(host, this);
     this.sleepers = new Sleepers(host, () => this.alarm.set());
-    this.storage = new ObjectStorage(host.disk, (commit) => this.alarm.noteCommit(commit));
+    this.storage = new ObjectStorage(host.disk, (commit) => this.#noteCommit(commit));
     this.silo = createSilo(host, this.#transport, this.storage, () => this.#pause());
+    this.receipts = new Receipts(this.silo, (name) => this.#isOwn(name));
+    if (this.silo.caller.lines) this.silo.caller.lines = new Lines(this.silo.caller, this.receipts);
     this.silo.claims = { attach: (group) => this.#attach(group), stop: ignore };
   }
 
@@ -76,10 +88,14 @@ export class Home implements HomeView {
 
   // Its own grain, and the others.
 
+  #isOwn(name: string): boolean {
+    if (this.#name === undefined && this.#host.isNamed(name)) this.#name = name;
+    return name === this.#name;
+  }
+
   #attach(group: Group): Claim & { detach(): void } {
     const name = nameOfGrain(group.type.name, group.key);
-    if (this.#name === undefined && this.#host.isNamed(name)) this.#name = name;
-    if (name !== this.#name) {
+    if (!this.#isOwn(name)) {
       this.#forwarding.set(name, group);
       const detach = () => void this.#forwarding.delete(name);
       return { ...NO_LOCK, isHeld: false, forward: () => this.#forward(group, name), detach };
@@ -106,6 +122,11 @@ export class Home implements HomeView {
     const call = group.queue.next(inOrder, 'all') as IncomingCall | undefined;
     // The group stays while calls are out, since it is what their callers' time limits ask about.
     if (!call) return this.#lines.get(name)?.grain.out.size || group.queue.hasCalls() ? false : 'done';
+    if (call.ticket?.path && !call.ticket.isReading) {
+      const message = `A transaction of ${call.ticket.path[0]} cannot call ${call.label}: on a server it covers one grain. Call it through oneWay, which sends it after the commit.`;
+      call.refuse(new GrainmillError('INVALID_OPERATION', message));
+      return true;
+    }
     this.#dialer ??= {
       thread: silo,
       timers: silo.platform.timers,
@@ -129,16 +150,26 @@ export class Home implements HomeView {
 
   /** The silo has nothing to do, or lets other tasks run. */
   #pause(): void {
-    const activation = this.#own?.activation;
-    if (activation?.phase === 'draining' && activation.changes?.isWatched) this.#rest(activation);
+    if (this.#idleActivation && !this.#isRestDue) {
+      this.#isRestDue = true;
+      this.#resting.request();
+    }
     for (const writer of this.#unflushed.splice(0)) writer.flush();
   }
 
   // Sleep.
 
-  /** For a grain that is idle, and that only live values keep from leaving. */
-  #rest(activation: Activation): void {
-    if (!isOnlyWatched(activation) || !this.#transport.park()) return;
+  /** One that would leave if no live value followed it. */
+  get #idleActivation(): Activation | undefined {
+    const activation = this.#own?.activation;
+    return activation?.phase === 'draining' && activation.changes?.isWatched ? activation : undefined;
+  }
+
+  /** In a task of its own, so that no news of a change is still on its way through microtasks. */
+  #rest(): void {
+    const activation = this.#idleActivation;
+    this.#isRestDue = false;
+    if (!activation || !isOnlyWatched(activation) || !this.#transport.park()) return;
     if ((activation.requests as ServerRunner).hasWritten) {
       // Its memory may hold what is not stored. So its live values first run once on what a new activation loads.
       if (activation.type.persists) activation.leave('requested');
@@ -149,14 +180,23 @@ export class Home implements HomeView {
     // Its own calls must sleep first, or it would miss a change in a grain that its live values have read.
     if ([...this.#lines.values()].map((line) => line.putToSleep()).includes(false)) return;
     for (const link of links) link.sleepAll();
+    this.#hasNewSleepers = false;
     activation.leave('requested');
   }
 
+  /** Sleepers that came while the grain was active hear of a change a moment later, when the object may have been lost. */
+  #noteCommit(commit: StorageCommit): void {
+    this.alarm.noteCommit(commit);
+    if (this.#hasNewSleepers) this.wakeSleepers();
+  }
+
   addSleeper(sleeper: Sleeper): void {
+    this.#hasNewSleepers = true;
     this.sleepers.add(sleeper);
   }
 
   wakeSleepers(): void {
+    this.#hasNewSleepers = false;
     for (const link of this.links) link.forgetAsleep();
     void this.sleepers.wakeAll();
   }

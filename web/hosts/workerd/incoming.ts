@@ -3,11 +3,7 @@
 
 import type { Silo } from '../../activation/silo.js';
 import { GrainmillError } from '../../base/error.js';
-import { isObject } from '../../base/options.js';
-import { RuntimeSender } from '../../calls/runtime-sender.js';
-import { classOf } from '../../codec/errors.js';
-import { ERROR } from '../../codec/format.js';
-import { type Copy, decode, decodeCopy } from '../../codec/index.js';
+import { type Copy, decode } from '../../codec/index.js';
 import type { TypeInfo } from '../../protocol/manifest.js';
 import type { CallDetails, Handlers, ToResponder, WireValue } from '../../remote/frames.js';
 import { disconnected } from '../../remote/line.js';
@@ -24,10 +20,18 @@ import {
 } from '../../remote/socket.js';
 import { pack, unpack } from '../../remote/values.js';
 import type { ToHome } from './engine.js';
+import { BAR, FORGET, type Receipts } from './receipts.js';
 import type { Sleeper } from './sleepers.js';
+import { withoutStacks } from './stacks.js';
 
 /** A socket has one grain. */
 const OFFER = 0;
+const FORGOTTEN_AT_ONCE = 256;
+// For a client's live value that holds its grains still.
+const MOST_PATIENCE = 8;
+const RUN_AGE_MS = 100;
+
+type AnyFrame = [kind: string, ...parts: unknown[]];
 
 const errors: LinkErrors = {
   unreadable: 'A frame from another object could not be read',
@@ -44,6 +48,7 @@ const errors: LinkErrors = {
 /** A grain's object, as its sockets see it. */
 export interface HomeView {
   readonly silo: Silo;
+  readonly receipts: Receipts;
   /** Those that are open, or have calls that sleep. */
   readonly links: Set<IncomingLink>;
   /** Has the writer flushed when the silo has done what it can. */
@@ -60,6 +65,10 @@ export class IncomingLink implements Link, SocketListener {
   readonly #handlers: Record<string, (...parts: never) => void>;
   /** Calls that the peer no longer waits for. They stay open here, since their replies show when to wake it. */
   readonly #asleep = new Set<number>();
+  /** The runs of live values, and whether each has given its outcome and only waits for a change. */
+  readonly #live = new Map<number, boolean>();
+  readonly #forgotten: string[] = [];
+  #paused: AnyFrame[] | undefined;
   #type: TypeInfo | undefined;
   #label = '';
   #sleeper: Sleeper | undefined;
@@ -75,31 +84,43 @@ export class IncomingLink implements Link, SocketListener {
       (message) => socket.send(message),
       () => home.flushSoon(this.#writer),
     );
-    const own: Handlers<ToHome & Pick<ToResponder, 'call'>> = {
+    const own: Handlers<ToHome & Pick<ToResponder, 'call' | 'cancel'>> = {
       hello: (...parts) => this.#hello(...parts),
-      sleep: (id) => this.#sleep([id]),
+      sleep: (id) => this.#sleep(id),
+      cancel: (id) => this.#cancel(id),
+      forget: (id) => this.#forget([id], FORGOTTEN_AT_ONCE),
       call: (id, _grain, name, args, details) => this.#call(id, name, args, details),
     };
     this.#handlers = { ...this.#responder.handlers, ...own };
     home.links.add(this);
   }
 
-  get #openCalls(): number[] {
-    return Array.from(this.#responder.offers.get(OFFER)?.calls ?? [], ({ id }) => id);
-  }
-
   // From the peer.
 
   onMessage(data: unknown): void {
-    const { silo } = this.#home;
-    readFrames(data, (source, start) => {
-      try {
-        const [kind, ...parts] = decode(source, start, ALL_INLINE) as [string, ...unknown[]];
-        this.#handlers[kind]?.(...(parts as never));
-      } catch (error) {
-        silo.reportError(errors.unreadable, [], error);
-      }
-    });
+    readFrames(data, (source, start) => this.#handle(decode(source, start, ALL_INLINE) as AnyFrame));
+  }
+
+  #handle(frame: AnyFrame): void {
+    const [kind, ...parts] = frame;
+    try {
+      if (!this.#paused?.push(frame)) this.#handlers[kind]?.(...(parts as never));
+    } catch (error) {
+      this.#home.silo.reportError(errors.unreadable, [], error);
+    }
+  }
+
+  /** For a call that needs the storage before it can be made. Later frames wait, so that they keep their order. */
+  async #pauseFor(id: number, work: Promise<unknown>): Promise<void> {
+    const paused: AnyFrame[] = [];
+    this.#paused = paused;
+    await work.catch((error) => this.#reply(id, true, error));
+    this.#paused = undefined;
+    for (const frame of this.#isClosed ? [] : paused) this.#handle(frame);
+  }
+
+  #reply(id: number, hasFailed: boolean, value: unknown): void {
+    this.send('reply', id, hasFailed, pack(this.#home.silo, value));
   }
 
   #hello(...[grain, object, client, context]: ToHome['hello']): void {
@@ -111,17 +132,76 @@ export class IncomingLink implements Link, SocketListener {
     if (this.#type) this.#responder.offer(OFFER, this.#type, key);
   }
 
-  #call(id: number, name: string, args: WireValue, details: CallDetails | undefined): void {
-    const { silo } = this.#home;
-    if (!this.#type) {
-      this.send('reply', id, true, pack(silo, errors.noSuchMethod(this.#label, 'method', name)));
+  #call(id: number, name: string, args: WireValue, given: CallDetails = {}): void {
+    const { silo, receipts } = this.#home;
+    if (name === BAR || name === FORGET) {
+      void this.#pauseFor(
+        id,
+        receipts.serve(name, args as string[]).then((result) => this.#reply(id, false, result)),
+      );
       return;
     }
-    // A client does not know which methods are streams. A live value's must not be one.
-    const isStream =
-      details?.digest === undefined && this.#type.methods.some((each) => each.isStream && each.name === name);
-    const context = this.#context ? this.#contextWith(details?.context) : details?.context;
-    this.#responder.handlers.call(id, OFFER, name, args, { ...details, isStream, context });
+    if (!this.#type) {
+      this.#reply(id, true, errors.noSuchMethod(this.#label, 'method', name));
+      return;
+    }
+    const { digest, ticket } = given;
+    const method = this.#type.methods.find((each) => each.name === name);
+    const details: CallDetails = {
+      ...given,
+      // A client does not know which methods are streams. A live value's must not be one.
+      isStream: digest === undefined && method?.isStream === true,
+      context: this.#context ? this.#contextWith(given.context) : given.context,
+    };
+    const call = () => {
+      if (digest !== undefined) this.#live.set(id, false);
+      this.#responder.handlers.call(id, OFFER, name, args, details);
+    };
+    // Another grain's ticket is whole. Any other caller only says which run this is.
+    if (!ticket || (this.#sleeper && !this.#context)) {
+      call();
+      return;
+    }
+    const since = silo.platform.wallClock();
+    if (digest !== undefined) {
+      const patience = Math.min(ticket.patience, MOST_PATIENCE);
+      // Each further run counts as older, so that it wins in the end.
+      const age = Math.min(ticket.run, MOST_PATIENCE) * RUN_AGE_MS;
+      details.ticket = { id: `${this.peer} ${id}`, run: 1, since: since - age, patience, isReading: true };
+      call();
+    } else if (!method?.isTransaction || !receipts.isUsable(ticket)) {
+      this.#reply(
+        id,
+        true,
+        new GrainmillError(
+          'INVALID_OPERATION',
+          `${this.#label}.${name} is no transaction, or was sent long ago.`,
+        ),
+      );
+    } else {
+      details.ticket = {
+        id: ticket.id,
+        run: ticket.run,
+        since,
+        patience: 0,
+        receipt: [ticket.id, ticket.run],
+      };
+      const goOn = (result: Copy | undefined) =>
+        result ? this.send('reply', id, false, result) : this.#isClosed || call();
+      if (ticket.run === 1) call();
+      else void this.#pauseFor(id, receipts.barEarlier(ticket).then(goOn));
+    }
+  }
+
+  /** A call that sleeps must go on standing for its sleeper, and one that was dropped has nobody else to answer for it. */
+  #cancel(id: number): void {
+    if (this.#responder.has(id) && !this.#asleep.has(id)) this.#responder.cancel(id);
+    else if (!this.#context) this.#write(['bounce', id]);
+  }
+
+  /** Deleting each receipt at once would double a transaction's writes. */
+  #forget(ids: string[], least: number): void {
+    if (this.#forgotten.push(...ids) >= least) this.#home.receipts.forgetOwn(this.#forgotten.splice(0));
   }
 
   /** What a client says of itself goes under one key, so that it cannot pass for anything that the server knows. */
@@ -134,6 +214,7 @@ export class IncomingLink implements Link, SocketListener {
 
   onClosed(): void {
     this.#isClosed = true;
+    this.#forget([], 1);
     if (this.#asleep.size > 0) return;
     this.#home.links.delete(this);
     this.#responder.end();
@@ -141,67 +222,51 @@ export class IncomingLink implements Link, SocketListener {
 
   // To the peer.
 
-  send(...frame: [kind: string, ...parts: unknown[]]): void {
-    const [kind, id] = frame;
-    if (kind !== 'observed' && kind !== 'disposed' && this.#asleep.has(id as number)) {
-      if (kind === 'reply' || kind === 'bounce') this.#home.wakeSleepers();
+  send(...frame: AnyFrame): void {
+    const [kind, id] = frame as [string, number];
+    const isEnd = kind === 'reply' || kind === 'bounce';
+    if (kind !== 'observed' && kind !== 'disposed' && this.#asleep.has(id)) {
+      if (isEnd) this.#home.wakeSleepers();
       return;
     }
-    if (this.#isClosed) return;
-    const parts = this.#context ? frame.map((part) => this.#withoutStacks(part, frame)) : frame;
-    this.#writer.add(encodeFrame(parts, MOST_SERVER_FRAME_BYTES));
+    if (isEnd) this.#live.delete(id);
+    else if (kind === 'item' && this.#live.has(id)) this.#live.set(id, true);
+    this.#write(this.#context ? withoutStacks(this.#home.silo, this.#label, frame) : frame);
   }
 
-  /** The stack of an error that the app did not mean to throw goes to the server's log instead. */
-  #withoutStacks(part: unknown, [kind, , hasFailed]: unknown[]): unknown {
-    if (!isObject(part) || !(part as Partial<Copy>).bytes?.includes(ERROR)) return part;
-    const { silo } = this.#home;
-    const sender = new RuntimeSender(silo.permits, this.#type as TypeInfo, '');
-    const found: Error[] = [];
-    const read = () =>
-      decodeCopy(part as unknown as Copy, silo.codec, {
-        importValue: (token) => silo.importReference(token, sender),
-        noteError: (error) => found.push(error),
-      });
-    const value = read();
-    if (found.length === 0) return part;
-    const failure = kind === 'reply' && hasFailed ? value : kind === 'item' && found[0];
-    const isUnmeant =
-      failure instanceof Error &&
-      !(failure instanceof GrainmillError) &&
-      !classOf(failure, silo.codec.errors ?? {})[0];
-    if (isUnmeant && kind === 'reply')
-      silo.reportError(`A client's call to ${this.#label} failed`, [this.#label], read());
-    for (const error of found) delete error.stack;
-    return pack(silo, value);
+  #write(frame: AnyFrame): void {
+    if (!this.#isClosed) this.#writer.add(encodeFrame(frame, MOST_SERVER_FRAME_BYTES));
   }
 
   // Sleep.
 
+  /** Whether all its calls only wait for a change, and their caller can be woken. */
   get canSleep(): boolean {
-    return this.#sleeper !== undefined || this.#openCalls.length === 0;
+    const open = this.#responder.offers.get(OFFER)?.calls.size ?? 0;
+    const parked = [...this.#live.values()].filter(Boolean).length;
+    return !this.#paused && (open === 0 || (open === parked && this.#sleeper !== undefined));
   }
 
-  #sleep(ids: number[]): void {
-    const open = new Set(this.#openCalls);
-    const awake = ids.filter((id) => open.has(id) && !this.#asleep.has(id));
-    if (awake.length > 0 && this.#asleep.size === 0) this.#home.addSleeper(this.#sleeper as Sleeper);
-    for (const id of awake) {
-      this.send('asleep', id);
-      this.#asleep.add(id);
-    }
+  #sleep(id: number): void {
+    if (!this.#live.get(id) || this.#asleep.has(id)) return;
+    if (this.#asleep.size === 0) this.#home.addSleeper(this.#sleeper as Sleeper);
+    this.send('asleep', id);
+    this.#asleep.add(id);
   }
 
-  /** For an activation that is about to leave with nothing changed. All the calls that are open wait for a change. */
+  /** For an activation that is about to leave with nothing changed. */
   sleepAll(): void {
-    this.#sleep(this.#openCalls);
+    for (const id of this.#live.keys()) this.#sleep(id);
     this.forgetAsleep();
   }
 
   /** Their replies are of no more use: the peer has been woken, or the next activation will do that. */
   forgetAsleep(): void {
     if (this.#asleep.size === 0) return;
-    for (const id of this.#asleep) this.#responder.drop(id);
+    for (const id of this.#asleep) {
+      this.#responder.drop(id);
+      this.#live.delete(id);
+    }
     this.#asleep.clear();
     if (this.#isClosed) this.onClosed();
   }

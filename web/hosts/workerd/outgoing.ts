@@ -75,8 +75,13 @@ export class OutgoingLine {
     if (this.grain.out.size === 0) this.grain.onIdle();
   }
 
-  /** For a grain whose only calls out wait for changes. True once they all sleep. */
+  forget(id: string): void {
+    this.#line.send('forget', id);
+  }
+
+  /** For a grain that is idle. True once all its calls sleep, which only those can that wait for a change. */
   putToSleep(): boolean {
+    if (this.grain.parked < this.grain.out.size) return false;
     for (const { id } of this.grain.out) {
       if (this.#sleeping.has(id)) continue;
       this.#sleeping.set(id, false);
@@ -88,8 +93,7 @@ export class OutgoingLine {
   /** The other grain may have changed. A wake may overtake the news that a call sleeps, so all that watch it end. */
   wake(): void {
     for (const { id, call } of [...this.grain.out])
-      if (this.#sleeping.has(id) || call.digest !== undefined)
-        this.#line.forwarder.abandon(id, false, undefined);
+      if (call.digest !== undefined) this.#line.forwarder.abandon(id, false, undefined);
   }
 
   end(errorOf?: () => Error): void {

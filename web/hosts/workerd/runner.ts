@@ -4,8 +4,10 @@
 import type { IncomingCall } from '../../activation/mailbox.js';
 import type { Awaiting, Request } from '../../activation/request.js';
 import { RequestRunner } from '../../activation/request-runner.js';
+import { GrainmillError } from '../../base/error.js';
 import type { Turn } from '../../calls/calling-activation.js';
 import type { RequestContext } from '../../calls/types.js';
+import { STAMP } from '../../live/reading.js';
 import type { AsyncContext } from '../../platform/ambient.js';
 import { type Access, ORDINARY, READ_ONLY } from '../../protocol/manifest.js';
 
@@ -15,11 +17,17 @@ export class ServerRunner extends RequestRunner {
 
   /**
    * Any method can be run as a live value, which in a browser makes it a reader. A client could so have a method that
-   * writes interleave with itself.
+   * writes interleave with itself, or a transaction run as none.
    */
   override classify(call: IncomingCall): Access | undefined {
+    const { method, isLive, label } = call;
+    if (isLive && method.isTransaction)
+      throw new GrainmillError(
+        'INVALID_OPERATION',
+        `${label} is a transaction, so a live value cannot run it. Call it instead.`,
+      );
     const access = super.classify(call);
-    return access === READ_ONLY && !call.method.isReadOnly ? ORDINARY : access;
+    return access === READ_ONLY && !method.isReadOnly && method.name !== STAMP ? ORDINARY : access;
   }
 
   override beginRequest(request: Request): void {
@@ -48,6 +56,11 @@ export function runnerClassOf(asyncContext: AsyncContext<unknown> | undefined): 
       const { during, cause } = turn;
       const request = cause && cause !== this ? cause : {};
       super.enqueue({ during, cause, run: () => asyncContext.run([this, request], () => turn.run()) });
+    }
+
+    override get current(): Awaiting | undefined {
+      const request = this.#request;
+      return request.method ? (request as Awaiting) : super.current;
     }
 
     override get context(): RequestContext | undefined {

@@ -62,6 +62,7 @@ export class Session implements Judge {
     if (frame[0] === 'call') this.#call(frame, bytes, isTooFast);
     else if (frame[0] === 'read') this.#outlet.noteRead(frame[1]);
     else if (frame[0] === 'unobserve') this.#unobserve(frame[1]);
+    else if (frame[0] === 'forget') this.#routes.get(frame[1])?.send(['forget', frame[2]]);
     else if (frame[0] === 'answer') this.#answer(frame);
     else if (frame[0] === 'hello') throw new Error('It said hello twice.');
     else this.#change(frame, bytes);
@@ -173,6 +174,8 @@ export class Session implements Judge {
 
   #change(frame: FrameOf<Pick<ToResponder, 'cancel' | 'consume' | 'abort'>>, bytes: number): void {
     const call = this.#calls.get(frame[1]);
+    // It may be asleep, and then nobody else would answer.
+    if (!call && frame[0] === 'cancel') this.#outlet.send('bounce', frame[1]);
     if (!call) return;
     if (frame[0] === 'cancel' && call.held) {
       this.#leaveToJudge(call);

@@ -5,15 +5,21 @@ import { PlainDispatcher } from '../../activation/plain-dispatcher.js';
 import type { PlainTransport } from '../../activation/plain-transport.js';
 import { Silo } from '../../activation/silo.js';
 import { GrainmillError } from '../../base/error.js';
+import type { CallingActivation } from '../../calls/calling-activation.js';
 import * as filters from '../../calls/filters/index.js';
+import type { Ref } from '../../calls/types.js';
 import * as live from '../../live/live-run.js';
+import type { ReferenceToken } from '../../protocol/envelope.js';
+import { hasTransactions } from '../../protocol/manifest.js';
 import type { Settings } from '../../protocol/settings.js';
+import { ON_SERVER } from '../../remote/socket.js';
 import { OutputGate } from '../../state/output-gate.js';
 import * as tables from '../../state/tables/index.js';
 import type { StorageProvider } from '../../storage/provider.js';
 import { OWN } from '../../storage/record-keys.js';
 import type { StorageHost } from '../../storage/records.js';
 import { Store } from '../../storage/store.js';
+import * as transactions from '../../transactions/index.js';
 import type { ObjectHost } from './engine.js';
 import { runnerClassOf } from './runner.js';
 
@@ -34,6 +40,13 @@ class ObjectStore extends Store {
         'ctx.storedKeys cannot work on a server, where each grain has a storage of its own. Keep the keys in a table of one grain.',
       );
     };
+  }
+}
+
+class ObjectSilo extends Silo {
+  override importReference(token: unknown, from: CallingActivation | undefined): Ref {
+    const [, typeName, key] = token as ReferenceToken;
+    return this.reference(typeName.replace(ON_SERVER, ''), key, from);
   }
 }
 
@@ -62,14 +75,16 @@ export function createSilo(
   };
   const storage = { Store: ObjectStore, defaultStorage: () => provider };
   const listener = { beginTurn: ignore, endTurn: ignore, noteGroup: ignore, idle: ignore, pause };
-  const silo = new Silo({
+  const silo = new ObjectSilo({
     platform,
     workerId: 1,
     settings,
     hosted: app.hosted,
     modules: {
       live,
-      load: async () => live,
+      // Without a transaction of the app's, it is needed only for a live value that holds its grains still.
+      transactions: hasTransactions(app.hosted.manifest) ? transactions : undefined,
+      load: async () => transactions,
       filters,
       state,
       Runner: runnerClassOf(host.asyncContext),

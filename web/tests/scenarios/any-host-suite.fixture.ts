@@ -215,4 +215,41 @@ export const suite = {
     await until(() => store.current.value === 12);
     unsubscribe();
   },
+
+  async 'a live value follows the other grains that it has read'({ grain, expect, until }) {
+    const counters = ['a', 'b'].map((key) => grain('Counter', key));
+    const store = live(grain('Desk', 'a')).sumOf(counters.map((counter) => grainId(counter).key));
+    const unsubscribe = store.subscribe(() => {});
+    await until(() => store.current.value === 0);
+    await counters[0].add(1);
+    await until(() => store.current.value === 1);
+    await Promise.all(range(50).flatMap(() => counters.map((counter) => counter.add(1))));
+    await until(() => store.current.value === 101);
+    expect(store.current.status).toBe('ready');
+    unsubscribe();
+  },
+
+  async 'a transaction is stored whole or not at all, in its place among the calls'({
+    grain,
+    expect,
+    until,
+  }) {
+    const [wallet, desk] = [grain('Wallet', 'a'), grain('Desk', 'a')];
+    const { key } = grainId(desk);
+    const calls = [
+      wallet.spend(3, key),
+      wallet.books(),
+      failureOf(wallet.spend(8, key)),
+      wallet.spend(2, key),
+      wallet.books(),
+    ];
+    expect(await Promise.all(calls)).toEqual([7, [7, 1], expect.any(SoldOut), 5, [5, 2]]);
+    expect(await desk.spendFrom(grainId(wallet).key, 1)).toBe(4);
+    expect(await failureOf(desk.spendFrom(grainId(wallet).key, 9))).toBeInstanceOf(SoldOut);
+    await until(async () => (await desk.peek()).length === 2);
+    expect([await desk.peek(), await wallet.books()]).toEqual([
+      ['spent 3', 'spent 2'],
+      [4, 3],
+    ]);
+  },
 };

@@ -88,6 +88,23 @@ export class Shelf extends Grain {
   }
 }
 
+export class Wallet extends Grain {
+  static options = { autoSave: true, methods: { spend: 'transaction' } };
+  state = { coins: 10 };
+  entries = this.ctx.table('entries');
+
+  async spend(coins, notify) {
+    this.state.coins -= coins;
+    this.entries.put(await this.entries.count(), coins);
+    if (notify) oneWay(this.ctx.grain(Desk, notify)).note(`spent ${coins}`);
+    if (this.state.coins < 0) throw new SoldOut('coins');
+    return this.state.coins;
+  }
+  async books() {
+    return [this.state.coins, await this.entries.count()];
+  }
+}
+
 export class Desk extends Grain {
   static options = { methods: { look: 'readOnly', peek: 'alwaysInterleave', wait: 'alwaysInterleave' } };
   log = [];
@@ -162,6 +179,13 @@ export class Desk extends Grain {
   addTo(key, amounts) {
     return Promise.all(amounts.map((amount) => this.ctx.grain(Counter, key).add(amount)));
   }
+  async sumOf(keys) {
+    const counts = await Promise.all(keys.map((key) => this.ctx.grain(Counter, key).get()));
+    return counts.reduce((sum, count) => sum + count);
+  }
+  spendFrom(key, coins) {
+    return this.ctx.grain(Wallet, key).spend(coins);
+  }
   addThrough(counter) {
     return counter.add(10);
   }
@@ -194,7 +218,7 @@ export class Desk extends Grain {
 const addsOne = async (call, next) => (call.method === 'filtered' ? (await next()) + 1 : next());
 
 export const app = {
-  grains: { Counter, Draft, Shelf, Desk },
+  grains: { Counter, Draft, Shelf, Wallet, Desk },
   errors,
   classes,
   filters: { incoming: [addsOne] },
