@@ -84,9 +84,10 @@ export class Foreign {
     for (const leaf of leaves) {
       const buffer = bufferOf(leaf);
       if (buffer instanceof ArrayBuffer) movable.add(buffer);
-      else encoded.foreignBytes += sizeOf(leaf);
+      else if (!this.moved.has(leaf)) encoded.foreignBytes += sizeOf(leaf);
     }
-    for (const each of movable) encoded.foreignBytes += sizeOf(each);
+    // What moves takes no new memory.
+    for (const each of movable) if (!this.moved.has(each)) encoded.foreignBytes += sizeOf(each);
     const stuck = exporter?.isPortable ? leaves.findIndex(staysInTab) : -1;
     if (stuck >= 0) {
       const problem = `is a ${tagOf(bufferOf(leaves[stuck]))}, which cannot go to another tab, as an origin grain's values must. Send its data, or use a grain with scope: 'runtime'.`;

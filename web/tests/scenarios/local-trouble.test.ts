@@ -136,7 +136,9 @@ scenario(
     const runtime = await t.start(app);
     const stuck = await block(runtime.grain('Sink', 'stuck'));
     const buffers = range(20).map(() => new ArrayBuffer(16 * MIB));
-    const calls = buffers.map((buffer) => outcome(stuck.take(transfer(buffer, [buffer]))));
+    // What moves does not count, so each call also has a buffer that is copied.
+    const copied = new ArrayBuffer(16 * MIB);
+    const calls = buffers.map((buffer) => outcome(stuck.take(transfer([buffer, copied], [buffer]))));
     expect(await outcome(stuck.take('x'.repeat(20 * MIB)))).toBe('OVERLOADED');
     const small = stuck.take();
     await stuck.open();
