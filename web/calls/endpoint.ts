@@ -31,7 +31,7 @@ import type { Ref, TaskOptions } from './types.js';
 /** Without isolation every value is posted anyway, so a long string or buffer is posted as it is. */
 const LONGEST_POSTED_INLINE = 8192;
 
-const taskRules = {
+export const taskRules = {
   timeoutMs: aPositiveDuration,
   itemTimeoutMs: aPositiveDuration,
   context: anObject,

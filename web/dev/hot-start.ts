@@ -36,6 +36,7 @@ class HotRuntime {
       ...first.runtime,
       grain: (type, key) => current().grain(type, key),
       run: (task, args, taskOptions) => current().run(task, args, taskOptions),
+      map: (task, inputs, mapOptions) => first.map(this.runtime, task, inputs, mapOptions) as never,
       inspect: async () => (await settled()).inspect(),
       storage: {
         ...storage,

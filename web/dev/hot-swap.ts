@@ -8,6 +8,7 @@ import { whenOpen } from '../calls/filters/when-open.js';
 import { partsOf, referenceExporter, type SendOptions, type Target } from '../calls/reference.js';
 import { decodeCopy, encode, type Importer, toCopy, transfer } from '../codec/index.js';
 import { type CarriedState, listen, post } from '../hosts/control.js';
+import type { createRuntime } from '../hosts/page/runtime.js';
 import type { Unsaved } from '../hosts/page/unsaved.js';
 import type { PageEndpoint } from '../hosts/pool/page-endpoint.js';
 import type { PoolWorker } from '../hosts/pool/pool-worker.js';
@@ -23,6 +24,7 @@ export interface Generation {
   runtime: Runtime<HostedApp>;
   endpoint: PageEndpoint;
   unsaved: Unsaved;
+  map: ReturnType<typeof createRuntime>['map'];
 }
 
 /** Copies the arguments of a call that must wait, as sending it at once would have. */

@@ -57,6 +57,11 @@ export interface SchedulerOptions extends Partial<SchedulerPolicy> {
   turnLimitMs?: number;
 }
 
+export interface MapOptions extends TaskOptions {
+  /** The most tasks that are out at once. Default: as many as keep the scheduler's workers busy. */
+  concurrency?: number;
+}
+
 export interface Runtime<A extends HostedApp> {
   /** A reference, which costs no message. The grain is activated by its first call. */
   grain<T extends keyof A['grains'] & string>(
@@ -69,6 +74,15 @@ export interface Runtime<A extends HostedApp> {
     args: Parameters<A['tasks'][T]>,
     options?: TaskOptions,
   ): Reply<ReturnType<A['tasks'][T]>>;
+  /**
+   * Runs a task on each input, which is a list of its arguments, and gives the results in order. It reads only as many
+   * inputs ahead as keep the scheduler's workers busy. The first failure, an abort, or leaving the loop cancels the rest.
+   */
+  map<T extends keyof A['tasks'] & string>(
+    task: T,
+    inputs: Iterable<Parameters<A['tasks'][T]>> | AsyncIterable<Parameters<A['tasks'][T]>>,
+    options?: MapOptions,
+  ): AsyncIterable<Awaited<ReturnType<A['tasks'][T]>>>;
   /** False where the page is not cross-origin isolated and one worker runs everything. */
   readonly isolated: boolean;
   readonly resourceManager: ResourceManager;

@@ -5,6 +5,7 @@ import { grainId } from '../calls/reference.js';
 import type { GrainRef } from '../calls/types.js';
 import type { Features } from '../hosts/page/features.js';
 import { launch } from '../hosts/page/launch.js';
+import * as mapping from '../hosts/page/map.js';
 import * as origins from '../hosts/page/origins.js';
 import type { Stopping } from '../hosts/page/runtime.js';
 import * as saving from '../hosts/page/saving.js';
@@ -52,6 +53,7 @@ const features: Features = {
   sharedCluster: async () => sharedCluster,
   singleWorkerCluster: async () => singleWorkerCluster,
   filters: async () => allModules.filters,
+  map: async () => mapping,
   saving: async () => saving,
   transactions: async () => lines,
   origins: async () => origins,

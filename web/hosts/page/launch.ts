@@ -86,7 +86,7 @@ export async function launch(platform: PagePlatform, page: Page, options: Runtim
     ]);
     if (!settings.isolated)
       cluster.endpoint.report({ kind: 'not-isolated', message: notIsolated(platform), grains: [] });
-    return createRuntime(cluster, page.stopping, deferredStorage(openSaving), origins);
+    return createRuntime(cluster, page, deferredStorage(openSaving), origins);
   } catch (error) {
     first.terminate();
     if (cluster) close(cluster);

@@ -1,8 +1,10 @@
 import { aDuration, aFunction, checkOptions, checkValue } from '../../base/options.js';
 import { stopped } from '../../calls/call-errors.js';
+import type { TaskOptions } from '../../calls/types.js';
 import type { TraceEvent } from '../../trace/types.js';
 import type { Cluster } from '../pool/cluster.js';
 import type { HostedApp, Runtime } from '../types.js';
+import type { Features } from './features.js';
 import type { Origins } from './origins.js';
 import { catchUp, close, shutDown } from './shutdown.js';
 import { Unsaved } from './unsaved.js';
@@ -15,7 +17,7 @@ export type Stopping = Map<string, Promise<void>>;
 /** The object that `start` gives, whose methods do not depend on `this`, and a way to end it unannounced. */
 export function createRuntime(
   cluster: Cluster,
-  stopping: Stopping,
+  { stopping, features }: { stopping: Stopping; features: Features },
   storage: Runtime<HostedApp>['storage'],
   origins: Origins | undefined,
 ) {
@@ -32,11 +34,21 @@ export function createRuntime(
     endpoint.announceTracing(isOn);
   }
 
+  /** The tasks go through `through.run`, which under a dev server follows a hot reload. */
+  async function* map(
+    through: Runtime<HostedApp>,
+    ...[task, inputs, options]: Parameters<typeof runtime.map>
+  ) {
+    const run = (args: unknown, taskOptions: TaskOptions) => through.run(task, args as never, taskOptions);
+    yield* (await features.map()).map(endpoint, run, inputs, options);
+  }
+
   const runtime: Runtime<HostedApp> = {
     isolated,
     resourceManager: manager,
     grain: (type, key) => endpoint.reference(type, key, undefined) as never,
     run: (task, args, options) => endpoint.runTask(task, args, options, undefined) as never,
+    map: (task, inputs, options) => map(runtime, task, inputs, options) as never,
     storage,
     unsaved: unsaved.count.live,
 
@@ -75,5 +87,5 @@ export function createRuntime(
     endpoint.caller.abandonAll();
     close(cluster);
   };
-  return { runtime, endpoint, unsaved, crash };
+  return { runtime, endpoint, unsaved, crash, map };
 }
