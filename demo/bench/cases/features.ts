@@ -33,7 +33,7 @@ export const featureCases: Case[] = [
   {
     id: 'filter',
     title: '256 in flight, through one filter',
-    metrics: { time: { unit: 'µs', ratio: 'cost' } },
+    metrics: { time: { unit: 'µs', ratio: 'cost', targets: { none: { must: 1.7, goal: 1.2 } } } },
     contenders: { 'one filter': filtered([(_call, next) => next()]), none: filtered([]) },
   },
   {

@@ -40,46 +40,56 @@ function callThrough(
     from?.release(undefined);
     unsaved?.noteFiltered(-1);
   };
-  const send = (more: SendOptions) => {
-    const answer = sender.send(target, method, call.args, {
-      ...options,
-      ...more,
-      wholeContext: call.context,
-    });
+  let sent: unknown;
+  const send = (onOpen?: SendOptions['onOpen']) => {
+    const sending: SendOptions = { ...options, wholeContext: call.context };
+    if (isStream) sending.onOpen = onOpen;
+    else sending.isAwaited = true;
+    sent = sender.send(target, method, call.args, sending);
     release();
-    return answer;
+    return sent;
   };
   const open = () =>
     new Promise((resolve, reject) => {
       if (isClosed) return resolve((async function* () {})());
-      const stream = send({
-        onOpen: (failure) =>
-          failure && !isClosed ? reject(failure.error) : queueMicrotask(() => resolve(stream)),
-      }) as AsyncIterator<unknown>;
+      const stream = send((failure) =>
+        failure && !isClosed ? reject(failure.error) : queueMicrotask(() => resolve(stream)),
+      ) as AsyncIterator<unknown>;
       streams.push(stream);
     });
-  // A signal or a stop ends the call even while a filter waits.
-  const { signal } = options;
-  const result = new Promise((resolve, reject) => {
-    // A transaction that has been sent may have committed, so only the call itself can say.
-    const onAbort = () => (method.isTransaction && !isRetaining) || fail(signal?.reason);
-    const unwatch = signal && watchAbort(signal, onAbort);
-    const end = (settle: (outcome: unknown) => void) => (outcome: unknown) => {
-      sender.filtered.delete(fail);
-      unwatch?.();
-      release();
-      settle(outcome);
-    };
-    const fail = end(reject);
-    sender.filtered.add(fail);
-    runFilters(filters, call, isStream ? open : () => send({ isAwaited: true })).then(end(resolve), fail);
-    if (signal?.aborted) fail(signal.reason);
-  });
+  const outcome = runFilters(filters, call, isStream ? open : send);
+  // A transaction that has been sent may have committed, so only the call itself can say.
+  const mayAbort = () => !method.isTransaction || isRetaining;
+  // Mostly the filters hand back the call's own promise, and then none of them waits.
+  const result = outcome === sent ? outcome : unlessEnded(sender, outcome, options.signal, mayAbort, release);
   if (options.oneWay)
     return void result.catch((error) => sender.reportOneWay(target, method, options, error));
   if (!isStream) return result;
   return whenOpen(result, `${target.label}.${method.name}`, () => {
     isClosed = true;
     for (const stream of streams) void stream.return?.();
+  });
+}
+
+/** A signal or a stop ends the call even while a filter waits. */
+function unlessEnded(
+  sender: FilteredSender,
+  outcome: Promise<unknown>,
+  signal: AbortSignal | undefined,
+  mayAbort: () => boolean,
+  onEnd: () => void,
+): Promise<unknown> {
+  return new Promise((resolve, reject) => {
+    const unwatch = signal && watchAbort(signal, () => mayAbort() && fail(signal.reason));
+    const end = (settle: (value: unknown) => void) => (value: unknown) => {
+      sender.filtered.delete(fail);
+      unwatch?.();
+      onEnd();
+      settle(value);
+    };
+    const fail = end(reject);
+    sender.filtered.add(fail);
+    outcome.then(end(resolve), fail);
+    if (signal?.aborted) fail(signal.reason);
   });
 }
