@@ -19,9 +19,8 @@ const sourceAliases = [
 ];
 
 /** What the package's build does to the sources. */
-function building(isShortened: boolean): Plugin[] {
-  const names = isShortened ? [shortNames(path('web/'))] : [];
-  return [...names, lazyScripts([path('web/index.ts'), path('web/worker.ts')], names)];
+function building(plugin: Plugin & Rolldown.Plugin = shortNames(path('web/'))): Plugin[] {
+  return [plugin, lazyScripts([path('web/index.ts'), path('web/worker.ts')], [plugin])];
 }
 
 function withSources(plugins: Plugin[]): Plugin[] {
@@ -30,9 +29,9 @@ function withSources(plugins: Plugin[]): Plugin[] {
 }
 
 /** For an app in this repository: points the package's names at its sources, and builds them as the package is. */
-export const fromSources = withSources(building(true));
-/** The same, but properties keep their names. */
-export const fromSourcesForProfile = withSources(building(false));
+export const fromSources = withSources(building());
+/** The same, but properties keep their names, and `plugin` sees every module. */
+export const fromSourcesWith = (plugin: Plugin & Rolldown.Plugin) => withSources(building(plugin));
 
 const demo = (): UserConfig => ({
   root: path('demo'),
@@ -58,7 +57,7 @@ const keepEntriesApart: Plugin = {
     const barred = {
       'index.js': ['web/activation/', 'web/hosts/worker/', ...notForProduction],
       'client.js': ['web/activation/', 'web/hosts/', ...notForProduction],
-      'worker.js': ['web/hosts/page/', 'web/hosts/pool/', 'build/core-base64.js', ...notForProduction],
+      'worker.js': ['web/hosts/page/', 'web/hosts/pool/', 'build/core-hex.js', ...notForProduction],
     };
     for (const [entry, prefixes] of Object.entries(barred)) {
       const loaded = new Set([entry]);
@@ -82,7 +81,7 @@ const packageBundling = {
 } satisfies Rolldown.InputOptions & { output: Rolldown.OutputOptions };
 
 const packageCode = (): UserConfig => ({
-  plugins: [building(true), keepEntriesApart],
+  plugins: [building(), keepEntriesApart],
   build: {
     target: 'es2022',
     minify: false,

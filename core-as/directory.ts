@@ -25,7 +25,7 @@ import {
   T_PROCESSOR,
 } from './layout';
 import { lock } from './lock';
-import { arrive, depart, place } from './placement';
+import { arrive, depart, homeOfMaker, place } from './placement';
 import { bucketCount, buckets, get, indexOfProcessor, read, self, set, write } from './region';
 
 /** Of the entry that `resolve` returned last. */
@@ -63,7 +63,7 @@ function create(type: i32, key: i32, placement: i32, scheduler: i32): i32 {
     owner = read(self + T_PROCESSOR);
     arrive(owner, placement);
   } else {
-    owner = place(scheduler, placement, false);
+    owner = place(scheduler, placement, false, homeOfMaker(scheduler));
     if (owner === 0) {
       free(entry);
       return 0;

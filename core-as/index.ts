@@ -15,6 +15,7 @@ import { enter, fence, leave } from './guard';
 import {
   AGAIN,
   CALL,
+  E_INBOX,
   E_LOCAL,
   E_MIGRATION_STATE,
   ENTRY_EPOCH,
@@ -26,10 +27,12 @@ import {
   M_NEXT,
   MAILBOX_FULL,
   REFUSAL_BYTES,
+  RUNNING,
   SHARED,
   STALE,
   T_PROCESSOR,
   T_REQUESTS,
+  WAITING,
 } from './layout';
 import { cancel, defer, glanceFresh, peekFresh, peekWaiting, send, start, wakeOwner } from './mailbox';
 import { createMessage, freeMessage } from './message';
@@ -43,10 +46,10 @@ import {
   searchAgain,
   unpark,
 } from './parking';
-import { leastLoaded, vacate } from './placement';
+import { leastLoaded, pullOf, vacate } from './placement';
 import { reclaim } from './reclaim';
 import { endThread, evacuate, recover } from './recovery';
-import { capacity, get, locate, processorAt, read, self, set, threadOf, write } from './region';
+import { capacity, get, locate, processorAt, read, self, set, swap, threadOf, write } from './region';
 import {
   createNotice,
   deliver,
@@ -134,9 +137,9 @@ export function anyOpenMessage(id: i32, method: i32, flags: i32, length: i32, ur
   return holdIf(message);
 }
 
-/** 0, STALE or MAILBOX_FULL. After STALE the message is still open: resolve and send again. */
-export function anySend(entry: i32, generation: i32, call: i32, mostQueued: i32): i32 {
-  const answer = send(entry, generation, call, mostQueued);
+/** As `send`. After STALE the message is still open: resolve and send again. */
+export function anySend(entry: i32, generation: i32, call: i32, mostQueued: i32, mayClaim: bool): i32 {
+  const answer = send(entry, generation, call, mostQueued, mayClaim);
   if (answer === MAILBOX_FULL) freeMessage(call);
   return answer === STALE ? answer : leaveWith(answer);
 }
@@ -196,9 +199,9 @@ export function anyNextReply(): i32 {
 }
 
 /** False if there is work after all. */
-export function anyPark(replies: bool): bool {
+export function anyPark(replies: bool, napsFrom: i32): bool {
   enter();
-  return <bool>leaveWith(<i32>park(replies));
+  return <bool>leaveWith(<i32>park(replies, napsFrom));
 }
 
 export function anyUnpark(): void {
@@ -230,11 +233,13 @@ export function workerTakeShared(): i32 {
   return leaveWith(takeShared());
 }
 
-/** For an entry whose activation is on this worker. */
-export function workerSchedule(entry: i32): void {
+/** For an entry whose activation is on this worker. True if it has been claimed instead, which `mayClaim` allows. */
+export function workerSchedule(entry: i32, mayClaim: bool): bool {
   enter();
-  schedule(entry);
+  const isClaimed = mayClaim && swap(entry + E_INBOX, WAITING, RUNNING);
+  if (!isClaimed) schedule(entry);
   leave();
+  return isClaimed;
 }
 
 export function workerWithdrawRefusal(entry: i32): void {
@@ -258,6 +263,10 @@ export function workerVacate(): void {
 
 export function workerCanHandOver(entry: i32, idleOnly: bool): bool {
   return leastLoaded(schedulerOf(entry), true, idleOnly) !== 0;
+}
+
+export function workerPullOf(entry: i32, workerId: i32): i32 {
+  return pullOf(schedulerOf(entry), workerId);
 }
 
 export function ownerSetLocal(entry: i32, local: i32): void {
@@ -331,9 +340,9 @@ export function ownerRetire(entry: i32): bool {
 }
 
 /** `migrationState` is an open message, or 0 for a grain with no activation. It is freed if the group stays. */
-export function ownerHandOver(entry: i32, migrationState: i32): bool {
+export function ownerHandOver(entry: i32, migrationState: i32, towardWorkerId: i32): bool {
   if (migrationState === 0) enter();
-  const moved = handOver(entry, migrationState);
+  const moved = handOver(entry, migrationState, towardWorkerId);
   if (!moved && migrationState !== 0) freeMessage(migrationState);
   return <bool>leaveWith(<i32>moved);
 }

@@ -7,6 +7,7 @@
 
 // Header.
 export const AWAKE_THREADS = 0; // whoever parks or wakes a thread
+export const OWED_THREADS = 4; // anyone; how many have T_IS_OWED set
 export const USED_CHUNKS = 64; // any allocator
 export const ENTRY_CHUNKS = 68;
 export const PARTIAL_CHUNKS = 72; // one count per size class
@@ -36,6 +37,8 @@ export const T_SIGNAL = 0; // see parking.ts
 export const T_INBOX = 4; // anyone pushes replies and notices
 export const T_INTERRUPT = 8; // anyone sets, the thread clears
 export const T_NOTICE_BYTES = 12; // posters add, the thread subtracts
+export const T_NAPS_FROM = 16; // the thread; see parking.ts
+export const T_IS_OWED = 20; // set by its waker, cleared by whoever resumes it
 export const T_GUARD = 64; // see guard.ts
 export const T_BEAT = 68; // this line from here on: the thread, and the page once it is fenced
 export const T_RUNNING = 72; // the entry whose turn runs now
@@ -46,6 +49,7 @@ export const T_UNTURNED = 88; // replies taken from the inbox and not yet in ord
 export const T_REQUESTS = 92; // requests and hooks in flight
 export const T_IDLE = 96;
 export const T_STEP_AT = 100; // when its latest step began, in milliseconds of the page's clock
+export const T_IDLE_COUNT = 104; // how often it has run out of work
 export const T_ID = 128; // the page; GONE once fenced
 export const T_PROCESSOR = 132; // the page sets it, the worker clears it
 export const T_RING = 136; // the thread, once
@@ -164,6 +168,8 @@ export const UNSERVED = 6;
 export const NOTICE = 8;
 
 // Answers that are not an address.
+/** The group is running now, on the worker that asked, and has been in no queue. */
+export const CLAIMED = 1;
 export const NO_ROOM = -1;
 export const MAILBOX_FULL = -2;
 export const STALE = -3;

@@ -8,6 +8,7 @@ import {
   AGAIN,
   ARRIVED,
   CANCELLED,
+  CLAIMED,
   DEQUEUED,
   DROPPED,
   E_DEFERRED,
@@ -27,6 +28,7 @@ import {
   M_STATE,
   P_THREAD,
   RUNNABLE,
+  RUNNING,
   SERVER_SHIFT,
   SHARED,
   STARTED,
@@ -39,7 +41,7 @@ import { reverse } from './list';
 import { createMessage, kindOf } from './message';
 import { get, read, selfId, set, swap } from './region';
 import { addStarted, giveReply } from './replies';
-import { enqueue } from './run-queue';
+import { enqueue, isOwn } from './run-queue';
 import { announce } from './shared-queue';
 
 // Any thread.
@@ -60,13 +62,14 @@ function post(entry: i32, message: i32): void {
   }
 }
 
-/** 0, STALE or MAILBOX_FULL. */
-export function send(entry: i32, generation: i32, call: i32, mostQueued: i32): i32 {
+/** 0, STALE or MAILBOX_FULL; or with `mayClaim`, CLAIMED. */
+export function send(entry: i32, generation: i32, call: i32, mostQueued: i32, mayClaim: bool): i32 {
   const refusal = pin(entry, generation, mostQueued);
   if (refusal !== 0) return refusal;
   set(call + M_ENTRY, entry);
   store<u8>(call + M_ACCOUNT, schedulerOf(entry) * 2 + i32(placementOf(entry) === SHARED));
   count(ARRIVED, call);
+  if (mayClaim && isOwn(entry) && swap(entry + E_INBOX, WAITING, call | RUNNING)) return CLAIMED;
   post(entry, call);
   return 0;
 }

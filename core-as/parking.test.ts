@@ -109,3 +109,24 @@ test.each([
   worker.wasm.ownerRelease(entry, false);
   expect([page.isMuted(0), page.takeInterrupt()]).toEqual([true, true]);
 });
+
+test('a thread that naps is woken when a core comes free, and at once if one is', async () => {
+  const region = new Region(2);
+  const [napper, other] = [region.worker(0), region.worker(1)];
+  const outcomeOf = async (cores: number, then = () => {}) => {
+    while (napper.peekReply() > 0) napper.wasm.anyNextReply();
+    napper.wasm.workerTakeShared();
+    expect(napper.wasm.anyPark(true, cores)).toBeTruthy();
+    const woken = napper.wait(20);
+    notify(region, napper);
+    then();
+    // A wait alone does not keep Node running.
+    const [outcome] = await Promise.all([woken, new Promise((resolve) => setTimeout(resolve, 30))]);
+    napper.wasm.anyUnpark();
+    return outcome;
+  };
+  expect(await outcomeOf(2)).toBe('ok');
+  expect(await outcomeOf(1)).toBe('timed-out');
+  other.wasm.workerTakeShared();
+  expect(await outcomeOf(1, () => other.wasm.anyPark(true, 0))).toBe('ok');
+});

@@ -6,6 +6,10 @@
 // Either the parker's check sees the work, or the waker's swap sees PARKED. Only the waker that wins
 // the swap notifies, so a batch of calls pays for one wake-up.
 //
+// With more threads than cores, a wake-up takes a core from a thread that has work, and mostly for a single call. So a
+// thread that parks then first takes a nap: a wait with a short time limit. While the cores stay taken, its waker skips
+// step 3 and leaves it owed. Work gathers for it until some thread parks and passes on its core, or the time is up.
+//
 // Rejected: a blocking wait, which would starve the worker's timers and fetches; notifying on every
 // push, which costs a system call each; and waking one worker for shared work, since a parked worker
 // may be deep in a fetch continuation.
@@ -14,6 +18,8 @@ import {
   AWAKE,
   AWAKE_THREADS,
   CLOSED,
+  MAX_THREADS,
+  OWED_THREADS,
   P_ACTIVE,
   P_HEAD,
   P_INBOX,
@@ -30,11 +36,13 @@ import {
   T_IDLE,
   T_INBOX,
   T_INTERRUPT,
+  T_IS_OWED,
+  T_NAPS_FROM,
   T_PROCESSOR,
   T_SIGNAL,
   THREADS,
 } from './layout';
-import { get, read, schedulerAt, self, swap, write } from './region';
+import { capacity, get, read, schedulerAt, self, selfId, swap, threadOf, write } from './region';
 
 /** The version of the scheduler's queue in which this worker found nothing for itself. */
 let searchedVersion = 0;
@@ -81,21 +89,51 @@ function markAwake(thread: i32): bool {
   return true;
 }
 
-/** True if the caller should now wait on its signal. */
-export function park(replies: bool): bool {
+/** True if the thread was owed a notification. */
+function settle(thread: i32): bool {
+  if (read(thread + T_IS_OWED) === 0 || !swap(thread + T_IS_OWED, 1, 0)) return false;
+  atomic.sub<i32>(OWED_THREADS, 1);
+  return true;
+}
+
+function passOnCore(): void {
+  for (let step = 1; step < capacity && read(OWED_THREADS) > 0; step++) {
+    const thread = threadOf(((selfId & (MAX_THREADS - 1)) + step) % capacity);
+    if (!settle(thread)) continue;
+    atomic.notify(thread + T_SIGNAL, 1);
+    return;
+  }
+}
+
+/**
+ * True if the caller should now wait on its signal. If that wait is a nap, `napsFrom` is how many threads must be
+ * awake for a notification to be put off. Otherwise it is 0.
+ */
+export function park(replies: bool, napsFrom: i32): bool {
+  settle(self);
+  if (get(self + T_NAPS_FROM) !== napsFrom) write(self + T_NAPS_FROM, napsFrom);
   if (swap(self + T_SIGNAL, AWAKE, PARKED)) atomic.sub<i32>(AWAKE_THREADS, 1);
-  if (!hasWork(replies)) return true;
-  markAwake(self);
-  return false;
+  if (hasWork(replies)) {
+    markAwake(self);
+    return false;
+  }
+  passOnCore();
+  return true;
 }
 
 /** For a thread that resumes by itself. Its wait stays pending, and serves for its next park. */
 export function unpark(): void {
   markAwake(self);
+  settle(self);
 }
 
 export function wake(thread: i32): void {
-  if (markAwake(thread)) atomic.notify(thread + T_SIGNAL, 1);
+  if (!markAwake(thread)) return;
+  const napsFrom = read(thread + T_NAPS_FROM);
+  // Those that are owed count as awake, so that nobody spins while they wait, but they take no core.
+  if (napsFrom === 0 || read(AWAKE_THREADS) - read(OWED_THREADS) <= napsFrom)
+    atomic.notify(thread + T_SIGNAL, 1);
+  else if (swap(thread + T_IS_OWED, 0, 1)) atomic.add<i32>(OWED_THREADS, 1);
 }
 
 /** Makes a thread look at something other than its queues. */

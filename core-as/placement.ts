@@ -17,12 +17,13 @@ import {
   PLAIN,
   PROCESSOR_COUNT,
   T_BEAT,
+  T_ID,
   T_PROCESSOR,
   T_RUNNING,
   T_STEP_AT,
 } from './layout';
 import { hasGroups, interrupt, interruptPage, isIdle } from './parking';
-import { processorAt, read, self, write } from './region';
+import { processorAt, read, self, threadOf, write } from './region';
 
 export function serves(processor: i32, scheduler: i32, borrowedToo: bool): bool {
   const ownership = read(processor + P_OWNERSHIP);
@@ -85,10 +86,50 @@ export function leastLoaded(scheduler: i32, moving: bool, idleOnly: bool): i32 {
   return best;
 }
 
-/** Counts one more resident on the processor that it returns, or returns 0 if none is open. */
-export function place(scheduler: i32, placement: i32, moving: bool): i32 {
+/** The step in which this worker last made a grain while another had no work. */
+let spreadingBeat = -1;
+
+/**
+ * The calling worker's processor, if a grain that it makes should live there, and otherwise 0. Once a turn has found
+ * a worker without work, all its grains are spread: the first would give that worker work, and the rest would pile up.
+ */
+export function homeOfMaker(scheduler: i32): i32 {
+  const own = read(self + T_PROCESSOR);
+  if (own === 0) return 0;
+  const residents = read(own + P_RESIDENTS);
+  for (let index = read(PROCESSOR_COUNT) - 1; index >= 0; index--) {
+    const processor = processorAt(index);
+    if (processor === own || !serves(processor, scheduler, false)) continue;
+    if (isIdle(processor)) spreadingBeat = read(self + T_BEAT);
+    // Residents are the work to come, and most can never move. So no worker gets far ahead of another.
+    if (residents - (residents >> 3) > read(processor + P_RESIDENTS) + 2) return 0;
+  }
+  return spreadingBeat === read(self + T_BEAT) ? 0 : own;
+}
+
+/** 0 for the page, and for a worker that is lost or in the pool. */
+export function processorOf(workerId: i32): i32 {
+  const thread = threadOf(workerId);
+  return workerId !== 0 && read(thread + T_ID) === workerId ? read(thread + T_PROCESSOR) : 0;
+}
+
+/**
+ * How strongly a call from another worker draws a movable grain there: not at all if either worker has a queue.
+ * The fuller of the two draws harder, so that a circle of grains ends up on one and stops moving.
+ */
+export function pullOf(scheduler: i32, workerId: i32): i32 {
+  const processor = processorOf(workerId);
+  const own = read(self + T_PROCESSOR);
+  if (processor === 0 || !serves(processor, scheduler, true) || hasGroups(processor) || hasGroups(own))
+    return 0;
+  return read(processor + P_RESIDENTS) >= read(own + P_RESIDENTS) ? 4 : 1;
+}
+
+/** Counts one more resident on the processor that it returns, which is `wanted` if that is open. 0 if none is. */
+export function place(scheduler: i32, placement: i32, moving: bool, wanted: i32): i32 {
   while (true) {
-    let processor = moving ? leastLoaded(scheduler, true, true) : 0;
+    let processor = wanted !== 0 && serves(wanted, scheduler, moving) ? wanted : 0;
+    if (processor === 0 && moving) processor = leastLoaded(scheduler, true, true);
     if (processor === 0) processor = leastLoaded(scheduler, moving, false);
     if (processor === 0) return 0;
     arrive(processor, placement);

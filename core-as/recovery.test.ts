@@ -76,6 +76,8 @@ test('what was meant for a lost worker is freed, and never reaches the next one'
   const region = new Region(2);
   const server = region.worker(0);
   const { workerId } = region.worker(1);
+  // Or the grain would stay with its maker.
+  server.markIdle();
   for (const id of [1, 2, 3]) send(region.worker(1), PLAIN, id);
   const entry = server.takeGroup(0);
   const answerNext = () => answer(server, startOldest(server, entry));

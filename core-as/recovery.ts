@@ -124,7 +124,7 @@ export function evacuate(processor: i32, sharedToo: bool): void {
   write(self + T_PROCESSOR, processor);
   for (let entry = takeGroup(0); entry !== 0; entry = takeGroup(0)) {
     const placement = placementOf(entry);
-    const target = placement === PRIVATE ? 0 : place(schedulerOf(entry), placement, false);
+    const target = placement === PRIVATE ? 0 : place(schedulerOf(entry), placement, false, 0);
     if (target !== 0 && read(target + P_STALLED) === 0) {
       reassign(entry, target);
     } else {

@@ -2,6 +2,8 @@
 //
 //   WAITING ─ a message, or `schedule` → RUNNABLE ─ `takeGroup` → RUNNING ─ `release` → either
 //
+// A worker may also claim a waiting group of its own, which is then RUNNING without having been in the queue.
+//
 // The state shares a word with the mailbox's inbox. So exactly one push finds the group waiting and
 // queues it, and a group cannot go back to waiting past a message that it has not seen.
 
@@ -31,7 +33,7 @@ import {
 } from './layout';
 import { push, reverse, takeAll } from './list';
 import { markBusy, reportBacklog, wakeProcessor } from './parking';
-import { depart, place } from './placement';
+import { depart, place, processorOf } from './placement';
 import { get, read, schedulerAt, self, set, swap, write } from './region';
 import { offer } from './shared-queue';
 
@@ -62,6 +64,11 @@ export function schedule(entry: i32): void {
     if (swap(entry + E_INBOX, word, word | RUNNABLE)) break;
   }
   enqueue(entry);
+}
+
+/** Whether it lives on the caller's processor. Only the caller can change that. */
+export function isOwn(entry: i32): bool {
+  return placementOf(entry) !== SHARED && read(entry + E_PROCESSOR) === read(self + T_PROCESSOR);
 }
 
 /** The worker's next group, now running; or 0. Newcomers are stamped as runnable `since` then. */
@@ -109,9 +116,12 @@ export function reassign(entry: i32, target: i32): void {
   depart(owner, placement);
 }
 
-/** Moves a running group to an idle processor, or else the least loaded. False if there is no other. */
-export function handOver(entry: i32, migrationState: i32): bool {
-  const target = place(schedulerOf(entry), MOVABLE, true);
+/**
+ * Moves a running group to the processor of `towardWorkerId`, or to an idle one, or else to the least loaded.
+ * False if there is no other.
+ */
+export function handOver(entry: i32, migrationState: i32, towardWorkerId: i32): bool {
+  const target = place(schedulerOf(entry), MOVABLE, true, processorOf(towardWorkerId));
   if (target === 0) return false;
   if (migrationState !== 0) {
     set(entry + E_MIGRATION_STATE, migrationState);

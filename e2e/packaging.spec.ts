@@ -114,7 +114,7 @@ test.describe('the package', () => {
       const worker = [...holding(MOTTO), ...holding('DedicatedWorkerGlobalScope')];
       expect(worker.length).toBeGreaterThan(1);
       expect(worker).not.toContain(page);
-      const [wasm, ...copies] = holding(btoa('\0asm\x01\0'));
+      const [wasm, ...copies] = holding('0061736d01000000');
       expect([typeof wasm, copies]).toEqual(['string', []]);
       expect([page, ...worker]).not.toContain(wasm);
       expect(holding(/GRAINMILL_SEED|loseWorkerOf|__vitest_worker__/)).toEqual([]);

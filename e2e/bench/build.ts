@@ -5,7 +5,7 @@ import { fileURLToPath } from 'node:url';
 import { gzipSync } from 'node:zlib';
 import { build, type InlineConfig, type Plugin, type Rolldown } from 'vite';
 import type { Result } from '../../demo/bench/types.js';
-import { fromSources, fromSourcesForProfile } from '../../vite.config.js';
+import { fromSources, fromSourcesWith } from '../../vite.config.js';
 
 export const projectPath = (path: string) => fileURLToPath(new URL(`../../${path}`, import.meta.url));
 
@@ -17,26 +17,26 @@ export function buildCoreIfStale(): void {
     'asconfig.json',
     ...readdirSync(projectPath('core-as')).map((file) => join('core-as', file)),
   ];
-  if (Math.max(...sources.map(changedAt)) < changedAt('build/core-base64.js')) return;
+  if (Math.max(...sources.map(changedAt)) < changedAt('build/core-hex.js')) return;
   execSync('npm run --silent build:core', { cwd: projectPath(''), stdio: ['ignore', 2, 2] });
 }
 
 /** Swaps in a core that is optimised alike, but keeps the names of its functions. */
-const namedCore = (folder: string): Plugin => ({
+const namedCore = (folder: string) => ({
   name: 'named-core',
-  load(id) {
-    if (!id.endsWith('/build/core-base64.js')) return null;
+  load(id: string) {
+    if (!id.endsWith('/build/core-hex.js')) return null;
     const file = join(folder, 'core.wasm');
     const asc = projectPath('node_modules/assemblyscript/bin/asc.js');
     execFileSync(process.execPath, [asc, '--debug', '--outFile', file], { cwd: projectPath('') });
-    return `export default '${readFileSync(file, 'base64')}';`;
+    return `export default '${readFileSync(file, 'hex')}';`;
   },
 });
 
 export async function buildPage(outDir: string, forProfile = false): Promise<void> {
   await build({
     ...common,
-    plugins: forProfile ? [fromSourcesForProfile, namedCore(outDir)] : [fromSources],
+    plugins: forProfile ? fromSourcesWith(namedCore(outDir)) : fromSources,
     root: projectPath('demo'),
     base: './',
     worker: { format: 'es' },

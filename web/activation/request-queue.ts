@@ -94,6 +94,18 @@ export class RequestQueue {
     // Those that interleave overtake the others, but no kind may starve another.
     const pick = this.#picks++;
     if (intake !== 'all' || (pick & 1 && this.#interleaving?.length)) return this.#interleaving?.shift();
+    // Mostly nothing waits, unless looking at the fresh calls has just made it so.
+    if (
+      !this.#lanes &&
+      !this.#line &&
+      !this.#interleaving &&
+      !this.mayHoldPermit &&
+      this.#mailbox.waiting === 0
+    )
+      return (
+        this.#takeFresh(classifier) ??
+        (this.#lanes || this.#mailbox.waiting > 0 ? this.next(classifier, intake) : undefined)
+      );
     return (
       (this.#lanes && this.#takeArrived(classifier)) ||
       (this.mayHoldPermit && this.#takeLatePermitted(classifier)) ||

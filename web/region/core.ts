@@ -8,6 +8,7 @@ import { type Engine, nativeEngine } from './engine.js';
 type Exports = Awaited<ReturnType<typeof instantiate>>;
 
 const WASM_PAGE = 65536;
+const MOST_CLAIMED = 256;
 
 export function createRegion(bytes: number): WebAssembly.Memory {
   const pages = Math.ceil(bytes / WASM_PAGE);
@@ -27,6 +28,10 @@ export class Core {
   readonly capacity: number;
   /** This thread's record. */
   readonly self: number;
+  /** Whether the next call may claim its grain's group, if that is on this worker and has nothing to do. */
+  mayClaim = false;
+  /** The entries of the groups that this worker has claimed and not yet run. */
+  readonly claimed: number[] = [];
   readonly #engine: Engine;
 
   constructor(
@@ -36,7 +41,8 @@ export class Core {
     engine = nativeEngine,
   ) {
     const { buffer } = memory;
-    this.wasm = engine.instantiate(module, memory) as Exports;
+    // A copy, since V8 keeps the original as a dictionary, and would look up each operation by its name.
+    this.wasm = { ...engine.instantiate(module, memory) } as Exports;
     this.#engine = engine;
     this.bytes = new Uint8Array(buffer);
     this.view = new DataView(buffer);
@@ -88,6 +94,11 @@ export class Core {
     return true;
   }
 
+  /** Movable grains that wait behind others must be in the run queue, where the page sees that they need a worker. */
+  protected mayClaimFor({ placement }: Address['type']): boolean {
+    return this.mayClaim && this.claimed.length < (placement === L.MOVABLE ? 1 : MOST_CLAIMED);
+  }
+
   /** The call's block, or NO_ROOM, NO_ENTRY or MAILBOX_FULL. */
   send(address: Address, id: number, method: number, flags: number, packet: Packet): number {
     const { wasm } = this;
@@ -97,15 +108,17 @@ export class Core {
     this.units[(call + L.M_SENDER) >> 1] = address.sender ?? 0;
     const most = address.type.exempt?.[method] ? 2 ** 31 - 1 : address.type.maxQueuedCalls;
     const isKnown = address.epoch === this.get(L.ENTRY_EPOCH);
-    let answer = !isKnown ? L.STALE : wasm.anySend(address.entry, address.generation, call, most);
+    const mayClaim = this.mayClaimFor(address.type);
+    let answer = !isKnown ? L.STALE : wasm.anySend(address.entry, address.generation, call, most, mayClaim);
     while (answer === L.STALE) {
       if (!this.resolve(address, address.type.placement, true)) {
         wasm.anyDiscard(call);
         return L.NO_ENTRY;
       }
-      answer = wasm.anySend(address.entry, address.generation, call, most);
+      answer = wasm.anySend(address.entry, address.generation, call, most, mayClaim);
     }
-    return answer === 0 ? call : answer;
+    if (answer === L.CLAIMED) this.claimed.push(address.entry);
+    return answer >= 0 ? call : answer;
   }
 
   /** False if there is no room now. */
@@ -191,8 +204,13 @@ export class Core {
     return this.read(L.AWAKE_THREADS);
   }
 
+  /** False once someone has brought it work. */
+  isParked(): boolean {
+    return this.read(this.self + L.T_SIGNAL) === L.PARKED;
+  }
+
   /** After `park`. Undefined if the thread was woken meanwhile. */
-  wait(): Promise<unknown> | undefined {
-    return this.#engine.wait(this.words, (this.self + L.T_SIGNAL) >> 2, L.PARKED);
+  wait(mostMs = Infinity): Promise<unknown> | undefined {
+    return this.#engine.wait(this.words, (this.self + L.T_SIGNAL) >> 2, L.PARKED, mostMs);
   }
 }

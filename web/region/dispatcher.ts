@@ -30,7 +30,12 @@ export interface RegionListener
   pause(): void;
 }
 
-/** An isolated worker's dispatch loop. It runs the groups of its processor, and moves some to other workers. */
+/**
+ * An isolated worker's dispatch loop. It runs the groups of its processor, and moves some to other workers.
+ *
+ * A call or a reply for one of its own groups that has nothing else to do claims that group, which then runs next and
+ * skips the run queue. It only gets the rest of the quantum, so grains that keep calling each other count as one.
+ */
 export class RegionDispatcher implements Dispatcher, TurnListener, Mover {
   readonly turns: Turns;
   readonly migrationClass: Mover['migrationClass'];
@@ -43,6 +48,8 @@ export class RegionDispatcher implements Dispatcher, TurnListener, Mover {
   /** The sum of all turns. Waits are measured on it, since only other grains' turns are a reason to move. */
   #busyMs = 0;
   #busyAtRunStart = Infinity;
+  /** Unlike the above, also for a group that was claimed. */
+  #runningSince = 0;
   /** The running group has waited so long that it should go to an idle worker if it can. */
   #isBalancing = false;
   /** The latest activation to leave for balance. A second at once could pick the same idle worker. */
@@ -81,7 +88,7 @@ export class RegionDispatcher implements Dispatcher, TurnListener, Mover {
   }
 
   schedule(group: RegionGroup): void {
-    this.#core.wasm.workerSchedule(group.entry);
+    this.#core.schedule(group.entry, group.type);
     this.#silo.wake();
   }
 
@@ -130,9 +137,13 @@ export class RegionDispatcher implements Dispatcher, TurnListener, Mover {
     if (silo.transport.receive(silo)) turns.progress = WORKED;
     silo.platform.pacing.ringDue(now);
 
-    const hasRun = (this.running !== undefined && this.#continueRun(this.running)) || this.#startRun();
+    const hasRun =
+      (this.running !== undefined && this.#continueRun(this.running)) ||
+      this.#runClaimed() ||
+      this.#startRun();
     if (!hasRun && !this.#isIdle) core.markIdle();
     this.#isIdle = !hasRun;
+    core.mayClaim = hasRun;
     if (!hasRun) {
       this.#busyAtRunStart = Infinity;
       return turns.progress;
@@ -144,6 +155,8 @@ export class RegionDispatcher implements Dispatcher, TurnListener, Mover {
   pause(now: number): void {
     this.turns.end(now);
     if (this.running) this.#endRun(this.running, true);
+    this.#core.queueClaimed();
+    this.#core.mayClaim = false;
     this.#listener.pause();
     this.#silo.outOfBand.hasPosted = false;
     if (!this.#inactivity.isSet && this.#core.isActive()) this.#inactivity.set(this.#inactiveMs);
@@ -171,6 +184,15 @@ export class RegionDispatcher implements Dispatcher, TurnListener, Mover {
     this.#core.setRunning(group ? group.entry : 0);
   }
 
+  #runClaimed(): boolean {
+    const core = this.#core;
+    if (this.turns.isRunOver) core.queueClaimed();
+    const entry = core.takeClaimed();
+    if (entry === 0) return false;
+    this.#run(entry, false);
+    return true;
+  }
+
   #startRun(): boolean {
     const core = this.#core;
     const { now } = this.turns;
@@ -182,15 +204,27 @@ export class RegionDispatcher implements Dispatcher, TurnListener, Mover {
     this.#isSharedNext = true;
     this.turns.beginRun();
     this.#busyAtRunStart = this.#busyMs;
+    this.#run(entry, true);
+    return true;
+  }
 
+  #run(entry: number, wasQueued: boolean): void {
+    this.#runningSince = this.#busyMs;
     let group = this.#catalog.ofOwn(entry);
-    const type = group?.type ?? (this.#silo.types[core.typeOf(entry)] as TypeInfo);
-    this.#isBalancing = type.placement === MOVABLE && this.#hasWaited(entry, group);
+    const type = group?.type ?? (this.#silo.types[this.#core.typeOf(entry)] as TypeInfo);
+    this.#isBalancing = wasQueued && type.placement === MOVABLE && this.#hasWaited(entry, group);
+    if (group && type.placement === MOVABLE) this.#followCallers(group);
     group ??= this.#occupy(entry, type, true);
-    if (!group) return true;
+    if (!group) return;
     this.#setRunning(group);
     this.#advance(group);
-    return true;
+  }
+
+  #followCallers({ activation, migration }: RegionGroup): void {
+    const toward = migration.noteRun(this.turns, this.#isIdle);
+    if (toward === 0 || !activation.mayMoveForBalance) return;
+    migration.toward = toward;
+    activation.leave('moved');
   }
 
   #hasWaited(entry: number, group: RegionGroup | undefined): boolean {
@@ -209,7 +243,7 @@ export class RegionDispatcher implements Dispatcher, TurnListener, Mover {
     const isWanted = type.placement !== SHARED && (core.peekAny(entry) !== 0 || (hasMoved && isArriving));
     if (type.placement === MOVABLE && (isWanted || hasMoved)) {
       const shouldGo = core.isRecalled() || (this.#isBalancing && core.wasm.workerCanHandOver(entry, true));
-      if (shouldGo && core.wasm.ownerHandOver(entry, 0)) return undefined;
+      if (shouldGo && core.wasm.ownerHandOver(entry, 0, 0)) return undefined;
       if (core.isRecalled()) this.couldNotMove();
     }
     if (isWanted) return this.#catalog.add(type, core.keyOf(entry), entry);
@@ -265,7 +299,12 @@ export class RegionDispatcher implements Dispatcher, TurnListener, Mover {
   }
 
   #endRun(group: RegionGroup, hasMore: boolean): void {
-    if (group.type.placement === MOVABLE) group.migration.ranUntil = this.#busyMs;
+    // Ahead of the one that has had its time.
+    if (hasMore) this.#core.queueClaimed();
+    if (group.type.placement === MOVABLE) {
+      group.migration.ranUntil = this.#busyMs;
+      group.migration.ranMs = this.#busyMs - this.#runningSince;
+    }
     group.noteRunEnded(hasMore);
     // Whatever happened to its queue in this run may have made room for calls of a shared mailbox.
     if (group.shared && !hasMore) group.reconsider();

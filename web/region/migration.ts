@@ -1,5 +1,6 @@
 import { M_ID } from '../../core-as/layout.js';
 import type { Migration } from '../activation/host.js';
+import type { Turns } from '../activation/turns.js';
 import type { SendingGrain } from '../calls/transport.js';
 import { decode, decodeCopy, type Encoded, type Importer } from '../codec/index.js';
 import { OUT_OF_BAND } from '../protocol/header.js';
@@ -7,6 +8,11 @@ import type { RegionMailbox } from './region-mailbox.js';
 
 /** A grain that has just arrived is not moved for balance until it has had this long. */
 const SETTLING_MS = 20;
+/** A grain follows its callers once their pull has added up to this, within this many quanta. A call pulls by 0 to 4. */
+const ENOUGH_PULL = 48;
+const PULL_QUANTA = 50;
+/** A run that takes more of the time between two calls may overlap with the caller's own work. */
+const BRIEF_SHARE = 1 / 4;
 /** After this many failed activations the state is given up, or the grain would never answer again. */
 const MOST_ATTEMPTS = 2;
 
@@ -29,8 +35,18 @@ export interface Mover {
 export class RegionMigration implements Migration {
   /** On the clock of `pacing`. */
   settledAt = 0;
-  /** The worker's busy time at the end of the grain's latest run. */
+  /** The worker's busy time at the end of the grain's latest run, and that run's length. */
   ranUntil = 0;
+  ranMs = 0;
+  /** The worker that it is leaving for, or 0 for any. */
+  toward = 0;
+  /** The worker that most of its recent calls came from, by how much, and since when. */
+  #drawnBy = 0;
+  #pull = 0;
+  #pullSince = 0;
+  /** At its latest call from there. */
+  #calledAt = 0;
+  #idleCount = 0;
   readonly #mailbox: RegionMailbox;
   readonly #mover: Mover;
 
@@ -51,7 +67,35 @@ export class RegionMigration implements Migration {
     return this.#mailbox.core.idOf(this.#message) > 0;
   }
 
+  /**
+   * At the start of a run. Gives the worker that the grain should move to, or 0. That is one whose grains keep calling
+   * it while the two workers only take turns: `wasIdle` says that this one had run out of work, and so must the other
+   * have since its last call.
+   */
+  noteRun({ now, settings }: Turns, wasIdle: boolean): number {
+    const { thread, core, entry } = this.#mailbox;
+    const call = core.peekFresh(entry);
+    if (call === 0) return 0;
+    const caller = core.callerOf(call);
+    const isNear = caller === thread.workerId;
+    if (this.#pull <= 0 && isNear) return 0;
+    if (this.#pull <= 0 || now - this.#pullSince > PULL_QUANTA * Math.max(settings.quantumMs, 1)) {
+      this.#drawnBy = caller;
+      this.#pull = 0;
+      this.#pullSince = now;
+    }
+    const before = this.#idleCount;
+    this.#idleCount = core.idleCountOf(this.#drawnBy);
+    const takesTurns =
+      wasIdle && before !== this.#idleCount && this.ranMs <= (now - this.#calledAt) * BRIEF_SHARE;
+    this.#calledAt = now;
+    this.#pull +=
+      (takesTurns && !isNear && caller === this.#drawnBy && core.wasm.workerPullOf(entry, caller)) || -2;
+    return this.#pull >= ENOUGH_PULL && now >= this.settledAt ? caller : 0;
+  }
+
   #settle(): void {
+    this.toward = this.#pull = 0;
     this.settledAt = this.#mailbox.thread.platform.pacing.now() + SETTLING_MS;
   }
 
@@ -64,7 +108,14 @@ export class RegionMigration implements Migration {
     view.setFloat64(FROM, thread.workerId);
     if (payloadId === undefined) bytes.set(state.bytes.subarray(0, state.length), BODY);
     else view.setFloat64(BODY, payloadId);
-    if (core.handOver(entry, payloadId === undefined ? 0 : OUT_OF_BAND, { bytes, length: bytes.length })) {
+    if (
+      core.handOver(
+        entry,
+        payloadId === undefined ? 0 : OUT_OF_BAND,
+        { bytes, length: bytes.length },
+        this.toward,
+      )
+    ) {
       this.#mover.handedOver();
       return true;
     }

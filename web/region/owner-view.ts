@@ -7,6 +7,9 @@ const STAMPS_PER_MS = 16;
 
 /** A worker's handle on the region: it also owns groups and serves calls. */
 export class OwnerView extends Core {
+  /** How many of `claimed` are in the order of a stack. The rest are in the order of their calls. */
+  #turned = 0;
+
   // The worker itself.
 
   isFenced(): boolean {
@@ -34,6 +37,12 @@ export class OwnerView extends Core {
   /** Taking a group undoes it. */
   markIdle(): void {
     this.set(this.self + L.T_IDLE, 1);
+    this.set(this.self + L.T_IDLE_COUNT, this.get(this.self + L.T_IDLE_COUNT) + 1);
+  }
+
+  /** Changes whenever that worker runs out of work. */
+  idleCountOf(workerId: number): number {
+    return this.get(this.wasm.anyThreadOf(workerId) + L.T_IDLE_COUNT);
   }
 
   isTracing(): boolean {
@@ -56,6 +65,31 @@ export class OwnerView extends Core {
   isActive(): boolean {
     const processor = this.read(this.self + L.T_PROCESSOR);
     return processor !== 0 && this.read(processor + L.P_ACTIVE) !== 0;
+  }
+
+  schedule(entry: number, type: Address['type']): void {
+    if (this.wasm.workerSchedule(entry, this.mayClaimFor(type))) this.claimed.push(entry);
+  }
+
+  /**
+   * The first of the groups that the latest run has claimed, or else what earlier runs have left; or 0. So a tree
+   * of calls is walked depth first, and few of them are open at a time.
+   */
+  takeClaimed(): number {
+    const { claimed } = this;
+    for (let low = this.#turned, high = claimed.length - 1; low < high; low++, high--) {
+      const entry = claimed[low] as number;
+      claimed[low] = claimed[high] as number;
+      claimed[high] = entry;
+    }
+    const entry = claimed.pop() ?? 0;
+    this.#turned = claimed.length;
+    return entry;
+  }
+
+  /** Sends the groups that it has claimed to the back of the run queue. */
+  queueClaimed(): void {
+    while (this.claimed.length > 0) this.wasm.ownerRelease(this.takeClaimed(), true);
   }
 
   /** Groups that it sees for the first time count as runnable since `sinceMs`. */
@@ -84,6 +118,14 @@ export class OwnerView extends Core {
     return this.get(entry + L.E_MIGRATION_STATE);
   }
 
+  /** The oldest call that is not yet classified, or 0. One that comes just now makes the group run again. */
+  peekFresh(entry: number): number {
+    return (
+      this.get(entry + L.E_FRESH) | (this.get(entry + L.E_INBOX) & ~L.STATE_BITS) &&
+      this.wasm.ownerPeekFresh(entry)
+    );
+  }
+
   /** The oldest call in the mailbox, or 0. */
   peekAny(entry: number): number {
     const fresh = this.wasm.ownerPeekFresh(entry);
@@ -91,11 +133,11 @@ export class OwnerView extends Core {
   }
 
   /** False if there is no room for the migration state, or no other processor. */
-  handOver(entry: number, flags: number, packet: Packet): boolean {
+  handOver(entry: number, flags: number, packet: Packet, towardWorkerId = 0): boolean {
     const migrationState = this.wasm.anyOpenMessage(0, 0, flags, packet.length, false);
     if (migrationState === 0) return false;
     this.fill(migrationState, packet);
-    return Boolean(this.wasm.ownerHandOver(entry, migrationState));
+    return Boolean(this.wasm.ownerHandOver(entry, migrationState, towardWorkerId));
   }
 
   // Calls that it serves.

@@ -91,7 +91,7 @@ export class RegionMailbox implements Mailbox, Addressee {
   }
 
   peekFresh(): ServedCall | undefined {
-    const block = this.core.wasm.ownerPeekFresh(this.entry);
+    const block = this.core.peekFresh(this.entry);
     return block === 0 ? undefined : this.callAt(block);
   }
 

@@ -18,6 +18,9 @@ import type { Core } from './core.js';
 /** The outbox of aborts that found no room. They hang on their call's block, and so have no receiver. */
 const ABORTS = -1;
 
+/** The longest that work waits for a thread while other threads have all the cores. */
+const NAP_MS = 1;
+
 /** Calls and replies through the region. */
 export class RegionTransport implements ServingTransport {
   readonly #core: Core;
@@ -28,10 +31,15 @@ export class RegionTransport implements ServingTransport {
   readonly #aborting = new Map<number, Set<Packet>>();
   #isStalled = false;
   #isWaiting = false;
+  readonly #cores: number;
+  /** Whether the latest wait is a nap, as core-as/parking.ts describes, and whether it ran out with no work. */
+  #isNap = false;
+  #hasSleptOut = false;
 
   constructor(platform: Platform & { isParallel: boolean; hardwareThreads: number }, core: Core) {
     this.#core = core;
     this.#mostAwake = platform.isParallel ? platform.hardwareThreads : 0;
+    this.#cores = platform.hardwareThreads;
     this.outboxes = new Outboxes(platform.pacing);
   }
 
@@ -122,13 +130,16 @@ export class RegionTransport implements ServingTransport {
   }
 
   park(resume: () => void): boolean {
-    if (!this.#core.wasm.anyPark(!this.#isStalled)) return false;
+    const core = this.#core;
+    if (!this.#isWaiting) this.#isNap = !this.#hasSleptOut && core.awakeThreads() > this.#cores;
+    if (!core.wasm.anyPark(!this.#isStalled, this.#isNap ? this.#cores : 0)) return false;
     if (this.#isWaiting) return true;
-    const woken = this.#core.wait();
+    const woken = core.wait(this.#isNap ? NAP_MS : Infinity);
     if (!woken) return false;
     this.#isWaiting = true;
     void woken.then(() => {
       this.#isWaiting = false;
+      this.#hasSleptOut = core.isParked();
       resume();
     });
     return true;

@@ -19,7 +19,7 @@ test('the minimal app stays small, and loads no feature that it does not use', {
   // Each kind of page loads one script for its cluster, and only an isolated one has the Wasm.
   const own = (mode) => scripts.filter(({ modes }) => `${modes}` === mode).map(({ side }) => side);
   expect([own('isolated'), own('plain').sort()]).toEqual([['page'], ['page', 'worker']]);
-  const wasm = scripts.filter(({ chunk }) => chunk.code.includes(btoa('\0asm\x01\0')));
+  const wasm = scripts.filter(({ chunk }) => chunk.code.includes('0061736d01000000'));
   expect(wasm.map(({ modes }) => modes)).toEqual([['isolated']]);
 
   // A script that imported an entry would wait for ever on one that awaits `start`, and in WebKit run it twice.

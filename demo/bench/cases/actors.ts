@@ -2,6 +2,7 @@
 
 import { observer } from 'grainmill';
 import {
+  alone,
   type BenchRuntime,
   eachPeer,
   keysApart,
@@ -42,7 +43,7 @@ const skynet: Case = {
   rounds: 3,
   budgetMs: 5000,
   skipsWarmUp: true,
-  metrics: { time: { unit: 'ms', ratio: 'cost', targets: { 'async functions': { must: 20, goal: 5 } } } },
+  metrics: { time: { unit: 'ms', ratio: 'cost', targets: { 'async functions': { must: 4, goal: 2 } } } },
   contenders: {
     grainmill: async ({ tiny }) => ({
       async sample() {
@@ -84,6 +85,14 @@ async function grainRing(runtime: BenchRuntime, keys: string[]): Promise<Contend
   for (const place of keys.keys()) {
     await link(place).join(place, keys[(place + 1) % keys.length] as string, observer(finish));
   }
+  return sample;
+}
+
+async function movableRing(runtime: BenchRuntime, actors: number): Promise<Contender['sample']> {
+  const link = (place: number) => runtime.grain('MovableLink', `${place}`);
+  const { sample, finish } = tokenRace(actors, () => void link(0).pass(HOPS, 0));
+  for (let place = 0; place < actors; place++) await link(place).join(place, `${(place + 1) % actors}`);
+  await runtime.grain('Link', 'finish').join(0, 'finish', observer(finish));
   return sample;
 }
 
@@ -144,7 +153,8 @@ export const actorCases: Case[] = [
     obstacle: needsTwoWorkers,
     metrics: perMessage,
     contenders: {
-      grainmill: () => withRuntime((runtime) => grainRing(runtime, times(100, String))),
+      'movable grains': () => withRuntime((runtime) => movableRing(runtime, 100), alone()),
+      'plain grains': () => withRuntime((runtime) => grainRing(runtime, times(100, String)), alone()),
       'raw postMessage': async () => workerRing(100),
     },
   },

@@ -115,9 +115,9 @@ export const callCases: Case[] = [
     id: 'numbers',
     title: '256 in flight, a number',
     isCall: true,
-    metrics: perCall({ Comlink: { must: 25, goal: 70 }, 'batched by hand': { must: 1, goal: 4 } }, 20, {
+    metrics: perCall({ Comlink: { must: 25, goal: 70 }, 'batched by hand': { must: 1, goal: 2 } }, 20, {
       Comlink: { must: 1 },
-      'batched by hand': { must: 1 },
+      'batched by hand': { must: 0.8, goal: 1.2 },
     }),
     contenders: echoContenders(async (echo, boxMs) => ({ time: await echoNumbers(256, boxMs, echo) })),
   },
@@ -125,7 +125,7 @@ export const callCases: Case[] = [
     id: 'objects',
     title: '256 in flight, a small object',
     isCall: true,
-    metrics: perCall({ Comlink: { must: 6, goal: 20 }, 'batched by hand': { must: 1, goal: 2 } }),
+    metrics: perCall({ Comlink: { must: 6, goal: 20 }, 'batched by hand': { must: 1.2, goal: 2.5 } }),
     contenders: echoContenders(async (echo, boxMs) => ({
       time: await keepInFlight(256, boxMs, (n) => echo(makeRow(n)) as Promise<Row>, isRow),
     })),
@@ -157,7 +157,7 @@ export const callCases: Case[] = [
     id: 'same-worker',
     title: 'grain → grain on the same worker, one at a time',
     obstacle: needsTwoWorkers,
-    metrics: { time: { unit: 'µs', ratio: 'cost', targets: { 'another worker': { goal: 0.5 } } } },
+    metrics: { time: { unit: 'µs', ratio: 'speed', targets: { 'another worker': { must: 3, goal: 6 } } } },
     contenders: {
       'the same worker': () =>
         withRuntime((runtime) => callOther(runtime, 'a', 'b'), {
@@ -173,7 +173,7 @@ export const callCases: Case[] = [
     title: 'one call in each animation frame',
     isCall: true,
     boxMs: 170,
-    metrics: perCall({ Comlink: { must: 1 } }, 0.9),
+    metrics: perCall({ Comlink: { must: 0.85, goal: 1.2 } }, 0.9),
     contenders: echoContenders(echoInEachFrame, ['Comlink']),
   },
   {

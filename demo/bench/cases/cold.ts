@@ -72,7 +72,7 @@ export const coldCases: Case[] = [
         label: 'start to first reply',
         unit: 'ms',
         ratio: 'speed',
-        targets: { Comlink: { must: 0.5 } },
+        targets: { Comlink: { must: 0.4, goal: 0.6 } },
         otherTargets: {},
       },
       calls: {

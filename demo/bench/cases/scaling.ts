@@ -85,7 +85,7 @@ export const scalingCases: Case[] = [
     title: 'four times the workers',
     boxMs: 150,
     obstacle: needsTwoWorkers,
-    metrics: { time: { unit: 'µs', ratio: 'speed', targets: { '2 workers': { must: 0.7, goal: 0.8 } } } },
+    metrics: { time: { unit: 'µs', ratio: 'speed', targets: { '2 workers': { must: 0.7, goal: 0.9 } } } },
     contenders: { '8 workers': manyWorkers(8), '2 workers': manyWorkers(2) },
   },
   {

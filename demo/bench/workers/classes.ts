@@ -60,6 +60,23 @@ export class Skynet extends Grain {
   }
 }
 
+/** A grain that holds an observer stays where it is, so the token's last hop is to a `Link`. */
+export class MovableLink extends Grain {
+  static options: GrainOptions<MovableLink> = { movable: true };
+  state = { place: 0, nextKey: '' };
+  #next: { pass(hopsLeft: number, total: number): void } | undefined;
+
+  join(place: number, nextKey: string): void {
+    this.state = { place, nextKey };
+  }
+
+  pass(hopsLeft: number, total: number): void {
+    this.#next ??= oneWay(this.ctx.grain(MovableLink, this.state.nextKey));
+    if (hopsLeft === 0) oneWay(this.ctx.grain(Link, 'finish')).pass(0, total);
+    else this.#next.pass(hopsLeft - 1, total + this.state.place);
+  }
+}
+
 export class Link extends Grain {
   #place = 0;
   #next: { pass(hopsLeft: number, total: number): void } | undefined;

@@ -1,6 +1,6 @@
 import { host } from 'grainmill/worker';
 import { churn, queens } from '../work.js';
-import { Counter, Link, Movable, Plain, Saved, Skynet } from './classes.js';
+import { Counter, Link, Movable, MovableLink, Plain, Saved, Skynet } from './classes.js';
 
 /** Keeps its worker until it is told to let go. */
 function occupy(signal: AbortSignal, atMostMs: number): void {
@@ -9,6 +9,6 @@ function occupy(signal: AbortSignal, atMostMs: number): void {
 }
 
 export default host({
-  grains: { Counter, Link, Movable, Plain, Saved, Skynet },
+  grains: { Counter, Link, Movable, MovableLink, Plain, Saved, Skynet },
   tasks: { churn, occupy, queens },
 });

@@ -132,6 +132,7 @@ const stepRows = ({ request, script }) => ({
   abortedBurst: [1.5, { grain, count: oneOf(3, 10, 10, 30, 200), tasksBefore: tasks }],
   queue: [0.3, { grain }],
   crowd: [2, { rounds: oneOf(2, 8) }],
+  converse: [0.7, { grain, other: grain }],
   giveUp: [2, { nth }],
   pass: [3, { ms: oneOf(1, 10, 60, 300) }],
   recall: [2, { threads: oneOf(3, 1) }],

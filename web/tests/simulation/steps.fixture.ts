@@ -48,6 +48,15 @@ export const steps = {
       world.send(tab, { ...plainCall, grain, script }),
     );
   },
+  /** One grain keeps calling another. On one worker the calls skip the run queue; on two, a movable grain is drawn over. */
+  converse(world, tab, { grain, other }) {
+    const request = { ...plainCall, grain: other, script: [{ do: 'change' }] };
+    world.send(tab, {
+      ...plainCall,
+      grain,
+      script: repeat(24, () => ({ do: 'send', request, awaited: true })),
+    });
+  },
   giveUp({ history }, _tab, { nth }) {
     const open = history.requests.filter(
       ({ giveUp, settledAt, tab }) => giveUp && settledAt === NEVER && !tab.isFrozen,
