@@ -22,6 +22,7 @@ export async function obeyDriver(): Promise<void> {
   const job = await ask('next')();
   const result = await runCase(job, {
     measuring: ask('measuring'),
+    startServer: ask('startServer'),
     ...(seesCpu && { cpuOver: ask('cpuOver') }),
   });
   await ask('report')(result);

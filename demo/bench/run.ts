@@ -7,6 +7,7 @@ import { pageHealthCases } from './cases/page-health.js';
 import { savingCases } from './cases/saving.js';
 import { scalingCases } from './cases/scaling.js';
 import { schedulingCases } from './cases/scheduling.js';
+import { serverCases } from './cases/server.js';
 import { tableCases } from './cases/tables.js';
 import { tabCases } from './cases/tabs.js';
 import { taskCases } from './cases/tasks.js';
@@ -22,6 +23,7 @@ export const cases: Case[] = [
   ...transactionCases,
   ...featureCases,
   ...tabCases,
+  ...serverCases,
   ...taskCases,
   ...scalingCases,
   ...pageHealthCases,
@@ -60,7 +62,7 @@ export async function runCase(job: Job, driver: Partial<Driver> = {}, signal?: A
   if (!chosen) throw new Error(`There is no case "${job.id}".`);
   const { id, title, metrics, isCall, contenders } = chosen;
   const { tiny = false, time = 1 } = job;
-  const setting = { tiny, cpuOver: driver.cpuOver };
+  const setting = { tiny, cpuOver: driver.cpuOver, startServer: driver.startServer };
   const result: Result = {
     id,
     title,

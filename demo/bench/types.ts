@@ -54,6 +54,8 @@ export interface Setting {
   tiny: boolean;
   /** Watches the browser's processes from outside. Only the driver can. */
   cpuOver?: (ms: number) => Promise<CpuUse>;
+  /** Starts workerd, and gives its URL. Only the driver can. */
+  startServer?: () => Promise<string>;
 }
 
 export interface Case extends Description {
@@ -95,5 +97,6 @@ export interface Driver {
   /** Brackets the measured rounds, for the profiler. */
   measuring(isOn: boolean): Promise<void>;
   cpuOver(ms: number): Promise<CpuUse>;
+  startServer(): Promise<string>;
   report(result: Result): Promise<void>;
 }

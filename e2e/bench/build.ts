@@ -105,6 +105,14 @@ export async function buildMinimalApp() {
   return { scripts, sizes };
 }
 
+/** Gzipped kB of all that grainmill/client exports. */
+export async function clientSize(): Promise<number> {
+  const rolldownOptions = { input: projectPath('web/client.ts'), preserveEntrySignatures: 'strict' as const };
+  const built = await build({ ...common, plugins: [fromSources], build: { write: false, rolldownOptions } });
+  const chunks = (built as Rolldown.RolldownOutput).output.filter((file) => file.type === 'chunk');
+  return chunks.reduce((sum, { code }) => sum + gzipSync(code).length / 1000, 0);
+}
+
 export async function measureSize(): Promise<Result> {
   const { sizes } = await buildMinimalApp();
   const metric = (label: string, must?: number, goal?: number) => ({
@@ -120,10 +128,18 @@ export async function measureSize(): Promise<Result> {
       worker: metric('worker', 42, 36),
       plainPage: metric('page, not isolated', 30, 22),
       plainWorker: metric('worker, not isolated'),
+      client: metric('grainmill/client', 20),
     },
     subject: 'grainmill',
     samples: {
-      grainmill: [{ ...sizes.isolated, plainPage: sizes.plain.page, plainWorker: sizes.plain.worker }],
+      grainmill: [
+        {
+          ...sizes.isolated,
+          plainPage: sizes.plain.page,
+          plainWorker: sizes.plain.worker,
+          client: await clientSize(),
+        },
+      ],
     },
   };
 }

@@ -10,6 +10,7 @@ import { describeMissing, findBrowser } from '../harness/find-browsers.js';
 import { type BenchEngine, openBrowser, versionOf } from './browsers.js';
 import { buildCoreIfStale, buildPage, measureSize, projectPath, SIZE_CASE } from './build.js';
 import { profilingChromium } from './profile.js';
+import { measureServerScale, SERVER_SCALE_CASE } from './server.js';
 import { type Launch, openSession } from './session.js';
 
 const USAGE = `npm run bench -- [options]
@@ -77,6 +78,12 @@ function readOptions() {
 
 const options = readOptions();
 
+/** The cases that need no browser. They run once, with Chromium's. */
+const inNode = new Map([
+  [SERVER_SCALE_CASE, measureServerScale],
+  [SIZE_CASE, measureSize],
+]);
+
 function choose(ids: string[]): string[] {
   const chosen = ids.includes(options.filter)
     ? [options.filter]
@@ -105,13 +112,13 @@ async function runIn(engine: BenchEngine, isolated: boolean, site: string): Prom
   const launch = launcher(engine, path, site);
   let session = await openSession(site, launch, isolated);
   const results: Result[] = [];
-  for (const id of choose([...session.ids, SIZE_CASE])) {
-    if (id === SIZE_CASE ? !isChromium || !isolated : !isolated && !session.callIds.includes(id)) continue;
+  for (const id of choose([...session.ids, ...inNode.keys()])) {
+    if (inNode.has(id) ? !isChromium || !isolated : !isolated && !session.callIds.includes(id)) continue;
     const began = performance.now();
     const job = { ...options.job, id, time: options.job.time ?? (isChromium ? 1 : 0.5) };
     let result: Result;
     try {
-      result = await (id === SIZE_CASE ? measureSize() : session.run(job));
+      result = await (inNode.get(id) ?? session.run)(job);
     } catch (error) {
       result = { id, title: id, metrics: {}, subject: '', samples: {}, error: String(error) };
       await session.close();

@@ -9,6 +9,7 @@ import type { Driver, Job, Result } from '../../demo/bench/types.js';
 import { isolationHeaders } from '../harness/server.js';
 import type { OpenBrowser } from './browsers.js';
 import { cpuOver, seesCpu } from './cpu.js';
+import { startServer } from './server.js';
 
 const PATIENCE_MS = 90_000;
 const QUIET_PERCENT = 15;
@@ -40,6 +41,12 @@ export async function openSession(site: string, launch: Launch, isolated: boolea
       throw new Error(`The page did not answer within ${PATIENCE_MS / 1000} s.`);
     }
   };
+  let workerd: ReturnType<typeof startServer> | undefined;
+  const stopServer = async () => {
+    const started = workerd;
+    workerd = undefined;
+    await (await started)?.stop();
+  };
   let waitingJob: Job | undefined;
   const driver: Driver = {
     async hello(page) {
@@ -54,6 +61,10 @@ export async function openSession(site: string, launch: Launch, isolated: boolea
     },
     measuring: async (isOn) => (await browser).measuring?.(isOn),
     cpuOver: async (ms) => cpuOver((await browser).pid as number, ms),
+    async startServer() {
+      workerd ??= startServer(origin());
+      return (await workerd).url;
+    },
     report: async (result) => void events.emit('report', result),
   };
 
@@ -72,8 +83,9 @@ export async function openSession(site: string, launch: Launch, isolated: boolea
   });
   await once(server.listen(0, '127.0.0.1'), 'listening');
 
+  const origin = () => `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
   const greeting = hear('hello');
-  const browser = launch(`http://127.0.0.1:${(server.address() as AddressInfo).port}/bench.html?driven`);
+  const browser = launch(`${origin()}/bench.html?driven`);
   const [page] = await Promise.all([greeting, browser]);
   await waitForQuiet(await browser, 2500);
   return {
@@ -82,7 +94,7 @@ export async function openSession(site: string, launch: Launch, isolated: boolea
       await waitForQuiet(await browser, 500);
       waitingJob = job;
       events.emit('job');
-      return hear('report');
+      return hear('report').finally(stopServer);
     },
     async close() {
       await (await browser).close();

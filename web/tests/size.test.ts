@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { buildMinimalApp } from '../../e2e/bench/build.js';
+import { buildMinimalApp, clientSize } from '../../e2e/bench/build.js';
 
 /** Gzipped kB. Lower them when the app gets smaller. */
 const CEILINGS = { isolated: { page: 49, worker: 51 }, plain: { page: 49, worker: 51 } };
@@ -34,4 +34,8 @@ test('the minimal app stays small, and loads no feature that it does not use', {
   );
   expect([tables, ...others].map(({ length }) => length > 0)).toEqual([true, true, true]);
   expect(others.flat().filter((script) => tables.includes(script))).toEqual([]);
+});
+
+test('all of grainmill/client is at most 20 kB', async () => {
+  expect(await clientSize()).toBeLessThan(20);
 });
