@@ -11,7 +11,7 @@ interface Report {
   printed: Record<string, string[]>;
 }
 
-const RUN_BY_OTHER_TESTS = ['docs/deployment.md', 'docs/resource-manager.md'];
+const RUN_BY_OTHER_TESTS = ['docs/deployment.md', 'docs/resource-manager.md', 'docs/server.md'];
 const LOG = /console\.log\((?=.*\); \/\/ (.+))/g;
 const EXAMPLE_MS = 20_000;
 

@@ -125,6 +125,7 @@ test('two profiles share a grain live, across hibernation and SIGKILL', async ({
     await expectShown({ shared: 3, asleep: 1, killed: 1 });
     await call(1, 'shared', 'add()');
     await expectShown({ shared: 4 });
+    expect(app.log).toEqual(['[grains] workerd has ended, and is started again.']);
   } finally {
     await Promise.all(profiles.map((profile) => profile.close()));
   }

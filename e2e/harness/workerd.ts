@@ -3,6 +3,7 @@
 import { execFileSync } from 'node:child_process';
 import { cpSync, mkdirSync, readdirSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
+import { test } from '@playwright/test';
 import { build, createLogger, type InlineConfig, type Logger, preview } from 'vite';
 import { WebSocket } from 'ws';
 import { fromSources } from '../../vite.config.js';
@@ -52,13 +53,13 @@ export async function configFor(root: string, log: string[], server = 'server.js
   };
 }
 
-/** Those that this process has started. */
+/** Those whose data is in the folder of the present test. */
 export function workerdIds(): number[] {
-  const lines = execFileSync('ps', ['-A', '-o', 'pid=,ppid=,comm='], { encoding: 'utf8' }).split('\n');
+  const lines = execFileSync('ps', ['-A', '-ww', '-o', 'pid=,args='], { encoding: 'utf8' }).split('\n');
+  const own = `--data-dir=${test.info().outputDir}`;
   return lines
-    .map((line) => line.trim().split(/\s+/))
-    .filter(([, parent, name]) => Number(parent) === process.pid && name?.endsWith('workerd'))
-    .map(([id]) => Number(id));
+    .filter((line) => /^ *\d+ \S*workerd serve /.test(line) && line.includes(own))
+    .map((line) => Number.parseInt(line, 10));
 }
 
 /** With empty storage, in `folder`. */

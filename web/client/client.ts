@@ -26,7 +26,7 @@ const readers = new WeakMap<Promise<unknown>, AsyncIterableIterator<unknown>>();
 function readerOf(answer: Promise<unknown>): AsyncIterableIterator<unknown> {
   const close = () =>
     void answer.then((stream) => (stream as AsyncIterator<unknown>)?.return?.()).catch(() => {});
-  const reader = readers.get(answer) ?? whenOpen(answer, 'a method that is no stream', close);
+  const reader = readers.get(answer) ?? whenOpen(answer, 'this call, or its method is no stream', close);
   readers.set(answer, reader);
   return reader;
 }

@@ -13,6 +13,16 @@ import { GrainmillError } from '../base/error.js';
 const CONTROL_FD = 3;
 const LINES_KEPT = 20;
 
+/**
+ * Runs its arguments until its input closes. That happens however this process ends, so no workerd is left behind with
+ * the data. Every write that was acknowledged is on disk, and asking it to drain would wait for the clients to leave.
+ */
+const KEEPER = `const [program, ...args] = process.argv.slice(1);
+const child = require('child_process').spawn(program, args, { stdio: ['ignore', 1, 2, ${CONTROL_FD}] });
+const end = () => child.kill('SIGKILL');
+child.on('close', () => process.exit());
+process.on('SIGINT', end).on('SIGTERM', end).stdin.on('close', end).resume();`;
+
 /** The program of the package that is installed for the app in `root`. */
 export function findWorkerd(root: string): string {
   try {
@@ -52,7 +62,11 @@ export class Workerd {
     if (envFile && existsSync(envFile)) args.push(`--env-file=${envFile}`);
     // For local stand-ins of the app's other bindings, such as KV and D1.
     args.push('--experimental');
-    const child = spawn(program, args, { stdio: ['ignore', 'pipe', 'pipe', 'pipe'] });
+    const child = spawn(
+      process.execPath,
+      ['--input-type=commonjs', '--eval', KEEPER, '--', program, ...args],
+      { stdio: ['pipe', 'pipe', 'pipe', 'pipe'] },
+    );
     const linesOf = (fd: number) => createInterface(child.stdio[fd] as Readable);
     const lastLines: string[] = [];
     const note = (line: string) => {
@@ -63,11 +77,8 @@ export class Workerd {
     linesOf(1).on('line', note);
     linesOf(2).on('line', note);
     child.on('error', ({ message }) => note(message));
-    process.on('exit', this.#kill);
     this.#child = child;
-    this.ended = new Promise<void>((resolve) => child.on('close', () => resolve())).then(
-      () => void process.off('exit', this.#kill),
-    );
+    this.ended = new Promise<void>((resolve) => child.on('close', () => resolve()));
     const failed = this.ended.then(() => {
       throw new GrainmillError('START_FAILED', `workerd did not start:\n${lastLines.join('\n')}`);
     });
@@ -77,11 +88,8 @@ export class Workerd {
     ]);
   }
 
-  /** Every write that was acknowledged is on disk, and asking it to drain would wait for the clients to leave. */
-  readonly #kill = () => void this.#child.kill('SIGKILL');
-
   stop(): Promise<void> {
-    this.#kill();
+    this.#child.stdin?.destroy();
     return this.ended;
   }
 }

@@ -43,7 +43,7 @@ test('every ts block of the manual type-checks', { timeout: 180_000 }, () => {
 });
 
 test.skipIf(process.env.DOCS_PAGE)('the reference names every export and every error code', () => {
-  const exported = ['index', 'worker', 'vite', 'testing', 'react'].flatMap((entry) => {
+  const exported = ['index', 'worker', 'vite', 'testing', 'react', 'server', 'client'].flatMap((entry) => {
     const source = read(`web/${entry}.ts`);
     const listed = [...source.matchAll(/^export (?:type )?\{([^}]*)\}/gm)].map(([, names]) => names).join();
     const declared = source.match(/(?<=^export (?:function|class|const|interface|type) )\w+/gm) ?? [];

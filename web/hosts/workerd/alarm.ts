@@ -25,6 +25,8 @@ interface Alarmed {
 export class Alarm {
   readonly #host: ObjectHost;
   readonly #home: Alarmed;
+  /** Commits that have changed when a reminder is due. */
+  #changes = 0;
 
   constructor(host: ObjectHost, home: Alarmed) {
     this.#host = host;
@@ -32,7 +34,9 @@ export class Alarm {
   }
 
   noteCommit({ changes }: StorageCommit): void {
-    if (changes.some(({ key }) => key[0] === OWN && key[1].startsWith(DUE))) this.set();
+    if (!changes.some(({ key }) => key[0] === OWN && key[1].startsWith(DUE))) return;
+    this.#changes++;
+    this.set();
   }
 
   get #firstDue(): number {
@@ -55,14 +59,14 @@ export class Alarm {
     const { timers, wallClock } = this.#host.platform;
     const waking = sleepers.wakeAll();
     const { reminders } = await silo.openStore();
-    const began = wallClock();
+    const [began, changes] = [wallClock(), this.#changes];
     const [claims, nextAt] = await reminders.claimDue();
     const runs = claims.map((claim) =>
       reminders.run(claim).catch((error) => silo.reportError('A reminder could not be run', [], error)),
     );
     if (claims.length > 0) await within<unknown>(timers, LONGEST_WAIT_MS, Promise.all(runs), () => {});
     else await within(timers, LONGEST_WAIT_MS, waking, () => {});
-    const isPassedOver = claims.length === 0 && this.#firstDue <= began;
+    const isPassedOver = changes === this.#changes && this.#firstDue <= began;
     this.set(isPassedOver ? Math.min(nextAt, began + UNABLE_RETRY_MS) : this.#firstDue);
   }
 }

@@ -28,9 +28,7 @@ const DEFAULT_LIMITS: Limits = {
   unreadBytes: 32 * MIB,
 };
 
-/** An object cannot hibernate while its grain is active, so a grain that can be loaded again leaves soon. */
-const PERSISTENT_IDLE_MS = 10_000;
-const OTHER_IDLE_MS = 15 * 60_000;
+const DEFAULT_IDLE_MS = 15 * 60_000;
 
 /** The options that mean nothing on a server, and why. */
 const FOR_BROWSERS: Partial<Record<keyof GrainOptions, string>> = {
@@ -130,9 +128,15 @@ export function describeServer(options: ServeOptions): ServerApp {
         refuse(`${type.name}.options.${name} means nothing on a server, where ${why}. Remove it.`);
     // Such a grain's group asks a claim whether to run its calls or to forward them.
     type.isOrigin = true;
+    const transaction = type.methods.find(({ isTransaction }) => isTransaction);
+    if (transaction && !type.persists)
+      refuse(
+        `${type.name}.${transaction.name} is a transaction, which on a server covers only its own grain. Make that persistent, so that it can be undone.`,
+      );
+    // Also one that is not persistent, or its object would never hibernate.
     if (own.idleTimeoutMs === undefined)
       Object.assign(hosted.behaviours[index] as object, {
-        idleTimeoutMs: type.persists ? PERSISTENT_IDLE_MS : OTHER_IDLE_MS,
+        idleTimeoutMs: DEFAULT_IDLE_MS,
         idlesByDefault: true,
       });
   }

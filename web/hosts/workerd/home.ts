@@ -20,7 +20,7 @@ import { LINGER_MS, type ObjectHost, type Wake } from './engine.js';
 import { type HomeView, IncomingLink } from './incoming.js';
 import { type Dialer, OutgoingLine } from './outgoing.js';
 import { Receipts } from './receipts.js';
-import type { ServerRunner } from './runner.js';
+import { awaitsEvents, type ServerRunner } from './runner.js';
 import { createSilo, MAILBOX_BYTES } from './silo.js';
 import { type Sleeper, Sleepers } from './sleepers.js';
 import { ObjectStorage } from './storage.js';
@@ -169,7 +169,8 @@ export class Home implements HomeView {
   #rest(): void {
     const activation = this.#idleActivation;
     this.#isRestDue = false;
-    if (!activation || !isOnlyWatched(activation) || !this.#transport.park()) return;
+    if (!activation || !isOnlyWatched(activation) || awaitsEvents(activation) || !this.#transport.park())
+      return;
     if ((activation.requests as ServerRunner).hasWritten) {
       // Its memory may hold what is not stored. So its live values first run once on what a new activation loads.
       if (activation.type.persists) activation.leave('requested');

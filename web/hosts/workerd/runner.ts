@@ -1,6 +1,8 @@
-// How requests run differently on a server: each keeps its context across every `await`, and none is taken for a
-// reader on a client's word.
+// How requests run differently on a server: each keeps its context across every `await`, none is taken for a reader
+// on a client's word, and a grain leaves soon after the last.
 
+import type { Activation } from '../../activation/activation.js';
+import { IdleClock } from '../../activation/idle-clock.js';
 import type { IncomingCall } from '../../activation/mailbox.js';
 import type { Awaiting, Request } from '../../activation/request.js';
 import { RequestRunner } from '../../activation/request-runner.js';
@@ -11,9 +13,17 @@ import { STAMP } from '../../live/reading.js';
 import type { AsyncContext } from '../../platform/ambient.js';
 import { type Access, ORDINARY, READ_ONLY } from '../../protocol/manifest.js';
 
+/** An object cannot hibernate while its grain is active. So by default a grain that loses nothing by it leaves this soon. */
+const EARLY_IDLE_MS = 10_000;
+
+/** Whether its code may run again without a call. */
+export const awaitsEvents = ({ timers, hasListeners }: Activation): boolean =>
+  hasListeners || timers.save().length > 0;
+
 export class ServerRunner extends RequestRunner {
   /** A request has run that may have changed the grain's memory. */
   hasWritten = false;
+  #idle: IdleClock | undefined;
 
   /**
    * Any method can be run as a live value, which in a browser makes it a reader. A client could so have a method that
@@ -33,6 +43,19 @@ export class ServerRunner extends RequestRunner {
   override beginRequest(request: Request): void {
     this.hasWritten ||= !request.isReadOnly;
     super.beginRequest(request);
+  }
+
+  override endRequest(request: Request): void {
+    const activation = this.activation as Activation;
+    const { behaviour, type, host, isDisposed } = activation;
+    super.endRequest(request);
+    if (isDisposed || !type.persists || !behaviour.idlesByDefault) return;
+    if (!this.#idle) {
+      const leave = () => awaitsEvents(activation) || activation.leave('idle');
+      this.#idle = new IdleClock(host.platform.timers, EARLY_IDLE_MS, leave);
+      activation.signal.addEventListener('abort', () => this.#idle?.stop());
+    }
+    this.#idle.restart();
   }
 }
 

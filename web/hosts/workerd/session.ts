@@ -253,7 +253,8 @@ export class Session implements Judge {
     if (this.#routes.get(route.name) !== route) return;
     const frame = decode(source, start, ALL_INLINE) as FrameOf<ToForwarder & FromHome>;
     const [kind, id] = frame;
-    const call = this.#calls.get(id);
+    const found = this.#calls.get(id);
+    const call = found?.route === route ? found : undefined;
     if (kind === 'disposed') this.#forgetObserver(id, route);
     else if (call && (kind === 'reply' || kind === 'bounce' || kind === 'asleep')) this.#forget(call);
     if (call && frame[0] === 'ask') {

@@ -64,6 +64,14 @@ test('serve refuses to start without its guards, or with what cannot work on a s
     [{ tasks: {} }, /tasks is not an option/],
     [{ storage() {} }, /storage is not an option/],
     [having({ stateless: true }), /Odd\.options\.stateless means nothing on a server/],
+    [
+      {
+        grains: {
+          Odd: Object.assign(class extends Desk {}, { options: { methods: { note: 'transaction' } } }),
+        },
+      },
+      /Odd\.note is a transaction.*persistent/,
+    ],
     [having({ movable: true }), /movable means nothing/],
     [having({ scheduler: 'fast' }), /scheduler means nothing/],
     [having({ scope: 'runtime' }), /scope means nothing/],

@@ -185,6 +185,28 @@ serverScenario('a live value never goes on showing memory that was dropped', asy
   expect(await room.count()).toBe(1);
 });
 
+serverScenario(
+  'a slow timer goes on ticking, as in a browser, and its object hibernates once it is cleared',
+  async (t) => {
+    class Slow extends Counter {
+      begin() {
+        this.ctx.setTimer('add', { dueMs: 20_000, periodMs: 20_000 });
+      }
+      end() {
+        this.ctx.clearTimer('add');
+      }
+    }
+    const host = t.serve(served({ grains: { Slow } }));
+    const slow = host.grain('Slow', 'a');
+    await slow.begin();
+    await sleep(45_000);
+    expect(await slow.get()).toBe(2);
+    await slow.end();
+    await hibernateAll(host);
+  },
+  1,
+);
+
 serverScenario('a reminder rings after hibernation and after a crash, and then sets no alarm', async (t) => {
   const host = t.serve(server);
   const counters = ['a', 'b'].map((key) => host.grain('Counter', key));
