@@ -10,6 +10,7 @@ import {
   type Plugin,
   type PreviewServer,
   type ResolvedConfig,
+  type ServerOptions,
   type ViteDevServer,
 } from 'vite';
 import { GrainmillError } from '../base/error.js';
@@ -79,10 +80,9 @@ class Supervisor {
     return port;
   }
 
-  /** Takes the requests under /grains, until the server closes. */
+  /** Takes the requests under /grains. */
   serve(server: ViteDevServer | PreviewServer, allowedHosts: string[] | true | undefined): void {
-    const { middlewares, httpServer, close } = server;
-    server.close = () => this.#stop().then(close);
+    const { middlewares, httpServer } = server;
     middlewares.use((request, response, next) => {
       if (!isForServer(request)) return next();
       if (!isAllowedHost(request, allowedHosts)) return void response.writeHead(403).end();
@@ -99,7 +99,7 @@ class Supervisor {
     });
   }
 
-  async #stop(): Promise<void> {
+  async stop(): Promise<void> {
     this.#isStopped = true;
     await this.port.catch(() => {});
     await this.#end();
@@ -109,7 +109,16 @@ class Supervisor {
 /** Beside the pages' folder and not in it, or whatever hosts the pages would give away the server's code. */
 const outputOf = ({ root, build }: ResolvedConfig) => `${resolve(root, build.outDir)}-server`;
 
-export function serverGrains(entryPath: string, getConfig: () => ResolvedConfig) {
+interface ServerGrains {
+  configureServer(server: ViteDevServer): Promise<void>;
+  configurePreviewServer(server: PreviewServer): Promise<void>;
+  serverConfig: ServerOptions;
+  /** For the builds of a browser's workers, which take none of the page's plugins. */
+  guard: Plugin;
+  hooks: Pick<Plugin, 'transform' | 'writeBundle'>;
+}
+
+export function serverGrains(entryPath: string, getConfig: () => ResolvedConfig): ServerGrains {
   const entry = () => normalizePath(resolve(getConfig().root, entryPath));
 
   async function configureServer(server: ViteDevServer): Promise<void> {
@@ -147,8 +156,12 @@ export function serverGrains(entryPath: string, getConfig: () => ResolvedConfig)
     const onEdit = (file: string) => (!sources || sources.has(normalizePath(file))) && restart();
     watcher.on('add', onEdit).on('change', onEdit).on('unlink', onEdit);
     supervisor.serve(server, config.server.allowedHosts);
-    const { close } = server;
-    server.close = () => close().then(() => rmSync(folder, { recursive: true, force: true }));
+    // Every version of Vite waits for this when it closes or restarts. Its hooks do not say which server is closing.
+    const close = watcher.close.bind(watcher);
+    watcher.close = async () => {
+      await Promise.all([close(), supervisor.stop()]);
+      rmSync(folder, { recursive: true, force: true });
+    };
     // Not before Vite listens: when it restarts, it makes the new server while the old one still has the data.
     if (server.httpServer) server.httpServer.once('listening', restart);
     else void restart();
@@ -161,6 +174,8 @@ export function serverGrains(entryPath: string, getConfig: () => ResolvedConfig)
     const supervisor = new Supervisor(server.config, async () => built);
     await supervisor.restart();
     supervisor.serve(server, server.config.preview.allowedHosts);
+    const { close } = server;
+    server.close = () => supervisor.stop().then(close);
   }
 
   const guard: Plugin = {
@@ -194,6 +209,6 @@ export function serverGrains(entryPath: string, getConfig: () => ResolvedConfig)
         });
         config.logger.info(`grainmill: wrote the Worker and its ${CONFIG_FILE} to ${relative('.', folder)}`);
       },
-    } satisfies Partial<Plugin>,
+    },
   };
 }
