@@ -124,7 +124,7 @@ export class Member implements TransactionMember {
     const call = callOf(this.#first);
     if (!call || this.stage === 'ended') return;
     const signal = this.#isRoot ? 0 : call.consumed;
-    if (signal > PREPARE) this.#end(signal as Verdict, rerunError('lost'));
+    if (signal > PREPARE) this.#end(signal as Verdict, signal === COMMITTED ? undefined : rerunError('lost'));
     else if (call.isCancelled) this.abort(rerunError('lost'));
     else if (signal === PREPARE && this.stage === 'running')
       this.#prepare()
@@ -333,7 +333,7 @@ export class Member implements TransactionMember {
     const open = new Set([...this.requests.running.keys(), ...this.requests.takeUnstarted(), this.#first]);
     for (const request of open) {
       const hasSucceeded = isCommitted && request === this.#first;
-      this.#answer(request, !hasSucceeded, isCommitted && !this.#isRoot ? undefined : outcome);
+      this.#answer(request, !hasSucceeded, outcome);
     }
     if (this.#isRoot) this.#trace(isCommitted ? 'committed' : rerunCauseOf(outcome) ? 'rerun' : 'failed');
     if (activation.isDisposed) this.#letGo(outcome);

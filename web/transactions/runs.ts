@@ -104,7 +104,7 @@ export class Runs {
     this.#call = call;
     this.#encoded = encoded;
     this.#onEnd = onEnd;
-    this.#ticket = { id: platform.randomId(), run: 0, since: platform.wallClock(), patience: 0 };
+    this.#ticket = { id: '', run: 0, since: platform.wallClock(), patience: 0 };
     call.extend().intercept = (hasFailed, outcome) => this.#intercept(hasFailed, outcome);
   }
 
@@ -121,8 +121,10 @@ export class Runs {
       return;
     }
     const extras = call.extend();
+    const receipt = this.#slot.next();
+    this.#ticket.id ||= receipt.join(' ');
     this.#ticket.run++;
-    extras.envelope = { ...extras.envelope, ticket: { ...this.#ticket, receipt: this.#slot.next() } };
+    extras.envelope = { ...extras.envelope, ticket: { ...this.#ticket, receipt } };
     extras.startedAt = call.payloadId = undefined;
     call.hasStarted = false;
     this.#stage = 'out';
@@ -183,8 +185,8 @@ export class Runs {
     } else if (failures === 0) {
       queueMicrotask(() => this.send());
     } else {
-      // Two tabs that keep spoiling each other's runs must fall out of step. The id is random.
-      const jitter = 1 + (this.#ticket.id.charCodeAt(failures % 8) % 8) / 8;
+      // Two tabs that keep spoiling each other's runs must fall out of step.
+      const jitter = 1 + Number(this.#caller.thread.platform.randomId().at(-1)) / 10;
       this.#after(Math.min(2 ** failures, LONGEST_PAUSE_MS) * jitter, () => this.send());
     }
   }

@@ -253,6 +253,14 @@ const steps = {
       return withOptions(root, options).transfer({ ...plan, name }, callback);
     });
   },
+  /** A tab is hit while a commit is on its way, and another uses the accounts before that lands. */
+  async strand(bank, tab, { how, victim, ...step }) {
+    bank.spoilers.unshift({ how: 'isLate', ms: 2 * TAKEOVER_MS });
+    steps.transfer(bank, tab, { ...step, pause: 'none', failure: 'none' });
+    await bank.run();
+    await steps[how](bank, bank.readyTabs[victim % bank.readyTabs.length], { nth: victim });
+    for (const account of bank.readyTabs[0] ? step.accounts : []) steps.read(bank, bank.readyTabs[0], { account });
+  },
   audit: (bank, tab, { root }) =>
     void bank.ask(tab, 'audit', { root }, () => tab.runtime.grain(root, '').audit()),
   read(bank, tab, step) {
@@ -363,7 +371,8 @@ async function play(bank, { tabs, accounts, steps: planned }) {
   await bank.until(() => stale() || (bank.lateCommits > 0 && 'a commit is late'));
   const hasReminders = () => [...bank.site.records.byKey.keys()].some((key) => key.includes('"reminders '));
   await bank.until(() => hasReminders() && '4, reminders: one is stored, and does not tick');
-  steps.audit(bank, bank.readyTabs.at(-1), { root: 'Desk' });
+  // Plain reads, since a transaction would find a stale account out, and mend it.
+  for (const account of bank.accounts.keys()) steps.read(bank, bank.readyTabs.at(-1), { account });
   await bank.until(() => unsettled() || stale());
   for (const watch of bank.watches) watch.end();
   if (!bank.troubles.length) {
