@@ -22,7 +22,7 @@ import {
 import { type LiveOutcome, RETRY } from '../protocol/envelope.js';
 import { SHARED } from '../protocol/manifest.js';
 import { rerunError } from '../protocol/ticket.js';
-import { INCOMPLETE, Reading, type Report, SPOILED, STAMP, STREAMED, stampOf, underWay } from './reading.js';
+import { INCOMPLETE, INTERRUPTED, isPassing, Reading, type Report, SPOILED, STAMP, STREAMED, stampOf, underWay } from './reading.js';
 import { Watches } from './watches.js';
 
 export { detourOf } from './reading.js';
@@ -106,7 +106,8 @@ class Run implements LiveRun {
     underWay.get(activation.requests)?.delete(call);
     if (call.reading) return false;
     // An activation that was ended under the run says nothing about the value.
-    if (activation.isDisposed) this.#answer(true, value);
+    if (activation.isDisposed) this.#answer(true, isPassing(value) ? rerunError('lost') : value);
+    else if (this.#reading.flaws & INTERRUPTED) this.#answer(true, rerunError('lost'));
     else if (!this.#isWatch) this.#check(this.#outcomeOf(hasFailed, value));
     else if (hasFailed || this.#stamp !== call.digest) this.#answer(false, undefined);
     else this.#send([this.#stamp]);
@@ -138,7 +139,7 @@ class Run implements LiveRun {
     const { reads, listings, flaws, isEmpty } = reading;
     const wasHeld = call.ticket !== undefined;
     const hasChanged = !isEmpty && stampOf(this.#changes, host.platform) !== this.#stamp;
-    const spoil = () => this.#answer(true, rerunError(flaws & STREAMED ? 'lost' : 'stale'));
+    const spoil = () => this.#answer(true, rerunError(flaws & STREAMED ? 'unheld' : 'stale'));
     if (!wasHeld && (flaws & SPOILED || hasChanged)) {
       spoil();
       return;
@@ -149,12 +150,13 @@ class Run implements LiveRun {
         if (!isSent) this.#send(outcome);
         isSent = true;
       };
-      const changed = () => (isSent ? this.#afterGate(() => this.#answer(false, undefined)) : spoil());
+      const reply = () => this.#afterGate(() => this.#answer(false, undefined));
+      const changed = () => (isSent ? reply() : spoil());
       // Not the grain's own, whose turns would count as changes.
       const sender = new RuntimeSender(host.permits, type, key);
       this.#watches = new Watches(host as Silo, sender, reading, confirmed, changed);
       call.noteSuspended?.();
-      call.watch(() => call.isCancelled && this.#afterGate(() => this.#answer(false, undefined)));
+      call.watch(() => call.isCancelled && (isSent ? reply() : this.#answer(true, rerunError('lost'))));
     }
     if (isSent) this.#send(outcome);
   }

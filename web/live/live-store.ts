@@ -41,6 +41,8 @@ const FIRST_RETRY_MS = 250;
 const LONGEST_RETRY_MS = 10_000;
 /** After this many runs that were spoiled by changes, the next holds its grains still. */
 const MOST_SPOILED = 2;
+/** After this many in a row that have lost a grain, that is shown as a failure. */
+const MOST_LOSSES = 20;
 /** The grain is elsewhere or has other state now, and the next run shows which. */
 const PASSING = ['WORKER_LOST', 'STATE_CLEARED', 'STATE_CONFLICT', 'DISCONNECTED'];
 
@@ -88,6 +90,7 @@ export class LiveStore implements Live<unknown> {
   #gapMs = 0;
   #failures = 0;
   #spoiled = 0;
+  #losses = 0;
   /** While its runs hold their grains still. */
   #ticket: Ticket | undefined;
 
@@ -152,7 +155,7 @@ export class LiveStore implements Live<unknown> {
     this.#end();
     this.#known = [0];
     this.#shown = this.#snapshot = this.#assumption = this.#ticket = undefined;
-    this.#failures = this.#spoiled = 0;
+    this.#failures = this.#spoiled = this.#losses = 0;
     if (this.#listeners.size === 0) this.#endpoint.onClear.delete(this.#onClear);
   }
 
@@ -230,10 +233,10 @@ export class LiveStore implements Live<unknown> {
     const code = hasFailed ? (value as { code?: string } | undefined)?.code : undefined;
     const rerun = hasFailed ? rerunCauseOf(value) : undefined;
     if (outcome) {
-      this.#spoiled = 0;
+      this.#spoiled = this.#losses = 0;
       this.#ticket = undefined;
       if (run.calls.size === 0) this.#follow(run);
-    } else if (rerun) {
+    } else if (rerun && (rerun !== 'lost' || ++this.#losses <= MOST_LOSSES)) {
       this.#repeat(rerun);
       return;
     } else if (hasFailed || run.wasSent) {
@@ -279,7 +282,7 @@ export class LiveStore implements Live<unknown> {
         isReading: true,
       };
     if (cause === 'waited' && this.#ticket) this.#ticket.patience++;
-    if (cause === 'lost' || cause === 'listed') this.#next(0);
+    if (cause === 'lost' || cause === 'unheld') this.#next(0);
     else this.#begin();
   }
 

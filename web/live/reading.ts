@@ -4,6 +4,7 @@
 import type { Changes } from '../activation/changes.js';
 import type { Request } from '../activation/request.js';
 import type { RequestRunner } from '../activation/request-runner.js';
+import { GrainmillError } from '../base/error.js';
 import type { Call } from '../calls/call.js';
 import type { Caller } from '../calls/caller.js';
 import type { Detour, Listing } from '../calls/detour.js';
@@ -24,6 +25,12 @@ export const INCOMPLETE = 1;
 export const SPOILED = 2;
 /** It has read a stream, which cannot be held still. */
 export const STREAMED = 4;
+/** A grain has gone from under one of its calls, which says nothing about the value. */
+export const INTERRUPTED = 8;
+
+export const isPassing = (error: unknown) =>
+  error instanceof GrainmillError && /^(WORKER_LOST|STATE_CONFLICT|STATE_CLEARED|DISCONNECTED)$/.test(error.code);
+const flawOf = (error: unknown) => (isPassing(error) ? INTERRUPTED : INCOMPLETE);
 
 const firstStamps = new WeakMap<Changes, number>();
 
@@ -75,7 +82,7 @@ function follow(call: Call, readings: Reading[]): void {
     // A stream's items bring no stamp, so another call goes ahead for it.
     const prepare = (first: object) => {
       follow(first as Call, readings);
-      (first as Call).reject = () => add([], INCOMPLETE);
+      (first as Call).reject = (error) => add([], flawOf(error));
     };
     add([], STREAMED);
     (target.caller as Caller).send(target, unlisted(STAMP, call.method.access), [], { prepare });
@@ -87,7 +94,7 @@ function follow(call: Call, readings: Reading[]): void {
     (hasFailed ? reject : resolve)(value);
   };
   call.reject = (error) => {
-    add([], INCOMPLETE);
+    add([], flawOf(error));
     reject(error);
   };
 }

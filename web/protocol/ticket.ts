@@ -23,13 +23,13 @@ export interface Ticket {
 }
 
 /** Why a run was undone through no fault of its own. */
-export type RerunCause = 'gave way' | 'waited' | 'stale' | 'listed' | 'lost';
+export type RerunCause = 'gave way' | 'waited' | 'stale' | 'unheld' | 'lost';
 
 const WORDS: Record<RerunCause, string> = {
   'gave way': 'gave way to an older one',
   waited: 'gave way while it waited',
   stale: 'read something that has changed since',
-  listed: 'listed keys that have changed since',
+  unheld: 'read something that cannot be held still, and has changed',
   lost: 'lost one of its grains',
 };
 

@@ -18,8 +18,9 @@ import { type Item, WAITS_FOR_OLDER, WAITS_LONG, WANTED, WANTED_BY_OLDER } from 
 
 /** A transaction that has waited this long behind an ordinary request may be what that request is waiting for. */
 const PATIENCE_MS = 20;
-/** How long a transaction waits for a request that interleaves to end. */
+/** How long a transaction waits for a request that interleaves to end, and for one that awaits a call. */
 const INTERLEAVING_MS = 1000;
+const CALLING_MS = 10_000;
 
 /** A run that wants the grain. */
 interface Waiter {
@@ -179,25 +180,28 @@ class Lock implements TransactionLock, Held {
     for (const waiter of this.#waiters.values()) this.#compare(waiter, holder);
   }
 
-  /**
-   * Whether the requests that were running have ended. Some may be waiting for this very transaction, so it goes
-   * ahead of them, and their turns are held back: a live run that awaits a call, whose result is then dropped, and a
-   * request that interleaves and has lasted too long.
-   */
+  /** Whether the requests that were running have ended, but for those that the transaction goes ahead of. */
   #hasSettled(holder: Waiter): boolean {
-    const { requests, changes } = this.#group.activation;
     const waitedMs = this.#host.platform.timers.now() - this.#heldSince;
-    for (let each = requests.oldestSuspended; each; each = each.later) {
-      const { method, isLive, access, awaits } = each.request as Request;
-      if (access === FREE && waitedMs >= INTERLEAVING_MS) this.#lasting.add(method);
-      if (access === FREE && (method.isStream || this.#lasting.has(method))) continue;
-      if (isLive && awaits + (changes?.awaits ?? 0) > 0) continue;
-      if (waitedMs >= PATIENCE_MS * 2 ** holder.ticket.patience && holder.ticket.path)
-        this.#tell(holder, WAITS_LONG);
+    for (let each = this.#group.activation.requests.oldestSuspended; each; each = each.later) {
+      if (this.#mayBeWaitingForIt(each.request as Request, waitedMs)) continue;
+      if (waitedMs >= PATIENCE_MS * 2 ** holder.ticket.patience && holder.ticket.path) this.#tell(holder, WAITS_LONG);
       if (!this.#quiet.isSet) this.#quiet.set(Math.max(waitedMs / 2, PATIENCE_MS));
       return false;
     }
     return true;
+  }
+
+  /** The turns of such a request are held back. A live run's result is then dropped, since its grain has changed. */
+  #mayBeWaitingForIt(request: Request, waitedMs: number): boolean {
+    const { method, isLive, access, awaits } = request;
+    if (isLive && awaits + (this.#group.activation.changes?.awaits ?? 0) > 0) return true;
+    if (access !== FREE) return false;
+    if (method.isStream || this.#lasting.has(method)) return true;
+    const calls = awaits > 0 ? this.#host.caller.sent.values().filter(({ cause }) => cause === request) : [];
+    if (calls.some((call) => call.method.isTransaction)) return true;
+    if (waitedMs >= (calls.length > 0 ? CALLING_MS : INTERLEAVING_MS)) this.#lasting.add(method);
+    return this.#lasting.has(method);
   }
 
   /** What the grain has changed so far is no part of the transaction, and is stored first. */

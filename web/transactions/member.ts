@@ -280,7 +280,7 @@ export class Member implements TransactionMember {
     const below = this.#branches.prepare();
     const looking = isAsListed(this.#host, this.#listings);
     const [isCurrent, , ...shares] = await Promise.all([looking, confirming, this.#share, ...below]);
-    if (!isCurrent) throw rerunError('listed');
+    if (!isCurrent) throw rerunError('unheld');
     return merged(shares.filter((share) => share !== undefined));
   }
 

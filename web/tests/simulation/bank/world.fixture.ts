@@ -370,6 +370,9 @@ async function play(bank, { tabs, accounts, steps: planned }) {
   };
   await bank.until(() => stale() || (bank.lateCommits > 0 && 'a commit is late'));
   const hasReminders = () => [...bank.site.records.byKey.keys()].some((key) => key.includes('"reminders '));
+  // A commit that lands after its tab has gone tells nobody, so its reminder ticks after the next start.
+  const isUntold = bank.tabs.some(({ hasEnded }) => hasEnded) && bank.troubles.some(({ kind }) => kind === 'isLate');
+  if (isUntold && hasReminders()) await bank.open(tabs[0]);
   await bank.until(() => hasReminders() && '4, reminders: one is stored, and does not tick');
   // Plain reads, since a transaction would find a stale account out, and mend it.
   for (const account of bank.accounts.keys()) steps.read(bank, bank.readyTabs.at(-1), { account });
