@@ -91,7 +91,8 @@ export class RequestRunner implements Requests, Cause, Classifier {
 
   get isShared(): boolean {
     const { writers, readers, free } = this.queue;
-    return writers + readers + free > Math.min(this.#changing, 1);
+    // A transaction's lock counts as a writer.
+    return writers + readers + free > Math.min(this.#changing, 1) + (this.member ? 1 : 0);
   }
 
   get hasSuspended(): boolean {
@@ -130,8 +131,12 @@ export class RequestRunner implements Requests, Cause, Classifier {
   }
 
   /** Browsers have no async context, so after an `await` it is known only if no other request runs. */
-  get current(): Awaiting | undefined {
-    return this.#onStack === true ? (this.cause as Request) : (this.#onStack ?? this.#suspended?.only);
+  get #current(): Awaiting | undefined {
+    return this.onStack ?? this.#suspended?.only;
+  }
+
+  get onStack(): Awaiting | undefined {
+    return this.#onStack === true ? (this.cause as Request) : this.#onStack;
   }
 
   /** Whether what the code that runs now changes will be noticed anyway, at the end of a request or a hook. */
@@ -142,7 +147,7 @@ export class RequestRunner implements Requests, Cause, Classifier {
 
   /** A reader's code is running, other than a live value's. Its end will not count as a change. */
   get isReading(): boolean {
-    const request = this.current as Request | undefined;
+    const request = this.#current as Request | undefined;
     return this.#changing === 0 && request?.isReadOnly === true && !request.isLive;
   }
 
@@ -151,18 +156,18 @@ export class RequestRunner implements Requests, Cause, Classifier {
   }
 
   get context(): RequestContext | undefined {
-    return this.current?.context;
+    return this.#current?.context;
   }
 
   /** Code that could be any of several requests' counts as the earliest's, so that nothing from before a clear is stored. */
   get clears(): number | undefined {
     if (this.#clearsAtEnd !== undefined) return this.#clearsAtEnd;
-    if (this.#onStack) return this.current?.clears;
+    if (this.#onStack) return this.#current?.clears;
     return (this.cause === this ? undefined : (this.cause as Request).clears) ?? this.#suspended?.clears;
   }
 
   readContext(): RequestContext {
-    const request = this.current;
+    const request = this.#current;
     if (request) {
       request.context ??= {};
       return request.context;
@@ -194,7 +199,8 @@ export class RequestRunner implements Requests, Cause, Classifier {
       return true;
     }
     const turn = this.#dueTurns?.shift();
-    if (!turn) return false;
+    // A transaction's lock may just have ended the activation.
+    if (!turn) return this.activation.isDisposed;
     if (this.member?.holdsBack(turn)) return true;
     this.beginTurn(turn.during, turn.cause);
     if (turn.cause) turn.cause.turns++;
@@ -269,7 +275,8 @@ export class RequestRunner implements Requests, Cause, Classifier {
       for (const stream of this.streams) stream.refresh();
     const { ticket } = call;
     // One that joins is shown to the lock at once, since its transaction may have the grain already.
-    if (ticket) return ticket.isQueued ? READ_ONLY : ticket.path ? FREE : ORDINARY;
+    if (ticket)
+      return ticket.isQueued ? READ_ONLY : ticket.path || this.isPermitted(call.chain) ? FREE : ORDINARY;
     const { name } = call.method;
     const access = call.isReadOnly && call.method.access !== FREE ? READ_ONLY : call.method.access;
     if (access === FREE || this.isPermitted(call.chain)) return FREE;

@@ -16,7 +16,10 @@ import type { Instance } from './grain.js';
 import type { ActivationHost, Behaviour, WorkItemGroup } from './host.js';
 
 /** What has to be known of code that waits: a request, or a hook. */
-export type Awaiting = Pick<Request, 'method' | 'access' | 'context' | 'noteRunning' | 'clears'>;
+export type Awaiting = Pick<
+  Request,
+  'method' | 'access' | 'context' | 'isHeldBack' | 'noteRunning' | 'clears'
+>;
 
 /** A grain's part in one transaction. See transactions/member.ts. */
 export interface TransactionMember extends Cause, Detour, Deferring {
@@ -86,6 +89,8 @@ export interface Request extends Cause {
   readonly isReadOnly: boolean;
   /** It is a run of a live value, or a call that such a run has made. */
   readonly isLive?: boolean;
+  /** It counts as running, but its method has not been called yet. */
+  isHeldBack?: boolean;
   /** It begins a transaction, or joins one. A timer's tick has an empty one. */
   readonly ticket?: Partial<Ticket> | undefined;
   /** The count of clears that its call was made under. It flows onward too. */

@@ -80,11 +80,14 @@ export class SuspendedList extends List<Suspended> {
 
   /** The one request that is suspended. Undefined if there are none, or several. */
   get only(): Awaiting | undefined {
-    const { last } = this;
-    // A stream that a deactivation closes during a step is in the list twice.
-    for (let each = last?.earlier; each; each = each.earlier)
-      if (each.request !== last?.request) return undefined;
-    return last?.request;
+    let only: Awaiting | undefined;
+    for (let each = this.last; each; each = each.earlier) {
+      if (each.request.isHeldBack) continue;
+      // A stream that a deactivation closes during a step is in the list twice.
+      if (only && only !== each.request) return undefined;
+      only = each.request;
+    }
+    return only;
   }
 
   /** The lowest count of clears that any of them works under. */

@@ -20,9 +20,21 @@ import {
   toCopy,
 } from '../codec/index.js';
 import { type LiveOutcome, RETRY } from '../protocol/envelope.js';
-import { SHARED } from '../protocol/manifest.js';
+import { ORDINARY, SHARED } from '../protocol/manifest.js';
 import { rerunError } from '../protocol/ticket.js';
-import { INCOMPLETE, INTERRUPTED, isPassing, Reading, type Report, SPOILED, STAMP, STREAMED, stampOf, underWay } from './reading.js';
+import {
+  INCOMPLETE,
+  INTERRUPTED,
+  isPassing,
+  Reading,
+  type Report,
+  SPOILED,
+  STAMP,
+  STREAMED,
+  stampOf,
+  UNSURE,
+  underWay,
+} from './reading.js';
 import { Watches } from './watches.js';
 
 export { detourOf } from './reading.js';
@@ -47,11 +59,14 @@ function digestOf(value: unknown, hasFailed: boolean, codec: CodecOptions): numb
   return hashOf(encoded, Number(hasFailed));
 }
 
+/** By activation, resolves when the last of the ordinary methods that runs have called there has ended. */
+const latestOrdinary = new WeakMap<Activation, PromiseLike<unknown>>();
+
 class Run implements LiveRun {
   readonly #activation: Activation;
   readonly #call: IncomingCall;
   readonly #changes: Changes;
-  readonly #reading = new Reading();
+  readonly #reading: Reading;
   // As they were before the run.
   readonly #count: number;
   readonly #stamp: number;
@@ -64,9 +79,17 @@ class Run implements LiveRun {
     this.#activation = activation;
     this.#call = call;
     this.#changes = activation.changes as Changes;
+    // One that holds its grains gives way as a transaction does.
+    this.#reading = new Reading(host.platform, call.ticket ? undefined : () => this.#isInTheWay);
     this.#count = this.#changes.count;
     this.#stamp = stampOf(this.#changes, host.platform);
     underWay.set(requests, (underWay.get(requests) ?? new Map()).set(call, this.#reading));
+  }
+
+  get #isInTheWay(): boolean {
+    const { requests } = this.#activation;
+    const runs = [...(underWay.get(requests)?.keys() ?? [])];
+    return requests.queue.hasWaiting || runs.some(({ isHeldBack }) => isHeldBack);
   }
 
   get #isWatch(): boolean {
@@ -76,13 +99,14 @@ class Run implements LiveRun {
   perform(callMethod: () => unknown): unknown {
     const report = (hasFailed: boolean, value: unknown) => {
       underWay.get(this.#activation.requests)?.delete(this.#call);
+      this.#reading.end(hasFailed);
       if (this.#call.reading) return this.#report(hasFailed, value);
       if (hasFailed) throw value;
       return value;
     };
     let result: unknown;
     try {
-      result = this.#isWatch ? undefined : callMethod();
+      result = this.#isWatch ? undefined : this.#inTurn(callMethod);
     } catch (error) {
       return report(true, error);
     }
@@ -91,6 +115,25 @@ class Run implements LiveRun {
       (value) => report(false, value),
       (error) => report(true, error),
     );
+  }
+
+  /** A run's calls are readers. Yet an ordinary method does not expect to overlap with another, so those take turns. */
+  #inTurn(callMethod: () => unknown): unknown {
+    const activation = this.#activation;
+    const call = this.#call;
+    if (!call.reading || call.ticket || call.method.access !== ORDINARY) return callMethod();
+    const earlier = latestOrdinary.get(activation);
+    const start = () => {
+      call.isHeldBack = false;
+      return activation.isDisposed || call.isCancelled ? undefined : callMethod();
+    };
+    call.isHeldBack = earlier !== undefined;
+    const result = earlier ? earlier.then(start) : callMethod();
+    if (!isThenable(result)) return result;
+    const end = () => latestOrdinary.get(activation) === ended && latestOrdinary.delete(activation);
+    const ended: PromiseLike<unknown> = result.then(end, end);
+    latestOrdinary.set(activation, ended);
+    return result;
   }
 
   #report(hasFailed: boolean, value: unknown): Report {
@@ -104,6 +147,7 @@ class Run implements LiveRun {
     const activation = this.#activation;
     const call = this.#call;
     underWay.get(activation.requests)?.delete(call);
+    this.#reading.end(true);
     if (call.reading) return false;
     // An activation that was ended under the run says nothing about the value.
     if (activation.isDisposed) this.#answer(true, isPassing(value) ? rerunError('lost') : value);
@@ -139,8 +183,9 @@ class Run implements LiveRun {
     const { reads, listings, flaws, isEmpty } = reading;
     const wasHeld = call.ticket !== undefined;
     const hasChanged = !isEmpty && stampOf(this.#changes, host.platform) !== this.#stamp;
-    const spoil = () => this.#answer(true, rerunError(flaws & STREAMED ? 'unheld' : 'stale'));
-    if (!wasHeld && (flaws & SPOILED || hasChanged)) {
+    const cause = flaws & STREAMED ? 'unheld' : flaws & UNSURE ? 'unsure' : 'stale';
+    const spoil = () => this.#answer(true, rerunError(cause));
+    if (!wasHeld && (flaws & (SPOILED | UNSURE) || hasChanged)) {
       spoil();
       return;
     }

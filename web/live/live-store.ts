@@ -91,6 +91,8 @@ export class LiveStore implements Live<unknown> {
   #failures = 0;
   #spoiled = 0;
   #losses = 0;
+  /** Its calls can be followed only while nothing else runs in its grain. */
+  #alwaysHolds = false;
   /** While its runs hold their grains still. */
   #ticket: Ticket | undefined;
 
@@ -119,11 +121,13 @@ export class LiveStore implements Live<unknown> {
   readonly assume = (value: unknown, call: Promise<unknown>): void => {
     checkValue("assume's call", call, [(each) => typeof Object(each).then === 'function', 'a promise']);
     const assumption: Assumption = { snapshot: new Snapshot(this.#endpoint, { status: 'ready', value }) };
+    const hadEarlier = this.#assumption !== undefined;
     const end = (hasSucceeded: boolean) => {
       if (this.#assumption !== assumption) return;
       assumption.hasEnded = true;
       // The run that is out may have begun before the call.
-      if (hasSucceeded && (this.#run || this.#stopWaiting)) return this.#next(0);
+      // After a failure too, if the real result may be older than an earlier assumption.
+      if ((hasSucceeded || hadEarlier) && (this.#run || this.#stopWaiting)) return this.#next(0);
       this.#assumption = undefined;
       this.#tell();
     };
@@ -234,7 +238,7 @@ export class LiveStore implements Live<unknown> {
     const rerun = hasFailed ? rerunCauseOf(value) : undefined;
     if (outcome) {
       this.#spoiled = this.#losses = 0;
-      this.#ticket = undefined;
+      this.#ticket = this.#alwaysHolds ? this.#newTicket() : undefined;
       if (run.calls.size === 0) this.#follow(run);
     } else if (rerun && (rerun !== 'lost' || ++this.#losses <= MOST_LOSSES)) {
       this.#repeat(rerun);
@@ -270,17 +274,16 @@ export class LiveStore implements Live<unknown> {
     this.#next(isIncomplete ? this.#retryMs : 0);
   }
 
+  #newTicket(): Ticket {
+    const { platform } = this.#endpoint;
+    return { id: platform.randomId(), run: 0, since: platform.wallClock(), patience: 0, isReading: true };
+  }
+
   /** For a run that gave no outcome, since changes came in its way. */
   #repeat(cause: string): void {
-    const { platform } = this.#endpoint;
-    if (cause === 'stale' && ++this.#spoiled >= MOST_SPOILED)
-      this.#ticket ??= {
-        id: platform.randomId(),
-        run: 0,
-        since: platform.wallClock(),
-        patience: 0,
-        isReading: true,
-      };
+    const isSpoiled = (cause === 'stale' || cause === 'unsure') && ++this.#spoiled >= MOST_SPOILED;
+    if (isSpoiled) this.#ticket ??= this.#newTicket();
+    this.#alwaysHolds ||= isSpoiled && cause === 'unsure';
     if (cause === 'waited' && this.#ticket) this.#ticket.patience++;
     if (cause === 'lost' || cause === 'unheld') this.#next(0);
     else this.#begin();

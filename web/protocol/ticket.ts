@@ -10,7 +10,7 @@ export interface Ticket {
   run: number;
   /** When the transaction was first asked for, on the wall clock. It is the same in every run. */
   since: number;
-  /** How many runs have given way because they had waited too long. Each doubles the next one's patience. */
+  /** How many runs have given way after a long wait for the same grain. Each doubles the next one's patience. */
   patience: number;
   /** It only holds grains still for a live value, and so stores nothing and undoes nothing. */
   isReading?: boolean;
@@ -23,20 +23,22 @@ export interface Ticket {
 }
 
 /** Why a run was undone through no fault of its own. */
-export type RerunCause = 'gave way' | 'waited' | 'stale' | 'unheld' | 'lost';
+export type RerunCause = 'gave way' | 'waited' | 'stale' | 'unheld' | 'unsure' | 'lost';
 
 const WORDS: Record<RerunCause, string> = {
   'gave way': 'gave way to an older one',
   waited: 'gave way while it waited',
   stale: 'read something that has changed since',
   unheld: 'read something that cannot be held still, and has changed',
+  unsure: 'made a call that could not be told from those of other code',
   lost: 'lost one of its grains',
 };
 
-/** Ends a run. Only code that is being undone sees it: the caller's thread makes the call again. */
-export const rerunError = (rerun: RerunCause): GrainmillError =>
+/** Ends a run. Only code that is being undone sees it: the caller's thread makes the call again. `awaited` is a grain's label. */
+export const rerunError = (rerun: RerunCause, awaited?: string): GrainmillError =>
   Object.assign(new GrainmillError('STATE_CONFLICT', `This run ${WORDS[rerun]}, and is made again.`), {
     rerun,
+    awaited,
   });
 
 export const rerunCauseOf = (error: unknown): RerunCause | undefined =>

@@ -4,14 +4,18 @@ import { GrainmillError } from '../base/error.js';
 import type { Call } from '../calls/call.js';
 import { NOT_STARTED } from '../calls/call-errors.js';
 import type { Caller } from '../calls/caller.js';
+import { decodeCopy, type Encoded, toCopy } from '../codec/index.js';
 import { Timer } from '../platform/timer-queue.js';
+import { REFERENCE, type Token } from '../protocol/envelope.js';
 import { SHARED } from '../protocol/manifest.js';
 import { rerunCauseOf, rerunError, type Ticket } from '../protocol/ticket.js';
 import type { StorageCommit } from '../storage/provider.js';
-import { type Item, PREPARE, UNKNOWN, type Verdict, WAITS_LONG } from './signals.js';
+import { type Item, type News, PREPARE, UNKNOWN, type Verdict, WAITS_LONG } from './signals.js';
 
 /** A call that has not started by then may be in a circle that no lock can see, as through an `onActivate`. */
-const PATIENCE_MS = 1000;
+const PATIENCE_MS = 100;
+/** One that a lock has queued gets this many times as long, since the lock sees most circles itself. */
+const QUEUEING_RINGS = 10;
 
 /** The grain's `Member`. */
 interface Trunk {
@@ -40,40 +44,58 @@ function checkJoinable({ method, target: { type }, label }: Call, { isReading }:
     throw new GrainmillError('INVALID_OPERATION', `A transaction cannot call ${label}: ${problem}.`);
 }
 
+/** A task cannot join, so its call to a grain would wait for the transaction, or escape it. */
+export function checkTask({ method, target }: Call, encoded: Encoded): void {
+  const importValue = (token: unknown) => {
+    if ((token as Token)[0] !== REFERENCE) return;
+    const message = `A transaction cannot give the task ${method.name} a grain reference, since a task is no part of it. Pass the data.`;
+    throw new GrainmillError('INVALID_OPERATION', message);
+  };
+  decodeCopy(toCopy(encoded), (target.caller as Caller).thread.codec, { importValue });
+}
+
 export class Branches {
   readonly #caller: Caller;
   readonly #trunk: Trunk;
   /** The calls that have no reply yet. */
   readonly #open = new Map<Call, Branch>();
-  readonly #unstarted = new Set<Call>();
+  /** Each with whether its grain's lock has queued it. */
+  readonly #unstarted = new Map<Call, boolean>();
   /** Only those that are not both 0. */
-  readonly #news = new Map<Call, [wait: number, claim: number]>();
+  readonly #news = new Map<Call, News>();
   readonly #patience: Timer;
   readonly #ticket: Ticket;
-  #isImpatient = false;
+  /** How often the patience has run out since a call last started. */
+  #rings = 0;
+  #overdue: Call | undefined;
   #hasEnded = false;
 
   constructor(caller: Caller, trunk: Trunk, ticket: Ticket) {
     this.#caller = caller;
     this.#trunk = trunk;
     this.#ticket = ticket;
-    this.#patience = new Timer(caller.thread.platform.timers, () => {
-      this.#isImpatient = true;
-      this.#bePatient();
-      trunk.reconsider();
-    });
+    this.#patience = new Timer(caller.thread.platform.timers, () => this.#checkPatience());
   }
 
-  #bePatient(): void {
-    this.#patience.set(this.#unstarted.size > 0 ? PATIENCE_MS * 2 ** this.#ticket.patience : Infinity);
+  get #patienceMs(): number {
+    return PATIENCE_MS * 2 ** this.#ticket.patience;
+  }
+
+  #checkPatience(): void {
+    const mayQueue = ++this.#rings < QUEUEING_RINGS;
+    this.#overdue = [...this.#unstarted].find(([, isQueued]) => !(isQueued && mayQueue))?.[0];
+    this.#patience.set(this.#patienceMs);
+    if (this.#overdue) this.#trunk.reconsider();
   }
 
   /** The worst wait, and the strongest claim, below this grain. */
-  get news(): [wait: number, claim: number] {
-    let [wait, claim] = [this.#isImpatient ? WAITS_LONG : 0, 0];
-    for (const each of this.#news.values())
-      [wait, claim] = [Math.max(wait, each[0]), Math.max(claim, each[1])];
-    return [wait, claim];
+  get news(): News {
+    const worst: News = this.#overdue ? [WAITS_LONG, 0, this.#overdue.target.label] : [0, 0];
+    for (const [wait, claim, awaited] of this.#news.values()) {
+      if (wait > worst[0]) [worst[0], worst[2]] = [wait, awaited];
+      worst[1] = Math.max(worst[1], claim);
+    }
+    return worst;
   }
 
   /** For a call that is about to be sent. Throws INVALID_OPERATION. */
@@ -84,15 +106,15 @@ export class Branches {
     checkJoinable(call, this.#ticket);
     extras.envelope = { ...extras.envelope, ticket: { id, run, since, patience, isReading, path } };
     this.#open.set(call, branch);
-    this.#unstarted.add(call);
-    if (!this.#patience.isSet) this.#bePatient();
+    this.#unstarted.set(call, false);
+    if (!this.#patience.isSet) this.#patience.set(this.#patienceMs);
     let isDone = false;
     extras.onItem = (value) => {
       const item = value as Item;
       if (this.#hasEnded) return;
       if (item[0] === 'prepared') branch.onPrepared?.(item[1]);
-      else if (item[0] === 'queued') this.#note(call, item[1], 0, false);
-      else if (item[0] === 'news') this.#note(call, item[1], item[2], true);
+      else if (item[0] === 'queued') this.#note(call, [item[1], 0, call.target.label], false);
+      else if (item[0] === 'news') this.#note(call, item.slice(1) as News, true);
       else if (!isDone) {
         isDone = true;
         this.#caller.settle(call, false, item[1]);
@@ -101,7 +123,7 @@ export class Branches {
     extras.intercept = (hasFailed, outcome) => {
       if (this.#hasEnded || (!hasFailed && call.handle !== 0)) return false;
       this.#open.delete(call);
-      this.#note(call, 0, 0, true);
+      this.#note(call, [0, 0], true);
       // The call of a grain that has joined must stay open, so whatever ends it is a loss.
       const isLost = outcome === NOT_STARTED || (hasFailed ? Object(outcome).code === 'WORKER_LOST' : isDone);
       const error = isLost ? rerunError('lost') : outcome;
@@ -114,15 +136,18 @@ export class Branches {
     };
   }
 
-  #note(call: Call, wait: number, claim: number, hasStarted: boolean): void {
-    const wasImpatient = this.#isImpatient;
-    const hadNews = this.#news.delete(call);
-    if (wait + claim > 0) this.#news.set(call, [wait, claim]);
-    if (hasStarted && this.#unstarted.delete(call)) {
-      this.#isImpatient = false;
-      this.#bePatient();
+  #note(call: Call, news: News, hasStarted: boolean): void {
+    const hadNews = this.#news.delete(call) || this.#overdue !== undefined;
+    const hasNews = news[0] + news[1] > 0;
+    if (hasNews) this.#news.set(call, news);
+    if (!hasStarted) {
+      this.#unstarted.set(call, true);
+    } else if (this.#unstarted.delete(call)) {
+      this.#overdue = undefined;
+      this.#rings = 0;
+      this.#patience.set(this.#unstarted.size > 0 ? this.#patienceMs : Infinity);
     }
-    if (hadNews || wasImpatient || wait + claim > 0) this.#trunk.reconsider();
+    if (hadNews || hasNews) this.#trunk.reconsider();
   }
 
   /** The shares of the grains below. One that is lost aborts the transaction, and its promise never settles. */

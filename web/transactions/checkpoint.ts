@@ -7,6 +7,7 @@
 
 import type { Activation } from '../activation/activation.js';
 import type { Luggage } from '../activation/keeper.js';
+import type { SavedTimer } from '../activation/timers.js';
 import { type Print, printOf, stateIn } from '../calls/print.js';
 import { within } from '../platform/countdown.js';
 import type { StorageKey } from '../storage/provider.js';
@@ -23,6 +24,8 @@ export interface Heir {
   checkpoint: Checkpoint | undefined;
   /** The revision of the mark that the present activation has stored. */
   mark: string | undefined;
+  /** Those that the present activation is still to be given. */
+  timers: SavedTimer[];
 }
 
 function printIfPossible({ state, host }: Activation, earlier?: Print): Print | undefined {
@@ -104,7 +107,7 @@ export class Checkpoint {
     // A clear or an import has come meanwhile.
     if (heir.checkpoint !== this) return false;
     heir.checkpoint = undefined;
-    activation.timers.restore(luggage.timers);
+    heir.timers = luggage.timers;
     if (this.#wasLeaving) activation.leave('requested');
     if (isCurrent) await keeper.unpack({ ...luggage, state: this.#stateFor(activation) });
     return isCurrent;

@@ -2,9 +2,11 @@
 // shares of all the grains simply make one commit, and there is no log to recover from.
 
 import type { Silo } from '../activation/silo.js';
+import type { Listing } from '../calls/detour.js';
 import type { Copy } from '../codec/index.js';
 import { rerunError, type Ticket } from '../protocol/ticket.js';
-import type { StorageCommit } from '../storage/provider.js';
+import { isAsListed } from '../storage/listing.js';
+import type { StorageCommit, StorageKey } from '../storage/provider.js';
 import { OWN } from '../storage/record-keys.js';
 import { DUE, timeIn } from '../storage/reminder-record.js';
 import { commitWithReceipt, receiptsIn } from './receipts.js';
@@ -17,6 +19,21 @@ export const merged = (shares: StorageCommit[]): StorageCommit => ({
   checks: shares.flatMap(({ checks }) => checks),
   changes: shares.flatMap(({ changes }) => changes),
 });
+
+const LISTED = 'listed ';
+
+/**
+ * Throws unless the keys are still as they were listed. Two transactions could each make a grain that the other has
+ * missed, so those that list one type also check one record, and each that stores anything changes it.
+ */
+export async function checkListings(host: Silo, listings: Listing[]): Promise<StorageCommit | undefined> {
+  if (listings.length === 0) return undefined;
+  const { records } = await host.openStore();
+  const keys = [...new Set(listings.map(([type]) => type))].map((type): StorageKey => [OWN, LISTED + type]);
+  const found = await Promise.all(keys.map((key) => records.read(key, 'The keys')));
+  if (!(await isAsListed(host, listings))) throw rerunError('unheld');
+  return { checks: keys.map((key, at) => ({ key, revision: found[at]?.revision })), changes: [] };
+}
 
 /** When the first reminder that the commit sets is due. */
 function firstDue({ changes }: StorageCommit): number {
@@ -40,6 +57,9 @@ export async function commitAll(
   if (dueAt < Infinity) host.noteDue(Math.max(dueAt, host.platform.wallClock() + COMMIT_MS));
   // A run that has only read may be made again, so it needs no receipt.
   const kept = commit.changes.length > 0 ? receipt : undefined;
+  for (const { key } of commit.changes.length > 0 ? commit.checks : [])
+    if (key[0] === OWN && key[1].startsWith(LISTED))
+      commit.changes.push({ key, record: { revision: host.platform.randomId() } });
   try {
     const { records } = await host.openStore();
     const isStored = await (kept

@@ -11,12 +11,17 @@ import { decodeCopy, type Encoded, encode, toCopy, transfer } from '../codec/ind
 
 type Effect = [effect: () => void, otherwise: (() => void) | undefined];
 
-/** It counts as handled, since most callbacks are not awaited. */
+/** It is no real promise, since that would count as a failure even where nobody awaits it. */
 function unanswerable(label: string): Promise<unknown> {
   const message = `${label} awaited a callback in a transaction, but callbacks run only after the commit. Call it without await.`;
-  const rejected = Promise.reject(new GrainmillError('INVALID_OPERATION', message));
-  rejected.catch(() => {});
-  return rejected;
+  const rejected = () => Promise.reject(new GrainmillError('INVALID_OPERATION', message));
+  return {
+    // biome-ignore lint/suspicious/noThenProperty: a real promise cannot tell that it is awaited
+    then: (onValue, onError) => rejected().then(onValue, onError),
+    catch: (onError) => rejected().catch(onError),
+    finally: (onEnd) => rejected().finally(onEnd),
+    [Symbol.toStringTag]: 'Promise',
+  };
 }
 
 export class Effects implements Deferring {

@@ -8,6 +8,7 @@ import type { Intake } from '../activation/lifecycle.js';
 import type { IncomingCall } from '../activation/mailbox.js';
 import type { Request } from '../activation/request.js';
 import type { Silo } from '../activation/silo.js';
+import type { SavedTimer } from '../activation/timers.js';
 import { Fifo } from '../base/fifo.js';
 import { Timer } from '../platform/timer-queue.js';
 import { FREE, type MethodInfo, ORDINARY, READ_ONLY } from '../protocol/manifest.js';
@@ -31,6 +32,8 @@ interface Waiter {
   /** The worst wait that its caller has been told of. */
   wait: number;
   hasWaited: boolean;
+  /** A request here has allowed it to call back, and so is waiting for it. */
+  isPermitted?: boolean;
 }
 
 const nameOf = ({ id, run }: Partial<Ticket>) => `${id} ${run}`;
@@ -40,6 +43,7 @@ const isOlder = (one: Ticket, other: Ticket) =>
 class Lock implements TransactionLock, Held {
   checkpoint: Checkpoint | undefined;
   mark: string | undefined;
+  timers: SavedTimer[] = [];
   readonly #group: Group;
   readonly #host: Silo;
   readonly #waiters = new Map<string, Waiter>();
@@ -55,6 +59,8 @@ class Lock implements TransactionLock, Held {
   readonly #quiet: Timer;
   #unheldSince = 0;
   #heldSince = 0;
+  /** A group that is running is not scheduled again, so `next` must notice a release itself. */
+  #releases = 0;
 
   constructor(group: Group) {
     this.#group = group;
@@ -73,16 +79,20 @@ class Lock implements TransactionLock, Held {
 
   next(intake: Intake, first?: Request): Request | undefined {
     const { queue, activation } = this.#group;
-    for (let request = first; ; request = undefined) {
+    // After `onActivate`, which may have set them anew.
+    if (intake === 'all') for (const timer of this.timers.splice(0)) activation.timers.set(...timer);
+    for (let request = first; !activation.isDisposed; request = undefined) {
+      const releases = this.#releases;
       const ready = request ? undefined : this.#nextKept(intake);
       if (ready || activation.isDisposed) return ready;
       request ??= queue.next(activation.requests, intake);
-      if (!request) break;
-      if (request.ticket) this.#arrive(request);
+      if (!request) {
+        this.#member?.reconsider();
+        if (this.#releases === releases) return undefined;
+      } else if (request.ticket) this.#arrive(request);
       else if (this.#holder) this.#held.push(this.#keep(request));
       else return request;
     }
-    this.#member?.reconsider();
     return undefined;
   }
 
@@ -126,10 +136,12 @@ class Lock implements TransactionLock, Held {
       ticket,
       requests: [request],
       since: platform.pacing.now(),
-      wait: 0,
+      wait: -1,
       hasWaited: false,
     };
-    if (request.access !== FREE || (queue.writers === 0 && !queue.hasWaiting)) {
+    waiter.isPermitted = this.#group.activation.requests.isPermitted(call?.chain);
+    const isFree = waiter.isPermitted ? !holder : queue.writers === 0 && !queue.hasWaiting;
+    if (request.access !== FREE || isFree) {
       this.#acquire(waiter);
       return;
     }
@@ -142,6 +154,7 @@ class Lock implements TransactionLock, Held {
     call?.watch(() => call.isCancelled && this.#dismiss(waiter));
     if (holder) this.#compare(waiter, holder);
     else if (!this.#patience.isSet) this.#patience.set(PATIENCE_MS);
+    this.#tell(waiter, 0);
   }
 
   /** Its run has ended. The queue drops its first call. */
@@ -152,7 +165,7 @@ class Lock implements TransactionLock, Held {
   }
 
   #tell(waiter: Waiter, wait: number): void {
-    if (wait <= waiter.wait) return;
+    if (wait <= waiter.wait || !waiter.ticket.path) return;
     waiter.wait = wait;
     callOf(waiter.requests[0] as Request)?.passItem(['queued', wait] satisfies Item);
   }
@@ -185,7 +198,7 @@ class Lock implements TransactionLock, Held {
     const waitedMs = this.#host.platform.timers.now() - this.#heldSince;
     for (let each = this.#group.activation.requests.oldestSuspended; each; each = each.later) {
       if (this.#mayBeWaitingForIt(each.request as Request, waitedMs)) continue;
-      if (waitedMs >= PATIENCE_MS * 2 ** holder.ticket.patience && holder.ticket.path) this.#tell(holder, WAITS_LONG);
+      if (waitedMs >= PATIENCE_MS * 2 ** holder.ticket.patience) this.#tell(holder, WAITS_LONG);
       if (!this.#quiet.isSet) this.#quiet.set(Math.max(waitedMs / 2, PATIENCE_MS));
       return false;
     }
@@ -207,7 +220,7 @@ class Lock implements TransactionLock, Held {
   /** What the grain has changed so far is no part of the transaction, and is stored first. */
   #openIfQuiet(holder: Waiter): void {
     const { activation } = this.#group;
-    if (!this.#hasSettled(holder)) return;
+    if (!holder.isPermitted && !this.#hasSettled(holder)) return;
     activation.gate?.saveUnlessFailed();
     const writing = activation.whenWritten();
     if (writing) {
@@ -232,6 +245,7 @@ class Lock implements TransactionLock, Held {
   release(): void {
     const group = this.#group;
     this.#forgetHolder();
+    this.#releases++;
     group.queue.writers--;
     group.reconsider();
     group.schedule();
@@ -263,6 +277,7 @@ class Lock implements TransactionLock, Held {
   noteEnded(error: unknown): void {
     const [holder, member] = [this.#holder, this.#member];
     this.checkpoint = this.mark = undefined;
+    this.timers = [];
     this.#forgetHolder();
     this.#giveBack([...((!member && holder?.requests) || []), ...this.#held.remove(() => true)]);
     member?.noteDropped(error);

@@ -19,12 +19,11 @@ import { decodeCopy, type Encoded, encode, inlining, toCopy } from '../codec/ind
 import { Timer } from '../platform/timer-queue.js';
 import { SHARED, TASKS } from '../protocol/manifest.js';
 import { rerunCauseOf, rerunError, type Ticket } from '../protocol/ticket.js';
-import { isAsListed } from '../storage/listing.js';
 import type { StorageCommit } from '../storage/provider.js';
 import type { GrainStore, Store } from '../storage/store.js';
-import { Branches } from './branches.js';
+import { Branches, checkTask } from './branches.js';
 import type { Heir } from './checkpoint.js';
-import { commitAll, merged } from './commit.js';
+import { checkListings, commitAll, merged } from './commit.js';
 import { Effects } from './effects.js';
 import { Part } from './part.js';
 import { OwnRequests } from './requests.js';
@@ -40,8 +39,8 @@ import {
   WAITS_LONG,
 } from './signals.js';
 
-/** Code whose calls have failed gets this long to end. If it has not by then, its activation is dropped. */
-const UNWINDING_MS = 10;
+/** How often a grain that cannot be undone looks whether the code of a failed run has ended. */
+const UNWINDING_MS = 2;
 
 /** The grain's lock, as its holder sees it. */
 export interface Held extends Heir {
@@ -76,6 +75,8 @@ export class Member implements TransactionMember {
   #share: Promise<StorageCommit> | undefined;
   #verdict: Verdict | undefined;
   #unwinding: Timer | undefined;
+  /** A method has failed in a way that may leave other code of it running, as one branch of a `Promise.all` does. */
+  #hasLooseEnds = false;
   #toldWait = 0;
   #toldClaim = 0;
 
@@ -109,6 +110,8 @@ export class Member implements TransactionMember {
   next(): Request | undefined {
     if (this.requests.started.size > 0) this.#listen();
     const request = this.stage === 'running' ? this.requests.next() : undefined;
+    // A `readState` takes back only what its own request has changed.
+    if (request && request !== this.#first) this.#part?.save();
     if (request) this.#tell(request, 'news', 0, 0);
     else this.reconsider();
     return request;
@@ -134,6 +137,7 @@ export class Member implements TransactionMember {
 
   takeOutcome(request: Request, hasFailed: boolean, value: unknown): boolean {
     if (!this.requests.executing.delete(request)) return false;
+    this.#hasLooseEnds ||= hasFailed && this.requests.mayHaveLeftCode(request, this.#activation);
     this.#listen();
     if (this.stage === 'ended') this.#settleGrain();
     else if (hasFailed) this.#fail(request, value);
@@ -241,6 +245,7 @@ export class Member implements TransactionMember {
   take(call: Call, encoded: Encoded): boolean {
     const isTask = call.target.type.name === TASKS;
     const isLooking = this.ticket.isReading && call.method.isStream;
+    if (isTask && !this.ticket.isReading) checkTask(call, encoded);
     if (isTask || isLooking) return false;
     // Code that outlasts the transaction's requests is no part of it.
     if (call.options?.oneWay || this.requests.running.size === 0 || this.stage === 'ended') {
@@ -261,11 +266,12 @@ export class Member implements TransactionMember {
 
   reconsider(): void {
     if (this.stage !== 'running' || this.requests.started.size === 0) return;
-    const [wait, below] = this.#branches.news;
+    const [wait, below, awaited] = this.#branches.news;
     const claim = Math.max(below, this.#lock?.claim ?? 0);
-    if (wait + claim >= GIVE_WAY) this.abort(rerunError(wait === WAITS_LONG ? 'waited' : 'gave way'));
+    if (wait + claim >= GIVE_WAY)
+      this.abort(rerunError(wait === WAITS_LONG ? 'waited' : 'gave way', awaited));
     else if (wait !== this.#toldWait || claim !== this.#toldClaim)
-      this.#tell(this.#first, 'news', wait, claim);
+      this.#tell(this.#first, 'news', wait, claim, awaited);
     this.#toldWait = wait;
     this.#toldClaim = claim;
   }
@@ -278,9 +284,8 @@ export class Member implements TransactionMember {
     const confirming = this.#share ? undefined : this.#activation.group.claim?.confirm();
     this.#share ??= this.#part?.prepare();
     const below = this.#branches.prepare();
-    const looking = isAsListed(this.#host, this.#listings);
-    const [isCurrent, , ...shares] = await Promise.all([looking, confirming, this.#share, ...below]);
-    if (!isCurrent) throw rerunError('unheld');
+    const looking = checkListings(this.#host, this.#listings);
+    const [, ...shares] = await Promise.all([confirming, looking, this.#share, ...below]);
     return merged(shares.filter((share) => share !== undefined));
   }
 
@@ -340,20 +345,34 @@ export class Member implements TransactionMember {
     else this.#settleGrain();
   }
 
-  /** After a failure: undoes the grain, or releases it as it is once the transaction's code has ended. */
-  #settleGrain(isOverdue = false): void {
+  /**
+   * After a failure: undoes the grain, or releases it as it is. No code of the transaction may run after that. So an
+   * activation that may still have some is dropped, and one that cannot be keeps the lock until that code has ended.
+   */
+  #settleGrain(): void {
+    const activation = this.#activation;
     const part = this.#part;
-    const lock = this.#lock;
-    if (!lock) return;
+    if (!this.#lock) return;
     const { executing, started } = this.requests;
-    const isBusy = executing.size > 0 || [this, ...started].some(({ awaits }) => awaits > 0);
-    if (part?.canUndo && (this.#verdict === STALE || part.hasChanged || (isBusy && isOverdue))) {
-      const message = `A transaction was undone, which has ended this activation of ${this.#activation.label}. Call again.`;
-      part.undo(this.#verdict === UNDONE, new GrainmillError('STATE_CONFLICT', message));
-    } else if (part?.canUndo && isBusy) {
-      this.#unwinding ??= new Timer(this.#host.platform.pacing, () => this.#settleGrain(true));
-      if (!this.#unwinding.isSet) this.#unwinding.set(UNWINDING_MS);
-    } else if (executing.size === 0) {
+    const isBusy = executing.size > 0 || (part && [this, ...started].some(({ awaits }) => awaits > 0));
+    const mayRunOn = isBusy || this.#hasLooseEnds;
+    const undone = () => {
+      const message = `A transaction was undone, which has ended this activation of ${activation.label}. Call again.`;
+      return new GrainmillError('STATE_CONFLICT', message);
+    };
+    if (part?.canUndo && (this.#verdict === STALE || mayRunOn || part.hasChanged)) {
+      part.undo(this.#verdict === UNDONE, undone());
+    } else if (
+      part &&
+      mayRunOn &&
+      activation.type.placement === SHARED &&
+      activation.requests.queue.free === 0
+    ) {
+      activation.discard(undone());
+    } else if (isBusy) {
+      this.#unwinding ??= new Timer(this.#host.platform.timers, () => this.#settleGrain());
+      this.#unwinding.set(executing.size > 0 ? Infinity : UNWINDING_MS);
+    } else {
       this.#release();
     }
   }

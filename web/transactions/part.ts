@@ -65,6 +65,16 @@ export class Part {
     return isUnderWay || this.#store?.records.hasChanges === true;
   }
 
+  /** With `autoSave`, puts what has changed so far into the draft. If that fails, so does `prepare`. */
+  save(): void {
+    const activation = this.#activation;
+    try {
+      if (activation.behaviour.autoSave) activation.keeper.state.save()?.catch(() => {});
+    } catch (error) {
+      activation.storage.fail(error);
+    }
+  }
+
   /** Its share of the commit. */
   async prepare(): Promise<StorageCommit> {
     const activation = this.#activation;

@@ -1,7 +1,7 @@
 // A transaction may call one grain many times, also at once, and may call back into a grain that is waiting for it.
 // These are its requests at one grain: which starts next, and when each is over.
 
-import type { Request } from '../activation/request.js';
+import type { ActivationView, Request } from '../activation/request.js';
 import { Fifo } from '../base/fifo.js';
 import type { Cause } from '../calls/calling-activation.js';
 import { FREE } from '../protocol/manifest.js';
@@ -54,6 +54,13 @@ export class OwnRequests {
     this.executing.add(request);
     this.started.add(request);
     return request;
+  }
+
+  /** For one that has thrown. Only a method that refuses at once, as on bad input, is known to have left nothing. */
+  mayHaveLeftCode(request: Request, { requests, instance }: ActivationView): boolean {
+    const isFirstTurn =
+      requests.cause === request && request.turns === 0 && this.#calls === this.running.get(request);
+    return !isFirstTurn || /Promise\.(all|any|race)/.test(`${instance?.[request.method.name]}`);
   }
 
   takeUnstarted(): Request[] {

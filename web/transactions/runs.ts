@@ -21,6 +21,7 @@ const ASKING_MS = 30_000;
 /** Code that ends its worker would else do so for ever. */
 const MOST_LOSSES = 10;
 const MOST_STALE_RUNS = 50;
+const WAITED_PAUSE_MS = 5;
 const LONGEST_PAUSE_MS = 1000;
 
 /** How a caller's thread reaches the receipts of its transactions. */
@@ -94,6 +95,8 @@ export class Runs {
   /** It has timed out or been aborted, which stands unless it turns out to have committed. */
   #abandoned: { error: unknown } | undefined;
   #timer: Timer | undefined;
+  /** By the grain that was waited for. */
+  readonly #longWaits = new Map<string, number>();
   #losses = 0;
   #staleRuns = 0;
 
@@ -150,7 +153,7 @@ export class Runs {
     } else if (isLoss(outcome)) {
       void this.#ask();
     } else if (rerun) {
-      this.#again(rerun);
+      this.#again(rerun, (outcome as { awaited?: string }).awaited);
     } else {
       this.#end(true, (this.#abandoned ?? { error: outcome }).error);
     }
@@ -169,10 +172,13 @@ export class Runs {
   }
 
   /** For a run that is known not to have committed. */
-  #again(cause: RerunCause): void {
+  #again(cause: RerunCause, awaited = ''): void {
     const { label } = this.#call;
     this.#stage = 'between';
-    if (cause === 'waited') this.#ticket.patience++;
+    if (cause === 'waited') {
+      this.#ticket.patience = (this.#longWaits.get(awaited) ?? 0) + 1;
+      this.#longWaits.set(awaited, this.#ticket.patience);
+    }
     const failures = cause === 'lost' ? this.#losses++ : cause === 'stale' ? this.#staleRuns++ : 0;
     if (this.#abandoned) {
       this.#end(true, this.#abandoned.error);
@@ -182,6 +188,9 @@ export class Runs {
     } else if (this.#staleRuns > MOST_STALE_RUNS) {
       const message = `${label} was given up, and has stored nothing: others kept writing what it had read. A grain that several tabs write needs the scope 'origin'.`;
       this.#end(true, new GrainmillError('STATE_CONFLICT', message));
+    } else if (cause === 'waited') {
+      // The grains that it has undone are activated again, and may need the root as the one that it waited for did.
+      this.#after(WAITED_PAUSE_MS, () => this.send());
     } else if (failures === 0) {
       queueMicrotask(() => this.send());
     } else {

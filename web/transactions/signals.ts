@@ -22,11 +22,14 @@ export const WANTED = 1;
 export const WANTED_BY_OLDER = 2;
 export const GIVE_WAY = 3;
 
+/** `awaited` is the label of the grain with that wait. */
+export type News = [wait: number, claim: number, awaited?: string];
+
 /** Up. */
 export type Item =
   /** It waits for its grain. */
   | [kind: 'queued', wait: number]
   /** It has started. For the call that has joined its grain, this is also how that grain and those below it stand. */
-  | [kind: 'news', wait: number, claim: number]
+  | [kind: 'news', ...News]
   | [kind: 'done', result: unknown]
   | [kind: 'prepared', share: StorageCommit];

@@ -81,9 +81,9 @@ export function runnerClassOf(asyncContext: AsyncContext<unknown> | undefined): 
       super.enqueue({ during, cause, run: () => asyncContext.run([this, request], () => turn.run()) });
     }
 
-    override get current(): Awaiting | undefined {
+    override get onStack(): Awaiting | undefined {
       const request = this.#request;
-      return request.method ? (request as Awaiting) : super.current;
+      return request.method ? (request as Awaiting) : super.onStack;
     }
 
     override get context(): RequestContext | undefined {

@@ -1,4 +1,4 @@
-import { live } from 'grainmill';
+import { live, withOptions } from 'grainmill';
 import { Grain, host } from 'grainmill/worker';
 import { expect } from 'vitest';
 import { scenario, until } from './harness.fixture.js';
@@ -112,6 +112,56 @@ scenario(
   few,
 );
 
+scenario(
+  'a call that another request makes beside a run is no part of that',
+  async (t) => {
+    const { a, b, desk } = await openBank(t);
+    await b.close();
+    const slowly = script((_, ctx) =>
+      ctx
+        .grain(Account, 'a')
+        .cents()
+        .finally(() => ctx.delay(20)),
+    );
+    const values = watch(t, live(desk).look(slowly));
+    const paying = script((_, ctx, to) => ctx.delay(5).then(() => ctx.grain(Account, 'a').pay(to, 1)));
+    await Promise.allSettled([desk.look(paying, 'b'), desk.look(paying, 'c')]);
+    await until(() => values.at(-1) === 99);
+    expect([await a.cents(), await b.cents()]).toEqual([99, 100]);
+  },
+  few,
+);
+
+scenario(
+  'a run gives way to a request that its call is waiting for',
+  async (t) => {
+    const { a, desk } = await openBank(t);
+    const values = watch(t, live(desk).look(summing, ['a']));
+    const adding = script(async (self, ctx) => {
+      await ctx.delay(5);
+      await ctx.grain(Desk, '').note(++self.state.cents);
+    });
+    const began = Date.now();
+    await Promise.all(range(3).map(() => a.plainly(adding)));
+    await until(() => values.at(-1) === 103);
+    expect([Date.now() - began < 2000, t.diagnostics]).toEqual([true, []]);
+  },
+  few,
+);
+
+scenario(
+  'the ordinary methods that runs call take turns, and so keep their context',
+  async (t) => {
+    const { desk } = await openBank(t);
+    const naming = script((_, ctx) => ctx.delay(5).then(() => ctx.requestContext.user));
+    const twice = script((_, ctx) => Promise.all([1, 2].map(() => ctx.grain(Account, 'a').plainly(naming))));
+    const values = watch(t, live(withOptions(desk, { context: { user: 'ada' } })).look(twice));
+    await until(() => values.length > 0);
+    expect(values).toEqual([['ada', 'ada']]);
+  },
+  few,
+);
+
 const listed = script(async (_, ctx, pauseMs = 0) => {
   const keys = await collect(ctx.storedKeys(Account));
   await ctx.delay(pauseMs);
@@ -203,7 +253,10 @@ scenario(
     await sleep(500);
     open();
     await until(() => values.at(-1) === 6);
-    expect(values.slice(5)).toEqual([9, 5, 9, 5, -1, 5, 7, 6]);
+    expect(values.splice(0).slice(5)).toEqual([9, 5, 9, 5, -1, 5, 7, 6]);
+    for (const cents of [1, 2, -1]) store.assume(cents, a.plainly(setting, cents));
+    await sleep(500);
+    expect(values).toEqual([1, 2, -1, 2]);
   },
   few,
 );

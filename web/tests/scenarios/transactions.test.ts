@@ -2,7 +2,7 @@ import { observer, oneWay, toChromeTrace, transfer, withOptions } from 'grainmil
 import { Grain, host } from 'grainmill/worker';
 import { expect, test } from 'vitest';
 import { scenario, until } from './harness.fixture.js';
-import { outcome, range, record, sleep } from './helpers.fixture.js';
+import { collect, outcome, range, record, sleep } from './helpers.fixture.js';
 import {
   Account,
   Desk,
@@ -335,6 +335,8 @@ scenario('a caller whose worker or tab is lost gets the result, and the transfer
   const other = (await openBank(t)).runtime;
   await other.grain('Account', 'b').cents();
   for (const round of range(6)) {
+    // After a loss the page may not have heard of it yet.
+    await sleep(50);
     await a.cents();
     const paying = round % 2 ? a.pay('b', 1) : b.pay('a', -1);
     const { scheduler, workerIds, closeWorker } = t.simulations.get(runtime);
@@ -415,6 +417,107 @@ scenario(
     expect(new Set(runs.map(({ transaction }) => transaction)).size).toBe(2);
     expect(trace.ofKind('transaction-wait')[0]).toMatchObject({ method: 'deposit' });
     expect(toChromeTrace(trace.events)).toContain('transaction Account/a.pay');
+  },
+  few,
+);
+
+scenario(
+  'code that outlasts a failed transaction has no effect, and one that refuses at once keeps its activation',
+  async (t) => {
+    const { runtime, a, b, c, desk } = await openBank(t);
+    await b.close();
+    const branching = script((_, ctx, isRaw) =>
+      Promise.all([
+        ctx.grain(Account, 'b').deposit(1),
+        (isRaw ? sleep(50) : ctx.delay(50)).then(() => ctx.grain(Account, 'c').deposit(1)),
+      ]),
+    );
+    for (const [root, isRaw] of [[a, true], [a], [runtime.grain('Teller', ''), true], [desk]])
+      await expect(root.run(branching, isRaw)).rejects.toThrow('closed');
+    await sleep(500);
+    expect(await c.cents()).toBe(100);
+
+    const listener = observer(() => {});
+    await a.watch(listener);
+    const refusing = script(async () => {
+      throw new RangeError('no');
+    });
+    await expect(a.run(refusing)).rejects.toThrow('no');
+    await sleep(10);
+    expect(listener.signal.aborted).toBe(false);
+  },
+  few,
+);
+
+scenario('of two transactions that each make a grain if they list none, one does', async (t) => {
+  const { a, b } = await openBank(t);
+  const booking = script(async (_, ctx) => {
+    if ((await collect(ctx.storedKeys(Account, { prefix: 'seat' }))).length > 0) return 'full';
+    await ctx.grain(Account, `seat ${ctx.key}`).deposit(1);
+    return 'booked';
+  });
+  expect((await Promise.all([a.run(booking), b.run(booking)])).sort()).toEqual(['booked', 'full']);
+});
+
+scenario(
+  'it may call back a request that allows it, and readState takes back only its own request',
+  async (t) => {
+    const { a, b } = await openBank(t);
+    const rereading = script((self, ctx) => {
+      self.state.cents = 0;
+      return ctx.readState();
+    });
+    const inner = script(async (_, ctx) => {
+      await ctx.grain(Account, 'a').deposit(1);
+      await ctx.grain(Account, 'a').plainly(rereading);
+    });
+    const options = { allowCallChainReentrancy: true };
+    await b.run(inner);
+    await a.plainly(script((_, ctx) => withOptions(ctx.grain(Account, 'b'), options).pay('a', 5)));
+    expect(await centsOf(a, b)).toEqual([106, 95]);
+  },
+  few,
+);
+
+scenario(
+  'grains whose onActivate reads a joined one cost a short wait each, and an undo does not put off their timers',
+  async (t) => {
+    class Cold extends Account {
+      async onActivate() {
+        this.ctx.setTimer('ring', { dueMs: 5000 });
+        await this.ctx.grain(Account, 'a').cents();
+      }
+    }
+    log.length = 0;
+    const { grain } = await t.start(host({ grains: { Account, Cold } }));
+    const visiting = script(async (_, ctx, count) => {
+      for (const key of range(count)) await ctx.grain(Cold, `${key}`).deposit(1);
+      if (count === 1) throw new RangeError('no');
+    });
+    const began = Date.now();
+    await grain('Account', 'a').run(visiting, 8);
+    expect(Date.now() - began).toBeLessThan(3000);
+    while (!log.includes('ring 0')) {
+      await outcome(grain('Account', 'b').run(visiting, 1));
+      await sleep(1000);
+      expect(Date.now() - began).toBeLessThan(9000);
+    }
+  },
+  { seeds: 1 },
+);
+
+scenario(
+  'a callback may be passed on, and a task may not be given a reference',
+  async (t) => {
+    const look = (account) => account.cents();
+    const { grain } = await t.start(host({ grains: { Account }, tasks: { look } }));
+    const heard = [];
+    const using = script((_, __, callback) => void callback('heard'));
+    const passing = script((_, ctx, callback) => ctx.grain(Account, 'b').plainly(using, callback));
+    await grain('Account', 'a').run(passing, (text) => heard.push(text));
+    const tasking = script((_, ctx) => ctx.run(look, [ctx.self()]));
+    await expect(grain('Account', 'a').run(tasking)).rejects.toThrow('grain reference');
+    expect([heard, t.diagnostics]).toEqual([['heard'], []]);
   },
   few,
 );

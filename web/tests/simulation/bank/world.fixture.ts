@@ -259,7 +259,8 @@ const steps = {
     steps.transfer(bank, tab, { ...step, pause: 'none', failure: 'none' });
     await bank.run();
     await steps[how](bank, bank.readyTabs[victim % bank.readyTabs.length], { nth: victim });
-    for (const account of bank.readyTabs[0] ? step.accounts : []) steps.read(bank, bank.readyTabs[0], { account });
+    for (const account of bank.readyTabs[0] ? step.accounts : [])
+      steps.read(bank, bank.readyTabs[0], { account });
   },
   audit: (bank, tab, { root }) =>
     void bank.ask(tab, 'audit', { root }, () => tab.runtime.grain(root, '').audit()),
@@ -371,7 +372,8 @@ async function play(bank, { tabs, accounts, steps: planned }) {
   await bank.until(() => stale() || (bank.lateCommits > 0 && 'a commit is late'));
   const hasReminders = () => [...bank.site.records.byKey.keys()].some((key) => key.includes('"reminders '));
   // A commit that lands after its tab has gone tells nobody, so its reminder ticks after the next start.
-  const isUntold = bank.tabs.some(({ hasEnded }) => hasEnded) && bank.troubles.some(({ kind }) => kind === 'isLate');
+  const isUntold =
+    bank.tabs.some(({ hasEnded }) => hasEnded) && bank.troubles.some(({ kind }) => kind === 'isLate');
   if (isUntold && hasReminders()) await bank.open(tabs[0]);
   await bank.until(() => hasReminders() && '4, reminders: one is stored, and does not tick');
   // Plain reads, since a transaction would find a stale account out, and mend it.
