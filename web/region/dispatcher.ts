@@ -57,6 +57,8 @@ export class RegionDispatcher implements Dispatcher, TurnListener, Mover {
   /** The scheduler's queue gets a quantum, as if it were one more group. */
   #sharedUntil = 0;
   #isSharedNext = false;
+  /** The latest stateless activation, which spares its next call the search by key. */
+  #visited: RegionGroup | undefined;
   #isIdle = false;
   #hasWorked = false;
   readonly #inactiveMs: number;
@@ -293,6 +295,7 @@ export class RegionDispatcher implements Dispatcher, TurnListener, Mover {
   #succeed(group: RegionGroup): void {
     this.#isBalancing = false;
     if (!group.renew()) {
+      if (group === this.#visited) this.#visited = undefined;
       this.#catalog.remove(group, true);
       this.#setRunning(this.#occupy(group.entry, group.type, false));
     } else if (this.#core.isRecalled()) this.couldNotMove();
@@ -325,6 +328,7 @@ export class RegionDispatcher implements Dispatcher, TurnListener, Mover {
       return true;
     }
     core.locate(group.shared, entry);
+    this.#visited = group;
     const call = group.visit(group.shared);
     // Before the call runs, so that other workers can take the next.
     core.wasm.ownerRelease(entry, false);
@@ -339,6 +343,7 @@ export class RegionDispatcher implements Dispatcher, TurnListener, Mover {
   #visitor(entry: number): RegionGroup | undefined {
     const silo = this.#silo;
     const core = this.#core;
+    if (this.#visited?.shared?.entry === entry && core.isAt(this.#visited.shared)) return this.#visited;
     const type = silo.types[core.typeOf(entry)] as TypeInfo;
     const key = core.keyOf(entry);
     const known = this.#catalog.stateless(type, key);

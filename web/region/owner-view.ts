@@ -110,6 +110,11 @@ export class OwnerView extends Core {
     address.epoch = this.read(L.ENTRY_EPOCH);
   }
 
+  /** Whether the entry that `locate` gave it, and that it owns again, is still the same grain's. */
+  isAt({ entry, generation, epoch }: Address): boolean {
+    return generation === this.get(entry + L.E_GENERATION) && epoch === this.get(L.ENTRY_EPOCH);
+  }
+
   localOf(entry: number): number {
     return this.get(entry + L.E_LOCAL);
   }

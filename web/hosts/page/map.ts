@@ -14,6 +14,8 @@ const TASKS_PER_WORKER = 2;
 /** Of quick tasks, as many are out as end in this long, so that the workers do not wait for the page. */
 const AHEAD_MS = 8;
 const MOST_AHEAD = 1024;
+/** A clock may be as coarse as this. */
+const SHORTEST_MS = 0.1;
 /** While the oldest task keeps the reader waiting, the later ones go on until this many times the limit are unread. */
 const MOST_UNREAD = 8;
 
@@ -31,14 +33,19 @@ function pace({ platform, settings, setup }: PageEndpoint, scheduler = 'default'
   const { minConcurrency = 0, maxConcurrency = Infinity } = options.schedulers?.[scheduler] ?? {};
   const workers = Math.max(Math.min(manager.hardwareThreads, maxConcurrency), minConcurrency);
   const least = TASKS_PER_WORKER * (settings.isolated ? workers : 1);
-  let [since, ended, rate] = [platform.pacing.now(), 0, 0];
+  let [since, ended, isFirst] = [platform.pacing.now(), 0, true];
   return {
     limit: least,
     noteEnded() {
-      const now = platform.pacing.now();
+      const tookMs = platform.pacing.now() - since;
       ended++;
-      if (now - since > AHEAD_MS) [since, ended, rate] = [now, 0, (ended * AHEAD_MS) / (now - since)];
-      this.limit = Math.min(Math.max(least, rate, ended), MOST_AHEAD);
+      // At first the rate so far will do. Later, two slow tasks that end together must not pass for quick ones.
+      if (isFirst || tookMs > AHEAD_MS)
+        this.limit = Math.min(
+          Math.max(least, (ended * AHEAD_MS) / Math.max(tookMs, SHORTEST_MS)),
+          MOST_AHEAD,
+        );
+      if (tookMs > AHEAD_MS) [since, ended, isFirst] = [since + tookMs, 0, false];
     },
   };
 }

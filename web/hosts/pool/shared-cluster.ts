@@ -95,11 +95,13 @@ export class SharedCluster implements Cluster, Watched {
   async launch(first: PoolWorker): Promise<void> {
     const schedulers = this.#schedulers;
     const { manager } = this.endpoint.setup;
-    await this.#pool.launch(first, schedulers.length);
+    // While the workers boot, so that they find their processors when they have.
+    const booting = this.#pool.launch(first, schedulers.length);
     for (const scheduler of schedulers) scheduler.proxy = manager.registerScheduler(scheduler);
     for (const scheduler of schedulers) scheduler.proxy?.requestInitialVirtualProcessors();
     for (const scheduler of schedulers) scheduler.assignFirstWorker();
     this.endpoint.wake();
+    await booting;
   }
 
   #reclaim(): void {
