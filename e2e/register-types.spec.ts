@@ -40,7 +40,7 @@ withOptions(shop, { context: { user: 1 } });
 test("the manual's Register types config and context in every entry of the installed package", async () => {
   test.setTimeout(INSTALL_TIMEOUT_MS);
   const folder = join(await app(), 'registered');
-  writeFiles(folder, { ...filesOf('docs/calls.md', 'Typing config and context'), 'uses.ts': USES });
+  writeFiles(folder, { ...filesOf('docs/filters.md', 'Typing config and context'), 'uses.ts': USES });
   const options = '--ignoreConfig --noEmit --strict --target es2022 --lib es2022,dom --module nodenext';
   expect(await run(folder, bin(checkout, 'tsc'), ...options.split(' '), 'register.ts', 'uses.ts')).toBe('');
 });
