@@ -8,7 +8,8 @@ import { OldNote, readOldLine, removeOldIndex } from './version-1.js';
 import { messageOf } from './words.js';
 
 const LARGEST_FILE = 2_000_000;
-const BATCH = 250;
+const BATCH = 500;
+const UTF8 = new TextDecoder('utf-8', { fatal: true });
 const FIRST_LINE = 'grainmill notes 2';
 const LAST_LINE = 'end';
 
@@ -25,7 +26,7 @@ type Picker = () => Picked[] | Promise<Picked[]>;
 async function readText(blob: Blob): Promise<{ text: string; isGuess: boolean }> {
   const bytes = new Uint8Array(await blob.arrayBuffer());
   try {
-    return { text: new TextDecoder('utf-8', { fatal: true }).decode(bytes), isGuess: false };
+    return { text: UTF8.decode(bytes), isGuess: false };
   } catch {
     return { text: legacyHookDecode(bytes, 'windows-1252'), isGuess: !getBOMEncoding(bytes) };
   }

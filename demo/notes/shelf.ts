@@ -1,4 +1,5 @@
 import { Grain, type GrainOptions } from 'grainmill/worker';
+import { createEncoder, toUint8Array, writeUint8Array } from 'lib0/encoding';
 import { uuidv4 } from 'lib0/random';
 import * as Y from 'yjs';
 import { decode, type Note } from './note.js';
@@ -27,6 +28,7 @@ export class Shelf extends Grain {
   #stamps = this.ctx.table<{ number: number; editedAt: number }>('stamps', {
     indexes: { byNumber: 'number' },
   });
+  /** By the number of the change and not by id, so that an import adds to the table's end, and rewrites none of it. */
   #parts = this.ctx.table<Uint8Array>('parts');
 
   head(): { id: string; changes: number } {
@@ -34,22 +36,21 @@ export class Shelf extends Grain {
   }
 
   async read(id: string): Promise<Uint8Array | undefined> {
-    const parts = (await this.#parts.list({ prefix: [id] })).map(([, part]) => part);
-    return parts.length > 1 ? new Uint8Array(await new Blob(parts as BlobPart[]).arrayBuffer()) : parts[0];
+    const stamp = await this.#stamps.get(id);
+    return stamp && this.#join(stamp.number);
   }
 
   /** The next few notes that have changed, or none. */
   async changesAfter(number: number): Promise<Change[]> {
     const changes: Change[] = [];
     let size = 0;
-    for (const [key, stamp] of await this.#stamps.list({
+    for (const [id, stamp] of await this.#stamps.list({
       index: 'byNumber',
       from: number + 1,
       limit: PAGE_NOTES,
     })) {
-      const id = key as string;
-      const bytes = (await this.read(id)) as Uint8Array;
-      changes.push({ id, bytes, ...stamp });
+      const bytes = await this.#join(stamp.number);
+      changes.push({ id: id as string, bytes, ...stamp });
       size += bytes.length;
       if (size > PART_BYTES) break;
     }
@@ -75,21 +76,28 @@ export class Shelf extends Grain {
     editedAt,
   }: Note): Promise<{ doc: Y.Doc; editedAt: number } | undefined> {
     const stamp = await this.#stamps.get(id);
-    const stored = stamp && (await this.read(id));
+    const stored = stamp && (await this.#join(stamp.number));
     const doc = decode(stored);
     let isChanged = !stored;
     if (stored) doc.once('update', () => (isChanged = true));
     Y.applyUpdate(doc, bytes);
     if (!isChanged) return;
 
+    if (stamp && stored)
+      for (let at = 0; at < stored.length; at += PART_BYTES) this.#parts.delete([stamp.number, at]);
+    const number = ++this.state.changes;
     const merged = Y.encodeStateAsUpdate(doc);
-    for (let at = 0; at < Math.max(merged.length, stored?.length ?? 0); at += PART_BYTES) {
-      if (at < merged.length) this.#parts.put([id, at], merged.slice(at, at + PART_BYTES));
-      else this.#parts.delete([id, at]);
-    }
+    for (let at = 0; at < merged.length; at += PART_BYTES)
+      this.#parts.put([number, at], merged.slice(at, at + PART_BYTES));
     editedAt = Math.max(editedAt, stamp?.editedAt ?? 0);
-    this.#stamps.put(id, { number: ++this.state.changes, editedAt });
+    this.#stamps.put(id, { number, editedAt });
     return { doc, editedAt };
+  }
+
+  async #join(number: number): Promise<Uint8Array> {
+    const bytes = createEncoder();
+    for (const [, part] of await this.#parts.list({ prefix: [number] })) writeUint8Array(bytes, part);
+    return toUint8Array(bytes);
   }
 }
 

@@ -70,7 +70,8 @@ export function Toolbar({ runtime }: { runtime: Notes }) {
     let isCancelled = false;
     setProgress({ done, total: picked.length, cancel: () => (isCancelled = true) });
     const { added, known, refused, remarks } = await filesOf(runtime).import(() => {
-      setProgress((shown) => shown && { ...shown, done });
+      // Painting the bar each time would cost more than reading the files.
+      if (done % 250 === 0) setProgress((shown) => shown && { ...shown, done });
       const batch = isCancelled ? [] : picked.slice(done, done + HANDFUL);
       done += batch.length;
       return batch.map((blob) => ({ name: blob.name, blob }));
