@@ -101,7 +101,7 @@ export async function buildServer(options: ServerBuild): Promise<string[]> {
       ssr: entry,
       outDir: folder,
       emptyOutDir: false,
-      target: 'es2023',
+      target: 'es2022',
       // Stacks in the log then name the app's own classes and methods.
       minify: false,
       [hasRolldown ? 'rolldownOptions' : 'rollupOptions']: bundling,
