@@ -99,6 +99,8 @@ export class IncomingLink implements Link, SocketListener {
 
   onMessage(data: unknown): void {
     readFrames(data, (source, start) => this.#handle(decode(source, start, ALL_INLINE) as AnyFrame));
+    // A message is a task of its own, so the loop need not wait for another before it begins a slice.
+    this.#home.silo.loop.resume();
   }
 
   #handle(frame: AnyFrame): void {
