@@ -206,7 +206,7 @@ test.describe('the built demo, under a sub-path', () => {
       ['Interleaving', 'interleaving.ts', ['100', '0', 'false', '70'], 8],
       ['Reentrant', 'reentrant.ts', ['100', '0', 'false', '-30'], 8],
       ['The cycle, allowed', 'cycle-allowed.ts', ['"3 reserved"', '', ''], 5],
-      ['A transaction, undone', 'undone.ts', ['Error', '', '100'], 6],
+      ['A transaction, undone', 'undone.ts', ['Error', '', '100'], 5],
       ['A cycle', 'cycle.ts', ['TIMEOUT', '', 'never ran'], 4],
     ] as const) {
       await demo.getByRole('radio', { name }).check();

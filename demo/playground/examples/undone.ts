@@ -9,7 +9,6 @@ export class Wallet extends Grain {
 
   async pay(amount: number) {
     this.state.money -= amount;
-    await this.ctx.delay(300);
     await this.ctx.grain(Shop, this.ctx.key).receive(amount);
   }
 
@@ -23,7 +22,7 @@ export class Shop extends Grain {
   state = { money: 0, isOpen: false };
 
   async receive(amount: number) {
-    await this.ctx.delay(300);
+    await this.ctx.delay(600);
     if (!this.state.isOpen) throw new Error('The shop is closed.');
     this.state.money += amount;
   }
