@@ -155,7 +155,6 @@ test('two profiles share a note, and one that was offline catches up', async ({ 
     ]);
   await type('before');
   flaky.setOnline(false);
-  await expect(train.locator('#sync')).toContainText('Offline');
   await type('during');
   await expectSaved(train);
   await expect(home.locator('#sync')).toHaveText('Synced');
@@ -166,4 +165,6 @@ test('two profiles share a note, and one that was offline catches up', async ({ 
     await expect(textOf(page)).toHaveValue('before during after | before during after');
     await expect(page.locator('#sync')).toHaveText('Synced');
   }
+  flaky.setOnline(false);
+  await expect(train.locator('#sync')).toContainText('Offline');
 });
