@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import { buildMinimalApp, clientSize } from '../../e2e/bench/build.js';
 
 /** Gzipped kB. Lower them when the app gets smaller. */
-const CEILINGS = { isolated: { page: 49, worker: 51 }, plain: { page: 49, worker: 51 } };
+const CEILINGS = { isolated: { page: 45.3, worker: 47.4 }, plain: { page: 35.4, worker: 51.2 } };
 const ONLY_WHEN_USED =
   /web\/(storage\/|state\/|remote\/|hosts\/tabs\/|calls\/filters\/(?!checks)|testing|react|dev\/|live\/|transactions\/|hosts\/page\/(saving|origins)|region\/migration|(?!.*(cluster|plain-silo)).*\.lazy\.js)/;
 
