@@ -178,7 +178,9 @@ test('strangers are turned away, make no object, and leave no token in the log',
   expect(app.log.join('\n')).not.toContain('s3cret');
 });
 
-test('each request keeps its own context, and what is too large is refused by name', async ({ client }) => {
+test('each request keeps its own context, a large state is stored, and too large a result is refused', async ({
+  client,
+}) => {
   const users = range(20).map((at) => `user ${at}`);
   const contexts = users.map((user, at) =>
     client({ token: () => user })
@@ -188,11 +190,8 @@ test('each request keeps its own context, and what is too large is refused by na
   expect(await Promise.all(contexts)).toEqual(users.map((user) => ({ user })));
 
   const probe = client().grain('Probe', 'a');
-  await probe.store(1_900_000);
-  await expect(probe.store(2_100_000)).rejects.toMatchObject({
-    code: 'STORAGE_FAILED',
-    message: expect.stringMatching(/state of Probe\/a .* at most 2000000 bytes/),
-  });
+  await probe.store(5_000_000);
+  expect(await probe.reread()).toBe(5_000_000);
   expect(await probe.text(15_000_000)).toHaveLength(15_000_000);
   await expect(probe.text(17_000_000)).rejects.toMatchObject({ code: 'NOT_COPYABLE' });
   expect(await probe.greeting()).toBe('Hello, from the server alone');

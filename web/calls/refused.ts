@@ -17,7 +17,7 @@ export function refused(label: string, type: TypeInfo, why: number): GrainmillEr
     why === MAILBOX_FULL
       ? `${type.maxQueuedCalls} calls already wait for it. Await earlier calls, or raise maxQueuedCalls`
       : why === NO_ROOM
-        ? 'the shared region is full. Await earlier calls, or raise memoryBytes'
+        ? (type.whenFull ?? 'the shared region is full. Await earlier calls, or raise memoryBytes')
         : 'the shared region has no room for another grain. Give idle grains an idleTimeoutMs, or raise memoryBytes';
   return overloaded(label, cause);
 }

@@ -17,4 +17,5 @@ export const decodeCopy = ({ bytes, foreign }: Copy, options: CodecOptions, impo
   decode(sourceOf(bytes), 0, options, importer, foreign);
 
 /** Options that keep long strings and buffers in the bytes, for a value that is compared or must be bytes alone. */
-export const inlining = (options: CodecOptions): CodecOptions => ({ ...options, longestInline: undefined });
+export const inlining = (options: CodecOptions): CodecOptions =>
+  options.wire ? options : { ...options, longestInline: undefined };

@@ -14,7 +14,7 @@ import {
 } from './kinds.js';
 import { Numbering } from './numbering.js';
 import { nameOf, notCopyable, problemWith, type Step } from './refusal.js';
-import type { Classes, CodecOptions, Encoded, ErrorClasses, Exporter } from './types.js';
+import type { Classes, CodecOptions, Encoded, ErrorClasses, Exporter, Wire } from './types.js';
 import { finish, type UnfinishedContainers } from './unfinished.js';
 import { Writer } from './writer.js';
 
@@ -43,6 +43,7 @@ class Encoder {
   readonly #encoding: number[] = [];
   #longestInline = F.MAX_INLINE;
   #exporter: Exporter | undefined;
+  #wire: Wire | undefined;
   #isPrepared = false;
 
   encode(value: unknown, root: string, options: CodecOptions, exporter: Exporter | undefined): Encoded {
@@ -60,6 +61,7 @@ class Encoder {
       foreignBytes: 0,
       transfers: undefined,
     };
+    this.#wire?.checkLength(out.at, root);
     this.#foreign?.cloneInto(encoded, exporter);
     return encoded;
   }
@@ -72,6 +74,7 @@ class Encoder {
     this.#longestInline = options.longestInline ?? F.MAX_INLINE;
     this.#mostDepth = (options.mostDepth ?? F.MAX_DEPTH) + (root === ARGUMENTS || root === MIGRATION ? 1 : 0);
     this.#exporter = exporter;
+    this.#wire = options.wire;
   }
 
   /** The list gets its number and its path only with the first part that is not short. */
@@ -105,7 +108,7 @@ class Encoder {
     if (this.#depth > 0)
       this.#depth = this.#unfinished.length = this.#path.length = this.#encoding.length = 0;
     this.#inError = this.#isPrepared = false;
-    this.#exporter = undefined;
+    this.#exporter = this.#wire = undefined;
   }
 
   /** False, having written nothing, if this is one for `#object`. */
@@ -357,7 +360,9 @@ class Encoder {
   }
 
   #foreignObject(value: object): void {
+    const problem = this.#wire?.problemWith(value);
     if (isDetached(bufferOf(value))) this.#refuse('detached', problemWith(value));
+    else if (problem) this.#refuse(nameOf(value), problem);
     else if (this.#inError && !this.#foreign?.moved.has(value) && !isCloneable(value))
       this.#describe(nameOf(value));
     else this.#leaf(F.FOREIGN, value);

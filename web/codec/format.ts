@@ -1,5 +1,6 @@
-// A value is a tag byte and what the tag's comment lists. Counts are unsigned LEB128. The bytes are
-// never stored, but they go between tabs: a change of the format is a new VERSION in web/hosts/tabs/messages.ts.
+// A value is a tag byte and what the tag's comment lists. Counts are unsigned LEB128. The bytes go
+// between tabs and over sockets: a change of the format is a new VERSION in web/hosts/tabs/messages.ts and in
+// web/remote/socket.ts. A server also stores its large records so, and those must stay readable.
 //
 // Objects are numbered in the order they begin, and property keys in the order they first appear.
 // "Fields" are key and value pairs up to END_OF_FIELDS. A key is NEW_KEY and a string, or FIRST_KEY plus

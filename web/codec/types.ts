@@ -48,6 +48,13 @@ export type Classes = Record<
   | { is(value: object): boolean; encode(value: any): unknown; decode(data: any): object }
 >;
 
+export interface Wire {
+  /** Why this object, which cannot be bytes, cannot be carried. Undefined if it can. */
+  problemWith(leaf: object): string | undefined;
+  /** Throws NOT_COPYABLE for a value that is too long. */
+  checkLength(bytes: number, root: string): void;
+}
+
 /** What one thread's encoding and decoding go by. */
 export interface CodecOptions {
   errors?: ErrorClasses;
@@ -56,6 +63,8 @@ export interface CodecOptions {
   longestInline?: number;
   /** Default MAX_DEPTH. */
   mostDepth?: number;
+  /** For a thread whose values must all fit through something narrower than `postMessage`. */
+  wire?: Wire;
 }
 
 /** Two views over one whole buffer, from offset 0. It may be shared. */

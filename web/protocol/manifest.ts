@@ -60,6 +60,8 @@ export interface TypeInfo extends Readonly<TypeManifest> {
   readonly hasOvertaking: boolean;
   /** Only on a server's client: what stands for `name` in a reference that is passed on. */
   readonly alias?: string;
+  /** Only on a server, which has no region: why a call is refused when there is no room for it, and the way out. */
+  readonly whenFull?: string;
 }
 
 /** A method that is not in the manifest: a hook, or a function in a field. */

@@ -3,22 +3,16 @@
 
 import { copyBytes } from '../base/bytes.js';
 import { GrainmillError } from '../base/error.js';
-import { isObject } from '../base/options.js';
-import {
-  type CodecOptions,
-  type Copy,
-  decodeCopy,
-  encode,
-  isSafeToPost,
-  type Source,
-} from '../codec/index.js';
-import { nameOf, notCopyable, type Step } from '../codec/refusal.js';
+import { type CodecOptions, encode, isSafeToPost, type Source } from '../codec/index.js';
+import { nameOf } from '../codec/refusal.js';
 import type { Packet } from '../protocol/header.js';
 
 export const VERSION = 1;
 export const MOST_CLIENT_FRAME_BYTES = 4 * 2 ** 20;
-/** Cloudflare takes messages of up to 32 MiB. */
-export const MOST_SERVER_FRAME_BYTES = 16 * 2 ** 20;
+/** For a result, an item, an error, or the arguments of a grain's call. */
+const MOST_VALUE_BYTES = 16 * 2 ** 20;
+/** It leaves room around the longest value. Cloudflare takes messages of up to 32 MiB. */
+export const MOST_SERVER_FRAME_BYTES = 24 * 2 ** 20;
 /** A message leaves once it is this long. */
 export const FULL_MESSAGE_BYTES = 65_536;
 /** Text messages. The engine answers one with the other without waking anything. */
@@ -70,41 +64,37 @@ export interface ToClient {
 /** Stands for a grain in the frames of calls, and names its object. */
 export const nameOfGrain = (type: string, key: string): string => JSON.stringify([type, key]);
 
-/** A socket carries only bytes, so no string or buffer is too long to be written into them. */
-export const ALL_INLINE: CodecOptions = { longestInline: Infinity };
+const tooLong = (what: string, bytes: number, mostBytes: number) =>
+  new GrainmillError(
+    'NOT_COPYABLE',
+    `${what} of ${bytes} bytes is more than the ${mostBytes} that a connection carries at once. Send it in parts.`,
+  );
 
-/** The steps from a value to one of its parts. */
-function pathTo(part: unknown, value: unknown, seen = new Set<unknown>()): Step[] | undefined {
-  if (value === part) return [];
-  if (!isObject(value) || seen.has(value) || ArrayBuffer.isView(value)) return undefined;
-  seen.add(value);
-  const isMap = value instanceof Map;
-  for (const [key, item] of isMap ? value : Object.entries(value instanceof Set ? [...value] : value)) {
-    const rest = pathTo(part, item, seen);
-    if (rest) return [isMap ? [key] : key, ...rest];
-  }
-  return undefined;
-}
+/**
+ * A socket carries only bytes. Clients and servers encode every value with these options, so what could not travel is
+ * refused where it is first copied: with its path, and in a transaction before the commit.
+ */
+export const ALL_INLINE: CodecOptions = {
+  longestInline: Infinity,
+  wire: {
+    problemWith: (leaf) =>
+      isSafeToPost(leaf)
+        ? undefined
+        : `is a ${nameOf(leaf)}, which a server can neither store nor carry over a connection. Use its bytes or its data.`,
+    checkLength(bytes, root) {
+      if (bytes > MOST_VALUE_BYTES && /^(arguments|result|item|error)$/.test(root))
+        throw tooLong(root === 'arguments' ? 'a call' : `the ${root}`, bytes, MOST_VALUE_BYTES);
+    },
+  },
+};
 
-/** Throws NOT_COPYABLE for a value in a frame that holds something of the browser's own, such as a Blob. */
-function checkLeaves(value: unknown, root: string): void {
-  const leaf = (value as Copy | undefined)?.foreign?.find((each) => !isSafeToPost(each));
-  if (!leaf) return;
-  const whole = decodeCopy(value as Copy, {}, { importValue() {}, noteInstance() {} });
-  const problem = `is a ${nameOf(leaf)}, which cannot go over a connection. Send its bytes or its data.`;
-  throw notCopyable([root, ...(pathTo(leaf, whole) ?? [])], problem);
-}
+const FRAME_OPTIONS: CodecOptions = { longestInline: Infinity };
 
 /** Valid until the next `encode`. Throws NOT_COPYABLE. */
 export function encodeFrame(frame: readonly unknown[], mostBytes: number): Packet {
-  for (const part of frame)
-    checkLeaves(part, frame[0] === 'call' ? 'arguments' : frame[0] === 'reply' ? 'result' : 'value');
-  const encoded = encode(frame, 'arguments', ALL_INLINE);
-  if (encoded.length <= mostBytes) return encoded;
-  throw new GrainmillError(
-    'NOT_COPYABLE',
-    `a value of ${encoded.length} bytes is more than the ${mostBytes} that a connection carries at once. Send it in parts.`,
-  );
+  const encoded = encode(frame, 'arguments', FRAME_OPTIONS);
+  if (encoded.length > mostBytes) throw tooLong('a value', encoded.length, mostBytes);
+  return encoded;
 }
 
 /** Gives `read` each frame's place. Throws if the message is not made of frames. */

@@ -17,6 +17,27 @@ export const contract = {
     expect((await other.read(A)).revision).toBe('1');
   },
 
+  async 'a record of some megabytes is like any other'(expect, one, other) {
+    const part = new Map([[1n, new Date(5)]]);
+    const bytes = new Uint8Array(1_100_000).fill(7, 1_000_000);
+    const large = { text: 'é\u20ac'.repeat(500_000), bytes, parts: [part, part] };
+    await write(one, put(A, '1', large));
+    const found = await other.read(A);
+    expect([found.text === large.text, found.bytes.indexOf(7), found.bytes.at(-1)]).toEqual([
+      true,
+      1_000_000,
+      7,
+    ]);
+    expect([found.parts[0] === found.parts[1], found.parts[0]]).toEqual([true, part]);
+    expect(await one.list(['', ''], 9)).toEqual([A]);
+    const shrink = (revision) => one.commit({ checks: [{ key: A, revision }], changes: [put(A, '2')] });
+    expect([await shrink('0'), await shrink('1'), await one.read(A)]).toEqual([
+      false,
+      true,
+      { revision: '2' },
+    ]);
+  },
+
   async 'a commit makes all its changes, and only if every check holds'(expect, one) {
     await write(one, put(A, '1'));
     const changes = [{ key: A, record: undefined }, put(B, '2')];

@@ -25,10 +25,12 @@ export class MemoryDisk {
     const { values } = this;
     let undo: [key: string, value: unknown][] | undefined;
     const set = (key: string, value: unknown) => {
-      if (thread.hasEnded) return;
-      undo?.push([key, values.get(key)]);
+      if (thread.hasEnded) return false;
+      const earlier = values.get(key);
+      undo?.push([key, earlier]);
       if (value === undefined) values.delete(key);
       else values.set(key, value);
+      return earlier !== undefined;
     };
     const get = (key: string) => withGlobalClasses(structuredClone(values.get(key)));
     return {

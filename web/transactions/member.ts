@@ -296,13 +296,14 @@ export class Member implements TransactionMember {
     const { sender, label } = this.#activation;
     const isKept = this.ticket.receipt !== undefined;
     const result = toCopy(encode(isKept ? value : undefined, 'result', inlining(codec), portableExporter));
+    // Before the commit, since a class's `decode` may throw.
+    const importValue = (token: unknown) => host.importReference(token, sender);
+    const copy = isKept && value === Object(value) ? decodeCopy(result, codec, { importValue }) : value;
     const commit = await this.#prepare();
     if (this.stage === 'ended') return;
     this.stage = 'committing';
     const what = `The changes of ${label}.${this.#first.method.name}`;
     const [verdict, error] = await commitAll(host, commit, this.ticket, result, what);
-    const importValue = (token: unknown) => host.importReference(token, sender);
-    const copy = isKept && value === Object(value) ? decodeCopy(result, codec, { importValue }) : value;
     this.#end(verdict, verdict === COMMITTED ? copy : error);
   }
 

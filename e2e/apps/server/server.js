@@ -20,6 +20,11 @@ class Probe extends Grain {
   store(length) {
     this.state.text = 'x'.repeat(length);
   }
+  async reread() {
+    this.state.text = '';
+    await this.ctx.readState();
+    return this.state.text.length;
+  }
   text(length) {
     return 'x'.repeat(length);
   }

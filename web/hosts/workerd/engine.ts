@@ -15,7 +15,8 @@ export interface Disk {
   readonly kv: {
     get(key: string): unknown;
     put(key: string, value: unknown): void;
-    delete(key: string): void;
+    /** False if it was not there. */
+    delete(key: string): boolean;
     /** In order. `start` is included, and `end` is not. */
     list(options: { start: string; end: string; limit?: number }): Iterable<[string, unknown]>;
   };

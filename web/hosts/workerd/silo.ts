@@ -101,5 +101,7 @@ export function createSilo(
     createDispatcher: (silo) => new PlainDispatcher(silo, transport, listener),
   });
   Object.assign(silo.codec, app.codec);
+  const whenFull = `${MAILBOX_BYTES} bytes of calls already wait in one object of the server. Await earlier calls`;
+  for (const type of silo.types) Object.assign(type, { whenFull });
   return Object.assign(silo, { config: app.options.config?.(env) });
 }

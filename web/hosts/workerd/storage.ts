@@ -2,11 +2,17 @@
 // until what was written before is on disk, and ends the object if that fails.
 
 import { isObject } from '../../base/options.js';
+import { type CodecOptions, decodeCopy, encode } from '../../codec/index.js';
+import { ALL_INLINE } from '../../remote/socket.js';
 import type { StorageCommit, StorageKey, StorageProvider, StorageRecord } from '../../storage/provider.js';
 import type { Disk } from './engine.js';
 
-/** Cloudflare's limit for a key with its value. workerd takes more, so it is kept here for both to behave alike. */
-export const MOST_RECORD_BYTES = 2_000_000;
+/** Cloudflare takes 2 MB for a key with its value. A record that may be above half of that is stored in parts. */
+const PART_BYTES = 1_000_000;
+const PART_OPTIONS: CodecOptions = { ...ALL_INLINE, mostDepth: Infinity };
+
+/** Stands under a record's name when that is in parts. They are its bytes in the codec's format, in order. */
+type Head = [revision: string, bytes: number];
 
 // The engine orders keys as UTF-8 and changes lone surrogates, and a provider must order them by code unit. So a key
 // is stored in printable ASCII. Lower units begin with '"' and higher ones with '~', and '!' sorts before them all.
@@ -23,6 +29,7 @@ const unescaped = (text: string) =>
   text.replace(/["~](.{4})/g, (_, hex) => String.fromCharCode(Number.parseInt(hex, 16)));
 
 const nameOf = ([type, key]: StorageKey) => FIRST + escaped(type) + SEPARATOR + escaped(key);
+const partOf = (name: string, offset: number) => `part ${offset / PART_BYTES} ${name}`;
 const keyOf = (name: string) => name.slice(FIRST.length).split(SEPARATOR).map(unescaped) as StorageKey;
 
 /** Close to what the engine's structured clone takes, which it does not tell. It stops counting past the limit. */
@@ -35,7 +42,7 @@ function sizeOf(record: object): number {
     if (isObject(value)) objects.add(value);
   };
   for (const value of objects) {
-    if (bytes > MOST_RECORD_BYTES) break;
+    if (bytes > PART_BYTES) break;
     if (value instanceof ArrayBuffer) bytes += value.byteLength;
     else if (ArrayBuffer.isView(value)) add(value.buffer);
     else if (Array.isArray(value) || value instanceof Set) value.forEach(add);
@@ -58,17 +65,23 @@ export class ObjectStorage implements StorageProvider {
     this.#onCommit = onCommit;
   }
 
-  #get(key: StorageKey): StorageRecord | undefined {
-    return this.#disk.kv.get(nameOf(key)) as StorageRecord | undefined;
+  #revisionOf(key: StorageKey): string | undefined {
+    const stored = this.#disk.kv.get(nameOf(key)) as StorageRecord | Head | undefined;
+    return Array.isArray(stored) ? stored[0] : stored?.revision;
   }
 
-  #put(key: StorageKey, record: StorageRecord): void {
-    const name = nameOf(key);
-    if (name.length + sizeOf(record) > MOST_RECORD_BYTES)
-      throw new RangeError(
-        `a server stores at most ${MOST_RECORD_BYTES} bytes for a state or for one row. Keep large data in a table, in rows below that size`,
-      );
-    this.#disk.kv.put(name, record);
+  /** An undefined `record` deletes. */
+  #set(name: string, record: StorageRecord | undefined): void {
+    const { kv } = this.#disk;
+    for (let at = 0; kv.delete(partOf(name, at)); ) at += PART_BYTES;
+    if (!record) kv.delete(name);
+    else if (sizeOf(record) <= PART_BYTES) kv.put(name, record);
+    else {
+      const { bytes, length } = encode(record, 'record', PART_OPTIONS);
+      for (let at = 0; at < length; at += PART_BYTES)
+        kv.put(partOf(name, at), bytes.slice(at, Math.min(at + PART_BYTES, length)));
+      kv.put(name, [record.revision, length] satisfies Head);
+    }
   }
 
   keysFrom(first: StorageKey, limit: number): StorageKey[] {
@@ -76,7 +89,17 @@ export class ObjectStorage implements StorageProvider {
   }
 
   async read(key: StorageKey): Promise<StorageRecord | undefined> {
-    return this.#get(key);
+    const { kv } = this.#disk;
+    const name = nameOf(key);
+    const stored = kv.get(name) as StorageRecord | Head | undefined;
+    if (!Array.isArray(stored)) return stored;
+    const bytes = new Uint8Array(stored[1]);
+    for (let at = 0; at < bytes.length; at += PART_BYTES) {
+      const part = kv.get(partOf(name, at));
+      if (!part) throw new Error('a part of the record is missing');
+      bytes.set(part as Uint8Array, at);
+    }
+    return decodeCopy({ bytes }, PART_OPTIONS) as StorageRecord;
   }
 
   async list(first: StorageKey, limit: number): Promise<StorageKey[]> {
@@ -84,12 +107,9 @@ export class ObjectStorage implements StorageProvider {
   }
 
   async commit(commit: StorageCommit): Promise<boolean> {
-    if (commit.checks.some(({ key, revision }) => this.#get(key)?.revision !== revision)) return false;
+    if (commit.checks.some(({ key, revision }) => this.#revisionOf(key) !== revision)) return false;
     this.#disk.transactionSync(() => {
-      for (const { key, record } of commit.changes) {
-        if (record) this.#put(key, record);
-        else this.#disk.kv.delete(nameOf(key));
-      }
+      for (const { key, record } of commit.changes) this.#set(nameOf(key), record);
     });
     this.#onCommit(commit);
     return true;
@@ -98,8 +118,9 @@ export class ObjectStorage implements StorageProvider {
   async clear(key: StorageKey, record: StorageRecord): Promise<void> {
     const { kv } = this.#disk;
     this.#disk.transactionSync(() => {
-      for (const name of Array.from(kv.list({ start: FIRST, end: END }), ([name]) => name)) kv.delete(name);
-      this.#put(key, record);
+      for (const name of Array.from(kv.list({ start: FIRST, end: END }), ([name]) => name))
+        this.#set(name, undefined);
+      this.#set(nameOf(key), record);
     });
   }
 }

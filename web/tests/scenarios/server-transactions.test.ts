@@ -200,3 +200,53 @@ serverScenario('a live value over grains that keep changing holds them still, an
   }
   expect(pairs.filter(([a, b]) => a !== b && a !== b + 1)).toEqual([]);
 });
+
+class Brittle {}
+const classes = {
+  Brittle: {
+    is: (value) => value instanceof Brittle,
+    encode: () => 0,
+    decode() {
+      throw new RangeError('broken');
+    },
+  },
+};
+
+class Giver extends Grain {
+  static options = { autoSave: true, methods: { give: 'transaction' } };
+  static gifts = {
+    blob: () => ({ file: new Blob(['x']) }),
+    vast: () => 'x'.repeat(17_000_000),
+    // Under the limit in characters, and over it in bytes.
+    wide: () => '€'.repeat(6_000_000),
+    brittle: () => new Brittle(),
+    large: () => 'x'.repeat(3_000_000),
+  };
+  state = { given: 0 };
+
+  give(gift) {
+    this.state.given++;
+    return Giver.gifts[gift]();
+  }
+  given() {
+    return this.state.given;
+  }
+}
+
+serverScenario(
+  'a transaction whose result could not reach its caller stores nothing, and one of megabytes commits',
+  async (t) => {
+    const host = t.serve(served({ grains: { Giver }, classes }));
+    const giver = host.connect({ classes }).grain('Giver', 'a');
+    const messageOf = async (gift) => (await failureOf(giver.give(gift))).message;
+    expect(await messageOf('blob')).toMatch(/^Giver\/a\.give: result\.file is a Blob/);
+    for (const gift of ['vast', 'wide'])
+      expect(await messageOf(gift)).toMatch(/^Giver\/a\.give: the result of \d+ bytes .* 16777216/);
+    expect(await messageOf('brittle')).toMatch(/broken/);
+    expect(await giver.give('large')).toHaveLength(3_000_000);
+    await sleep(5000);
+    await host.crash();
+    expect([await giver.given(), storedKeys(host, 'receipt')]).toEqual([1, []]);
+  },
+  1,
+);
