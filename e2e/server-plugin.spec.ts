@@ -1,8 +1,8 @@
 // The Vite plugin's `server` option.
 
-import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { build, createServer } from 'vite';
+import { build, createServer, type InlineConfig, preview } from 'vite';
 import { WebSocket } from 'ws';
 import { connect, type GrainRef, live } from '../web/client.js';
 import { expect, test } from './harness/fixtures.js';
@@ -80,12 +80,54 @@ test('the dev server runs workerd, reloads it after an edit, shows its log and e
     expect(await new Promise((resolve) => rebound.on('open', resolve).on('error', resolve))).toBeInstanceOf(
       Error,
     );
-    expect(await (await fetch(new URL('/.env.server.local', url))).text()).not.toContain('OWNER');
   } finally {
     client.close();
     await vite.close();
   }
   expect(workerdIds()).toEqual([]);
+});
+
+test("neither the dev server nor the preview hands out the server's data, settings or code", async () => {
+  const root = writeApp({
+    'wrangler.json': '{ "vars": { "OWNER": "Bob" } }',
+    '.dev.vars': 'OWNER=Cy',
+    'key.pem': 'OWNER',
+    'careless.js': "import './server.js';",
+  });
+  await build(await configFor(root, []));
+  const log: string[] = [];
+  for (const start of [async (config: InlineConfig) => (await createServer(config)).listen(), preview]) {
+    const vite = await start(await configFor(root, log));
+    const origin = String(vite.resolvedUrls?.local[0]);
+    const client = connect({ url: `${origin}grains` });
+    try {
+      await client.grain('Basket', 'a').add();
+      const data = readdirSync(join(root, '.grainmill'), { recursive: true }).filter((file) =>
+        `${file}`.endsWith('.sqlite'),
+      );
+      expect(data.length).toBeGreaterThan(1);
+      const paths = [
+        ...data.map((file) => `.grainmill/${file}`),
+        ...['.env.server.local', 'wrangler.json', '.dev.vars', 'key.pem', 'server.js'],
+        ...['dist-server/index.js', 'dist-server/wrangler.json'],
+      ].flatMap((path) => [path, `${path}?raw`, `${path}?import&raw`, `@fs${root}/${path}`]);
+      const shown: string[] = [];
+      for (const path of paths)
+        for (const headers of [{}, { accept: 'text/html', 'sec-fetch-dest': 'document' }] as HeadersInit[])
+          if (/SQLite format|OWNER/.test(await (await fetch(origin + path, { headers })).text()))
+            shown.push(path);
+      expect(shown).toEqual([]);
+      if (start === preview) continue;
+      expect((await fetch(`${origin}.grainmill/${data[0]}`)).status).toBe(403);
+      expect(await (await fetch(`${origin}unit.js`)).text()).toContain('apples');
+      log.length = 0;
+      await fetch(`${origin}careless.js`);
+      await expect.poll(() => log.join('\n'), soon).toMatch(/server's code.*import type/);
+    } finally {
+      client.close();
+      await vite.close();
+    }
+  }
 });
 
 test("a build writes the Worker with the app's own settings", async () => {

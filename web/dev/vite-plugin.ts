@@ -71,13 +71,14 @@ export function createPlugin(
       { folder, entryOf },
       () => config.command === 'serve' && config.server.hmr !== false && config.mode !== 'test',
     ),
-    config(user, { command, isSsrBuild }) {
+    async config(user, env) {
+      const { command, isSsrBuild } = env;
       // The default format allows neither top-level await nor dynamic imports.
       const format = user.worker?.format ?? 'es';
       // Vite 5.0 fails on a chunk that both the page and a worker have.
       const canSplit = command === 'build' && !isSsrBuild && format === 'es' && major > 5;
       return {
-        ...(grains && { server: grains.serverConfig }),
+        ...(grains && { server: await grains.serverConfig(user, env) }),
         worker: { format, ...(grains && { plugins: () => [grains.guard] }) },
         build: major < 7 && user.build?.target === undefined ? { target: TARGET } : {},
         resolve: { alias: canSplit ? [{ find: /^grainmill\/worker$/, replacement: entryOf('worker') }] : [] },

@@ -1,16 +1,19 @@
 // The plugin's part for server grains: it runs the Worker beside Vite's own servers, and writes it in a build.
 
-import { existsSync, mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from 'node:fs';
 import type { IncomingMessage } from 'node:http';
 import { tmpdir } from 'node:os';
 import { join, relative, resolve } from 'node:path';
 import type { Duplex } from 'node:stream';
 import {
+  type ConfigEnv,
   normalizePath,
   type Plugin,
   type PreviewServer,
   type ResolvedConfig,
+  resolveConfig,
   type ServerOptions,
+  type UserConfig,
   type ViteDevServer,
 } from 'vite';
 import { GrainmillError } from '../base/error.js';
@@ -19,7 +22,7 @@ import { isAllowedHost, isForServer, passRequest, passUpgrade } from './server-p
 import { findWorkerd, Workerd } from './workerd.js';
 
 const DATA_FOLDER = '.grainmill';
-/** Vite serves no file of such a name, and its templates keep it out of git. */
+/** Vite's templates keep a file of such a name out of git. */
 const ENV_FILE = '.env.server.local';
 
 /** Keeps one workerd running, and replaces it on request. Two must never have the same data at once. */
@@ -107,12 +110,35 @@ class Supervisor {
 }
 
 /** Beside the pages' folder and not in it, or whatever hosts the pages would give away the server's code. */
-const outputOf = ({ root, build }: ResolvedConfig) => `${resolve(root, build.outDir)}-server`;
+const outputOf = ({ root, build }: { root: string; build: { outDir: string } }) =>
+  `${resolve(root, build.outDir)}-server`;
+
+/** A pattern for just this path. */
+const literally = (path: string) => normalizePath(path).replace(/[()[\]{}*?!+@|]/g, '\\$&');
+
+/**
+ * The dev server hands out any file under its root, past `authenticate` and `authorize`. This is what to add to the
+ * app's `server.fs.deny`. Any such list replaces Vite's own, which differs between versions, so Vite is asked for that.
+ */
+async function privateFiles(user: UserConfig, entryPath: string): Promise<string[]> {
+  const { server, root } = await resolveConfig(
+    { configFile: false, root: user.root, logLevel: 'silent' },
+    'serve',
+  );
+  const entry = resolve(root, entryPath);
+  return [
+    ...(user.server?.fs?.deny ? [] : server.fs.deny),
+    ...[DATA_FOLDER, '.wrangler'].map((folder) => `**/${folder}/**`),
+    ...[ENV_FILE, CONFIG_FILE, '.dev.vars*'],
+    `${literally(outputOf({ root, build: { outDir: user.build?.outDir ?? 'dist' } }))}/**`,
+    ...[entry, ...(existsSync(entry) ? [realpathSync(entry)] : [])].map(literally),
+  ];
+}
 
 interface ServerGrains {
   configureServer(server: ViteDevServer): Promise<void>;
   configurePreviewServer(server: PreviewServer): Promise<void>;
-  serverConfig: ServerOptions;
+  serverConfig(user: UserConfig, env: ConfigEnv): Promise<ServerOptions>;
   /** For the builds of a browser's workers, which take none of the page's plugins. */
   guard: Plugin;
   hooks: Pick<Plugin, 'transform' | 'writeBundle'>;
@@ -191,8 +217,11 @@ export function serverGrains(entryPath: string, getConfig: () => ResolvedConfig)
   return {
     configureServer,
     configurePreviewServer,
-    serverConfig: { watch: { ignored: [`**/${DATA_FOLDER}/**`] } },
-
+    serverConfig: async (user, { command, mode }) => ({
+      watch: { ignored: [`**/${DATA_FOLDER}/**`] },
+      // Tests import the server's module.
+      ...(command === 'serve' && mode !== 'test' && { fs: { deny: await privateFiles(user, entryPath) } }),
+    }),
     guard,
     hooks: {
       transform: guard.transform,
