@@ -383,8 +383,15 @@ export class GrainState implements Part {
     if (!isChanged) this.#storeClear();
     const { last } = this.#queue;
     const keepsInitial = this.#isUnkept && this.#owner.isStateTouched;
+    // A write of the state that is still under way may be refused, and the other parts must not be stored without it.
+    const followsState =
+      this.lineage.writes > 0 && this.#latest?.target === 'state' && this.#changeSet.hasUnsealed;
     const target =
-      isChanged || !(print.isExact || this.#isUnkept) ? 'state' : keepsInitial ? 'initial' : 'none';
+      isChanged || followsState || !(print.isExact || this.#isUnkept)
+        ? 'state'
+        : keepsInitial
+          ? 'initial'
+          : 'none';
     const latest = this.#latest;
     if (target === 'none' && !this.#changeSet.hasUnsealed) return last && latest?.written;
     const draft = this.#draft(target, target === 'none' ? undefined : this.#copy(print));

@@ -260,3 +260,29 @@ for (const options of [{}, { persistent: true }, { autoSave: true }]) {
     { seeds: 4 },
   );
 }
+
+scenario(
+  'a reminder is not stored without the state of a writeState that is refused ahead of it',
+  async (t) => {
+    class Order extends Grain {
+      static options = { autoSave: true, scope: 'runtime' };
+      state = 0;
+      count() {
+        return ++this.state;
+      }
+      place() {
+        this.state++;
+        this.ctx.writeState().catch(() => {});
+        void this.ctx.setReminder('count', { dueMs: 60_000 });
+      }
+    }
+    const app = host({ grains: { Order } });
+    const [mine, theirs] = [await t.start(app), await t.start(app)].map(({ grain }) => grain('Order', 'a'));
+    await mine.count();
+    await theirs.count();
+    expect(await outcome(mine.place())).toBe('STATE_CONFLICT');
+    await sleep(100);
+    expect(storedKeys(t).filter((key) => key.includes('reminders'))).toEqual([]);
+  },
+  few,
+);
