@@ -16,7 +16,7 @@ test.each([
   ['grainmill/worker', worker, [...onBothSides, 'Grain', 'host']],
   ['grainmill/react', react, ['useLive']],
   ['grainmill/vite', vite, ['grainmill']],
-  ['grainmill/testing', testing, ['startInProcess']],
+  ['grainmill/testing', testing, ['serveInProcess', 'startInProcess']],
 ])('%s exports its public names and no others', (_name, entry, names) => {
   expect(Object.keys(entry).sort()).toEqual(names.sort());
 });
