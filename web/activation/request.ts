@@ -91,6 +91,8 @@ export interface Request extends Cause {
   readonly isLive?: boolean;
   /** It counts as running, but its method has not been called yet. */
   isHeldBack?: boolean;
+  /** A transaction has gone ahead while it was suspended. */
+  isOvertaken?: boolean;
   /** It begins a transaction, or joins one. A timer's tick has an empty one. */
   readonly ticket?: Partial<Ticket> | undefined;
   /** The count of clears that its call was made under. It flows onward too. */

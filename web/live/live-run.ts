@@ -100,6 +100,7 @@ class Run implements LiveRun {
     const report = (hasFailed: boolean, value: unknown) => {
       underWay.get(this.#activation.requests)?.delete(this.#call);
       this.#reading.end(hasFailed);
+      if (this.#call.isOvertaken) this.#reading.add([], SPOILED);
       if (this.#call.reading) return this.#report(hasFailed, value);
       if (hasFailed) throw value;
       return value;

@@ -41,6 +41,8 @@ const FIRST_RETRY_MS = 250;
 const LONGEST_RETRY_MS = 10_000;
 /** After this many runs that were spoiled by changes, the next holds its grains still. */
 const MOST_SPOILED = 2;
+/** A run that holds may be kept waiting by a request that one which holds nothing would pass. So it gives up in time. */
+const SHORTEST_HOLD_MS = 100;
 /** After this many in a row that have lost a grain, that is shown as a failure. */
 const MOST_LOSSES = 20;
 /** The grain is elsewhere or has other state now, and the next run shows which. */
@@ -61,6 +63,8 @@ interface Run {
   isSettled?: boolean;
   /** It could not reach a grain, so it must be repeated though nothing may have changed. */
   isIncomplete?: boolean;
+  /** Set if it holds its grains still. */
+  readonly ticket: Ticket | undefined;
   /** The assumption whose call had ended when it began. */
   readonly replaces: Assumption | undefined;
 }
@@ -95,6 +99,8 @@ export class LiveStore implements Live<unknown> {
   #alwaysHolds = false;
   /** While its runs hold their grains still. */
   #ticket: Ticket | undefined;
+  #holdMs = 0;
+  #holding: Timer | undefined;
 
   /** This, `subscribe` and `assume` are own properties that need no `this`, so that they work through a proxy or destructured. */
   declare readonly current: LiveState<unknown>;
@@ -159,7 +165,7 @@ export class LiveStore implements Live<unknown> {
     this.#end();
     this.#known = [0];
     this.#shown = this.#snapshot = this.#assumption = this.#ticket = undefined;
-    this.#failures = this.#spoiled = this.#losses = 0;
+    this.#failures = this.#spoiled = this.#losses = this.#holdMs = 0;
     if (this.#listeners.size === 0) this.#endpoint.onClear.delete(this.#onClear);
   }
 
@@ -174,21 +180,29 @@ export class LiveStore implements Live<unknown> {
   #end(): void {
     const run = this.#run;
     this.#run = undefined;
+    this.#holding?.clear();
     this.#stopWaiting?.();
     this.#stopWaiting = undefined;
     for (const [call, caller] of run?.calls ?? []) caller.takeBack(call);
   }
 
-  #begin(): void {
+  #begin(mayHold = true): void {
+    const { pacing, timers } = this.#endpoint.platform;
     this.#end();
     const run: Run = {
       calls: new Map(),
+      ticket: mayHold ? this.#ticket : undefined,
       replaces: this.#assumption?.hasEnded ? this.#assumption : undefined,
     };
     const { arguments: args, context, timeoutMs } = this.#copyInput();
     const prepare = (call: object, caller: object) => this.#prepare(run, call as Call, caller as Caller);
     this.#run = run;
-    this.#ranAt = this.#endpoint.platform.pacing.now();
+    if (run.ticket && !this.#alwaysHolds) {
+      this.#holdMs = Math.max(SHORTEST_HOLD_MS, 2 * this.#holdMs, 2 * (pacing.now() - this.#ranAt));
+      this.#holding = new Timer(timers, () => run.outcome || this.#begin(false), true);
+      this.#holding.set(this.#holdMs);
+    }
+    this.#ranAt = pacing.now();
     const options = { context, timeoutMs, prepare };
     const outcome = this.#target.caller.call(this.#target, this.#method, args, options) as Promise<unknown>;
     outcome.then(
@@ -212,7 +226,7 @@ export class LiveStore implements Live<unknown> {
       caller.parked++;
       caller.settle(call, outcome[1] === true, outcome[2]);
     };
-    const ticket = this.#ticket && { ...this.#ticket, run: ++this.#ticket.run };
+    const ticket = run.ticket && { ...run.ticket, run: ++run.ticket.run };
     extras.envelope = { digest: known[0], ticket };
     extras.stream = { push };
     extras.whenReturned.push(() => {
@@ -233,11 +247,12 @@ export class LiveStore implements Live<unknown> {
   #settle(run: Run, hasFailed: boolean, value: unknown): void {
     if (run !== this.#run) return;
     run.isSettled = true;
+    this.#holding?.clear();
     const { outcome } = run;
     const code = hasFailed ? (value as { code?: string } | undefined)?.code : undefined;
     const rerun = hasFailed ? rerunCauseOf(value) : undefined;
     if (outcome) {
-      this.#spoiled = this.#losses = 0;
+      this.#spoiled = this.#losses = this.#holdMs = 0;
       this.#ticket = this.#alwaysHolds ? this.#newTicket() : undefined;
       if (run.calls.size === 0) this.#follow(run);
     } else if (rerun && (rerun !== 'lost' || ++this.#losses <= MOST_LOSSES)) {

@@ -11,6 +11,7 @@ import { RuntimeSender } from '../calls/runtime-sender.js';
 import type { Observer, RequestContext } from '../calls/types.js';
 import { FOR_PEER } from '../protocol/header.js';
 import { type MethodInfo, type TypeInfo, unlisted } from '../protocol/manifest.js';
+import { rerunError } from '../protocol/ticket.js';
 import type { ArgumentToken, CallDetails, Handlers, ToResponder, WireValue } from './frames.js';
 import type { Link, LinkErrors, ServingLinkThread } from './link.js';
 import { importChain, pack, packArguments, unpack } from './values.js';
@@ -145,6 +146,11 @@ export class Responder {
     for (const received of [...offer.calls].reverse()) {
       const { call } = received;
       if (!call) continue;
+      // It might come back only after its transaction's later calls have started, so the whole run is made again.
+      if (this.holding.has(received.id) && !this.#thread.caller.isWaiting(call)) {
+        this.fail(received.id, rerunError('lost'));
+        continue;
+      }
       const isEndless = call.method.isStream ? received.isStreaming : call.extras?.stream;
       // A call that has left the mailbox must start here, or else its sender's next one could overtake it. One that
       // was not ready may have left it ahead of its turn, and then those before it must start here too.

@@ -20,6 +20,9 @@ export const merged = (shares: StorageCommit[]): StorageCommit => ({
   changes: shares.flatMap(({ changes }) => changes),
 });
 
+/** The share of a grain that has something to send. It stores nothing, but makes the run get a receipt. */
+export const SENDING: StorageCommit = { checks: [], changes: [{ key: [OWN, ''], record: undefined }] };
+
 const LISTED = 'listed ';
 
 /**
@@ -57,6 +60,7 @@ export async function commitAll(
   if (dueAt < Infinity) host.noteDue(Math.max(dueAt, host.platform.wallClock() + COMMIT_MS));
   // A run that has only read may be made again, so it needs no receipt.
   const kept = commit.changes.length > 0 ? receipt : undefined;
+  commit.changes = commit.changes.filter(({ key }) => key[0] !== OWN || key[1] !== '');
   for (const { key } of commit.changes.length > 0 ? commit.checks : [])
     if (key[0] === OWN && key[1].startsWith(LISTED))
       commit.changes.push({ key, record: { revision: host.platform.randomId() } });

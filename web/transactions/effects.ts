@@ -36,6 +36,10 @@ export class Effects implements Deferring {
     this.#caller = caller;
   }
 
+  get areWaiting(): boolean {
+    return this.#waiting.length > 0;
+  }
+
   defer(effect: () => void, otherwise?: () => void): void {
     if (!this.#end) this.#waiting.push([effect, otherwise]);
     else (this.#end.isCommitted ? effect : otherwise)?.();

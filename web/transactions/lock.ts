@@ -19,7 +19,7 @@ import { type Item, WAITS_FOR_OLDER, WAITS_LONG, WANTED, WANTED_BY_OLDER } from 
 
 /** A transaction that has waited this long behind an ordinary request may be what that request is waiting for. */
 const PATIENCE_MS = 20;
-/** How long a transaction waits for a request that interleaves to end, and for one that awaits a call. */
+/** How long a transaction waits for a request that interleaves to end, and for one that makes calls. */
 const INTERLEAVING_MS = 1000;
 const CALLING_MS = 10_000;
 
@@ -55,6 +55,8 @@ class Lock implements TransactionLock, Held {
   readonly #held = new Fifo<Request>();
   /** Methods that wait for what others do. A request of theirs may never end unless the transaction goes ahead. */
   readonly #lasting = new Set<MethodInfo>();
+  /** Requests that have been seen to await a call. */
+  readonly #calling = new WeakSet<Request>();
   readonly #patience: Timer;
   readonly #quiet: Timer;
   #unheldSince = 0;
@@ -152,7 +154,8 @@ class Lock implements TransactionLock, Held {
     if (this.#waiters.size === 0) this.#unheldSince = platform.timers.now();
     this.#waiters.set(name, waiter);
     call?.watch(() => call.isCancelled && this.#dismiss(waiter));
-    if (holder) this.#compare(waiter, holder);
+    if (call?.isCancelled) this.#dismiss(waiter);
+    else if (holder) this.#compare(waiter, holder);
     else if (!this.#patience.isSet) this.#patience.set(PATIENCE_MS);
     this.#tell(waiter, 0);
   }
@@ -170,6 +173,10 @@ class Lock implements TransactionLock, Held {
     callOf(waiter.requests[0] as Request)?.passItem(['queued', wait] satisfies Item);
   }
 
+  #tellIfLong(waiter: Waiter, waitedMs: number): void {
+    if (waitedMs >= PATIENCE_MS * 2 ** waiter.ticket.patience) this.#tell(waiter, WAITS_LONG);
+  }
+
   #compare(waiter: Waiter, holder: Waiter): void {
     if (isOlder(waiter.ticket, holder.ticket)) this.#isWantedByOlder = true;
     else this.#tell(waiter, WAITS_FOR_OLDER);
@@ -178,8 +185,7 @@ class Lock implements TransactionLock, Held {
   #checkPatience(): void {
     const waitedMs = this.#host.platform.timers.now() - this.#unheldSince;
     const patient = [...this.#waiters.values()].filter(({ wait }) => wait < WAITS_LONG);
-    for (const waiter of patient)
-      if (waitedMs >= PATIENCE_MS * 2 ** waiter.ticket.patience) this.#tell(waiter, WAITS_LONG);
+    for (const waiter of patient) this.#tellIfLong(waiter, waitedMs);
     if (patient.length > 0) this.#patience.set(Math.max(waitedMs, PATIENCE_MS));
   }
 
@@ -198,14 +204,14 @@ class Lock implements TransactionLock, Held {
     const waitedMs = this.#host.platform.timers.now() - this.#heldSince;
     for (let each = this.#group.activation.requests.oldestSuspended; each; each = each.later) {
       if (this.#mayBeWaitingForIt(each.request as Request, waitedMs)) continue;
-      if (waitedMs >= PATIENCE_MS * 2 ** holder.ticket.patience) this.#tell(holder, WAITS_LONG);
+      for (const waiter of [holder, ...this.#waiters.values()]) this.#tellIfLong(waiter, waitedMs);
       if (!this.#quiet.isSet) this.#quiet.set(Math.max(waitedMs / 2, PATIENCE_MS));
       return false;
     }
     return true;
   }
 
-  /** The turns of such a request are held back. A live run's result is then dropped, since its grain has changed. */
+  /** The turns of such a request are held back. */
   #mayBeWaitingForIt(request: Request, waitedMs: number): boolean {
     const { method, isLive, access, awaits } = request;
     if (isLive && awaits + (this.#group.activation.changes?.awaits ?? 0) > 0) return true;
@@ -213,7 +219,8 @@ class Lock implements TransactionLock, Held {
     if (method.isStream || this.#lasting.has(method)) return true;
     const calls = awaits > 0 ? this.#host.caller.sent.values().filter(({ cause }) => cause === request) : [];
     if (calls.some((call) => call.method.isTransaction)) return true;
-    if (waitedMs >= (calls.length > 0 ? CALLING_MS : INTERLEAVING_MS)) this.#lasting.add(method);
+    if (calls.length > 0) this.#calling.add(request);
+    if (waitedMs >= (this.#calling.has(request) ? CALLING_MS : INTERLEAVING_MS)) this.#lasting.add(method);
     return this.#lasting.has(method);
   }
 
@@ -238,6 +245,8 @@ class Lock implements TransactionLock, Held {
       return;
     }
     first.access = ORDINARY;
+    for (let each = activation.requests.oldestSuspended; each && !holder.ticket.isReading; each = each.later)
+      (each.request as Request).isOvertaken = true;
     this.#member = new Member(activation, this, first, holder.ticket);
     for (const request of others) this.#member.requests.add(request);
   }

@@ -23,7 +23,7 @@ import type { StorageCommit } from '../storage/provider.js';
 import type { GrainStore, Store } from '../storage/store.js';
 import { Branches, checkTask } from './branches.js';
 import type { Heir } from './checkpoint.js';
-import { checkListings, commitAll, merged } from './commit.js';
+import { checkListings, commitAll, merged, SENDING } from './commit.js';
 import { Effects } from './effects.js';
 import { Part } from './part.js';
 import { OwnRequests } from './requests.js';
@@ -286,6 +286,7 @@ export class Member implements TransactionMember {
     const below = this.#branches.prepare();
     const looking = checkListings(this.#host, this.#listings);
     const [, ...shares] = await Promise.all([confirming, looking, this.#share, ...below]);
+    if (this.#effects.areWaiting && !this.ticket.isReading) shares.push(SENDING);
     return merged(shares.filter((share) => share !== undefined));
   }
 

@@ -225,6 +225,8 @@ export class Follower {
       this.#silentMs = 0;
       return false;
     }
+    // A call may come back only after its term has been opened again.
+    if (owner?.term.bounced.length) owner.term.onChange();
     if (owner && owner.received !== owner.peer.link.received) {
       owner.received = owner.peer.link.received;
       this.#silentMs = 0;

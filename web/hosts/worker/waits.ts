@@ -36,6 +36,8 @@ export class WaitReporter {
       const { bucket, target, during, method } = call;
       const from = target.from as Sender | undefined;
       if (!from || !bucket || bucket.ageMs < OLD_MS || !from.isServing) continue;
+      // A transaction gives way by itself.
+      if (call.extras?.envelope?.ticket?.path) continue;
       const isQueued = caller.isWaiting(call);
       const wait = {
         from: from.label,

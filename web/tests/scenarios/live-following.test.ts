@@ -260,3 +260,39 @@ scenario(
   },
   few,
 );
+
+scenario(
+  'a run that a transaction has gone ahead of shows nothing',
+  async (t) => {
+    const { a, b, desk } = await openBank(t);
+    const change = script(async (self, ctx) => {
+      const before = self.state.cents;
+      await ctx.delay(10);
+      return self.state.cents - before;
+    });
+    const asking = script((_, ctx) => ctx.grain(Account, 'a').plainly(change));
+    const values = [watch(t, live(a).plainly(change)), watch(t, live(desk).look(asking))];
+    for (const round of range(20)) await Promise.all([b.pay('a', 1), sleep(round * 3)]);
+    await sleep(1000);
+    expect(values).toEqual([[0], [0]]);
+  },
+  few,
+);
+
+scenario(
+  'a live value that interleaves catches up beside a long request',
+  async (t) => {
+    const { a, b } = await openBank(t);
+    const pausing = script((_, ctx, ms) => ctx.delay(ms));
+    const reading = script((_, ctx) =>
+      Promise.all([ctx.grain(Account, 'b').peek(), ctx.grain(Account, 'c').peek(), ctx.delay(10)]),
+    );
+    const values = watch(t, live(a).glance(reading));
+    await until(() => values.length > 0);
+    const long = a.plainly(pausing, 20_000);
+    for (const _ of range(40)) await Promise.all([b.deposit(1), sleep(3)]);
+    await until(() => values.at(-1)[0] === 140, 2000);
+    await long;
+  },
+  few,
+);

@@ -6,7 +6,13 @@ export const log = [];
 export class Account extends Grain {
   static options = {
     autoSave: true,
-    methods: { pay: 'transaction', run: 'transaction', peek: 'alwaysInterleave', next: 'alwaysInterleave' },
+    methods: {
+      pay: 'transaction',
+      run: 'transaction',
+      peek: 'alwaysInterleave',
+      next: 'alwaysInterleave',
+      glance: 'alwaysInterleave',
+    },
   };
   state = { cents: 100, isClosed: false };
   entries = this.ctx.table('entries');
@@ -36,6 +42,10 @@ export class Account extends Grain {
   }
 
   plainly(script, ...args) {
+    return this.run(script, ...args);
+  }
+
+  glance(script, ...args) {
     return this.run(script, ...args);
   }
 

@@ -18,6 +18,12 @@ import {
 
 const few = { seeds: 3 };
 const centsOf = (...accounts) => Promise.all(accounts.map((account) => account.cents()));
+const slowTransfers = {
+  wrapStorage: (storage) => ({
+    ...Object.fromEntries(['read', 'list', 'clear'].map((name) => [name, storage[name].bind(storage)])),
+    commit: (commit) => storage.commit(commit).finally(() => commit.changes.length > 2 && sleep(3000)),
+  }),
+};
 
 scenario('a transfer is stored whole, and one that fails not at all, in memory too', async (t) => {
   const { a, b } = await openBank(t);
@@ -229,11 +235,7 @@ scenario(
 scenario(
   'a timeout that comes during the commit gives way to the true outcome',
   async (t) => {
-    const wrapStorage = (storage) => ({
-      ...Object.fromEntries(['read', 'list', 'clear'].map((name) => [name, storage[name].bind(storage)])),
-      commit: (commit) => storage.commit(commit).finally(() => commit.changes.length > 2 && sleep(1000)),
-    });
-    const { a } = await openBank(t, {}, { wrapStorage });
+    const { a } = await openBank(t, {}, slowTransfers);
     expect(await withOptions(a, { timeoutMs: 300 }).pay('b', 5)).toBe(95);
   },
   few,
@@ -518,6 +520,63 @@ scenario(
     const tasking = script((_, ctx) => ctx.run(look, [ctx.self()]));
     await expect(grain('Account', 'a').run(tasking)).rejects.toThrow('grain reference');
     expect([heard, t.diagnostics]).toEqual([['heard'], []]);
+  },
+  few,
+);
+
+scenario('one that only sends something does so once, though its reply is lost', async (t) => {
+  const other = await openBank(t);
+  await centsOf(other.a, other.c);
+  const { runtime, a } = await openBank(t);
+  const { workerIds, closeWorker } = t.simulations.get(runtime);
+  let runs = 0;
+  const sending = script((_, ctx) => {
+    oneWay(ctx.grain(Account, 'c')).ring();
+    if (runs++ === 0) for (const workerId of workerIds()) closeWorker(workerId);
+  });
+  await a.run(sending);
+  await sleep(1000);
+  expect(log).toEqual(['ring c']);
+});
+
+scenario(
+  'a call that waits for a commit is not lost when the tab of its grain is frozen for a moment',
+  async (t) => {
+    const { runtime, a, b } = await openBank(t, {}, slowTransfers);
+    await centsOf(a, b);
+    const other = await openBank(t);
+    const paying = a.pay('b', 1);
+    await sleep(100);
+    const joining = other.c.pay('a', 5);
+    await sleep(100);
+    const thaw = await t.simulations.get(runtime).freeze(true);
+    thaw();
+    expect(await Promise.all([paying, joining])).toEqual([99, 95]);
+  },
+  few,
+);
+
+scenario(
+  'a circle through a request that interleaves and a waiting transaction ends soon, and fails neither',
+  async (t) => {
+    const { runtime, b, desk } = await openBank(t);
+    const open = runtime.grain('Open', '');
+    const depositing = script(async (_, ctx, pauseMs) => {
+      await ctx.delay(pauseMs);
+      await ctx.grain(Open, '').deposit(1);
+    });
+    const failing = script(async (self) => {
+      await self.run(depositing, 20);
+      throw new RangeError('planned');
+    });
+    const asking = script((_, ctx) => ctx.grain(Account, 'b').cents());
+    await centsOf(open, b);
+    t.makeWorkInstant();
+    const began = Date.now();
+    const calls = [b.run(depositing, 40), desk.run(failing), sleep(10).then(() => open.plainly(asking))];
+    expect(await Promise.all(calls.map(outcome))).toEqual([undefined, new RangeError('planned'), 100]);
+    expect(Date.now() - began).toBeLessThan(500);
+    expect(t.diagnostics).toEqual([]);
   },
   few,
 );

@@ -166,8 +166,8 @@ class Desk extends Grain {
     return visit(this.ctx, plan, indexes);
   }
 
-  audit() {
-    return readAll(this.ctx, true);
+  audit(plan, callback) {
+    return conclude(this.ctx, plan, callback, () => readAll(this.ctx, true));
   }
 }
 

@@ -32,7 +32,7 @@ const transfer = {
 const stepsBy = [
   [14, 'transfer', transfer],
   [1, 'strand', { ...transfer, how: weighted({ crash: 1, lose: 1, freeze: 1 }), victim: upTo(2) }],
-  [3, 'audit', { root: weighted({ Desk: 1, Teller: 1 }) }],
+  [3, 'audit', { root: weighted({ Desk: 1, Teller: 1 }), notifies: rarely }],
   [2, 'read', { account, interleaves: fc.boolean() }],
   [2, 'deposit', { account }],
   // An ordinary request that waits for another account, and so can close a circle.

@@ -28,6 +28,10 @@ function findSteps({ snapshots, operations }) {
       step[0]?.accounts.includes(account) ? [...each, ...names] : each,
     );
     if (!same(entries, expected)) return `10, whole: what was stored at ${at} is not one operation more`;
+    // Each of those is a step of its own, and a reader may come between them.
+    snapshots[index].within = names.slice(1).map((_, count) => ({
+      entries: before.with(changed[0], [...before[changed[0]], ...names.slice(0, count + 1)]),
+    }));
     for (const operation of step) {
       if (operation.step) return `3, at most once: ${operation.name} is stored twice`;
       operation.step = { at, before };
@@ -38,7 +42,9 @@ function findSteps({ snapshots, operations }) {
 
 /** What the storage held at some moment from one place in the log to another. */
 const storedBetween = ({ snapshots }, from, to) =>
-  snapshots.filter(({ at }, index) => at <= to && (snapshots[index + 1]?.at ?? NEVER) >= from);
+  snapshots
+    .filter(({ at }, index) => at <= to && (snapshots[index + 1]?.at ?? NEVER) >= from)
+    .flatMap((each) => [...((each.at > from && each.within) || []), each]);
 
 /**
  * A clear or an import commits first, and each worker hears of it a moment later. Until all have, a request that only
@@ -133,7 +139,8 @@ function wrongEffect(history) {
     for (const kind of notifies ? ['oneWay', 'callback'] : []) {
       const own = effects.filter((effect) => effect.name === name && effect.kind === kind);
       if (own.length > 1) return `3, at most once: the ${kind} of ${name} came twice`;
-      if (own[0] && !(step?.at < own[0].at))
+      // An audit has no accounts, and stores nothing.
+      if (own[0] && accounts && !(step?.at < own[0].at))
         return `10, alone: the ${kind} of ${name} came before any commit`;
       if (!own[0] && outcome === 'ok' && limit === 'none' && isCalm)
         return `4, effects: the ${kind} of ${name} is lost`;

@@ -75,6 +75,12 @@ class Bank {
       this.#isErasing = false;
     };
     this.look = look;
+    // Each commit reads its checks first, so what has been set by then is a whole step.
+    const get = records.byKey.get.bind(records.byKey);
+    records.byKey.get = (key) => {
+      if (isDue) look();
+      return get(key);
+    };
     for (const method of ['set', 'clear']) {
       const original = records[method].bind(records);
       records[method] = (...args) => {
@@ -234,6 +240,9 @@ class Bank {
 
 const indexIn = ({ accounts }, index) => index % accounts.length;
 
+const callbackOf = (bank, name) => () =>
+  void bank.effects.push({ kind: 'callback', name, at: bank.note(`${name} calls back`) });
+
 const steps = {
   transfer(bank, tab, { do: _do, tab: _tab, tasks: _tasks, ...step }) {
     const accounts = [...new Set(step.accounts.map((index) => indexIn(bank, index)))];
@@ -247,11 +256,9 @@ const steps = {
       plan.limit
     ];
     const root = plan.root === 'account' ? tab.account(accounts[0]) : tab.runtime.grain(plan.root, '');
-    void bank.ask(tab, 'transfer', plan, (name) => {
-      const callback = () =>
-        void bank.effects.push({ kind: 'callback', name, at: bank.note(`${name} calls back`) });
-      return withOptions(root, options).transfer({ ...plan, name }, callback);
-    });
+    void bank.ask(tab, 'transfer', plan, (name) =>
+      withOptions(root, options).transfer({ ...plan, name }, callbackOf(bank, name)),
+    );
   },
   /** A tab is hit while a commit is on its way, and another uses the accounts before that lands. */
   async strand(bank, tab, { how, victim, ...step }) {
@@ -262,8 +269,10 @@ const steps = {
     for (const account of bank.readyTabs[0] ? step.accounts : [])
       steps.read(bank, bank.readyTabs[0], { account });
   },
-  audit: (bank, tab, { root }) =>
-    void bank.ask(tab, 'audit', { root }, () => tab.runtime.grain(root, '').audit()),
+  audit: (bank, tab, { root, notifies }) =>
+    void bank.ask(tab, 'audit', { root, notifies }, (name) =>
+      tab.runtime.grain(root, '').audit({ name, notifies }, callbackOf(bank, name)),
+    ),
   read(bank, tab, step) {
     const account = indexIn(bank, step.account);
     void bank.ask(tab, 'read', { account }, () =>
