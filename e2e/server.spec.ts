@@ -174,7 +174,7 @@ test('strangers are turned away, make no object, and leave no token in the log',
   expect(objects.filter((name) => !name.startsWith('gateway'))).toEqual([]);
   // The engine has one of its own.
   expect(app.files().length).toBeLessThanOrEqual(objects.length + 1);
-  await expect.poll(() => app.log.join('\n'), soon).toContain("[token] is no user's token");
+  await expect.poll(() => app.log.join('\n'), soon).toMatch(/by throwing Error at .*authenticate/);
   expect(app.log.join('\n')).not.toContain('s3cret');
 });
 

@@ -29,11 +29,15 @@ const FIRST_RETRY_MS = 200;
 const LONGEST_RETRY_MS = 5000;
 /** A network may drop a socket and tell neither end. After one silent period the client pings, and after two it gives up. */
 const SILENCE_MS = 20_000;
+/** How often a client whose session has expired looks whether its calls have been answered. */
+const DRAINING_MS = 20;
 
 /** One try to connect, and the socket that it may lead to. */
 interface Attempt {
   socket?: Socket;
   silences: number;
+  /** If its session expires: when, on this client's wall clock. */
+  expiresAt?: number;
 }
 
 export class SocketClient extends Client {
@@ -45,6 +49,7 @@ export class SocketClient extends Client {
   readonly #listeners = new Set<{ listener(state: LiveState<Status>): void }>();
   readonly #retry: Timer;
   readonly #silence: Timer;
+  readonly #expiry: Timer;
   #state: LiveState<Status> = { status: 'ready', value: 'offline' };
   #line = this.#newLine();
   #attempt: Attempt | undefined;
@@ -56,6 +61,7 @@ export class SocketClient extends Client {
     this.#token = options.token;
     this.#retry = new Timer(platform.timers, () => void this.#connect());
     this.#silence = new Timer(platform.timers, () => this.#checkSilence(), true);
+    this.#expiry = new Timer(platform.timers, () => this.#renew(), true);
     const current = () => this.#state;
     this.status = {
       get current() {
@@ -86,23 +92,20 @@ export class SocketClient extends Client {
 
   #newLine(): Line {
     const handlers: Handlers<ToClient> = {
-      welcome: (rules, serverTime) => {
+      welcome: (rules, serverTime, expiresAt) => {
+        const attempt = this.#attempt as Attempt;
+        const lifeMs = expiresAt - serverTime;
+        if (lifeMs < Infinity) attempt.expiresAt = this.platform.wallClock() + lifeMs;
+        this.#expiry.set(lifeMs);
         this.obstacle = undefined;
         this.#failures = 0;
-        line.open(this.#attempt?.socket as Socket);
+        line.open(attempt.socket as Socket);
         this.lanes.open(rules, serverTime);
         this.#setStatus('connected');
       },
-      refused: (code, message) => {
-        const wasOpen = line.isOpen;
-        const error = new GrainmillError(code, message);
-        this.obstacle = `: there is no connection. ${message}`;
-        // A client that was not let in tries again only for a call, and then with a new token.
-        if (wasOpen) this.#retry.set(LONGEST_RETRY_MS);
-        else this.lanes.close(error);
-        this.#hangUp(error);
-      },
+      refused: (code, message) => this.#refuse(new GrainmillError(code, message)),
       mark: (mark) => line.send('read', mark),
+      paused: (id) => line.send('consume', id, 0),
       changed: (name) => {
         for (const { id, call } of [...(this.#grains.get(name)?.out ?? [])])
           if (call.digest !== undefined) line.forwarder.abandon(id, true, NOT_STARTED);
@@ -110,6 +113,28 @@ export class SocketClient extends Client {
     };
     const line: Line = new Line(this, MOST_CLIENT_FRAME_BYTES, handlers);
     return line;
+  }
+
+  /** A timer may be late, as in a hidden tab or after the machine has slept. */
+  override send(...call: Parameters<Client['send']>): unknown {
+    const expiresAt = this.#attempt?.expiresAt;
+    if (expiresAt && this.platform.wallClock() >= expiresAt) {
+      this.lanes.close();
+      queueMicrotask(() => this.#attempt?.expiresAt === expiresAt && this.#renew());
+    }
+    return super.send(...call);
+  }
+
+  /** The session has expired. New calls wait for the next, which begins once the earlier ones have their answers. */
+  #renew(): void {
+    const out = [...this.#grains.values()].flatMap((grain) => [...grain.out]);
+    this.lanes.close();
+    if (out.some(({ call }) => call.digest === undefined && !call.method.isStream)) {
+      this.#expiry.set(DRAINING_MS);
+      return;
+    }
+    this.#hangUp();
+    if (!this.#attempt && !this.ending.signal.aborted) void this.#connect();
   }
 
   forward(call: ClientCall): void {
@@ -156,8 +181,12 @@ export class SocketClient extends Client {
     this.#silence.set(SILENCE_MS);
     this.#setStatus('connecting');
     try {
-      const token = await this.#token?.();
+      const token = (await this.#token?.()) ?? undefined;
       if (attempt !== this.#attempt) return;
+      if (token !== undefined && typeof token !== 'string') {
+        const message = `options.token must give a string, and gave a value of the type ${typeof token}.`;
+        return this.#refuse(new GrainmillError('INVALID_OPTION', message));
+      }
       const socket = await this.#dial({ onMessage, onClosed: () => lose('The socket has closed.') });
       attempt.socket = socket;
       if (attempt !== this.#attempt) socket.close();
@@ -166,6 +195,14 @@ export class SocketClient extends Client {
     } catch (error) {
       lose(error);
     }
+  }
+
+  #refuse(error: GrainmillError): void {
+    this.obstacle = `: there is no connection. ${error.message}`;
+    // A client that was not let in tries again only for a call, and then with a new token.
+    if (this.#line.isOpen) this.#retry.set(LONGEST_RETRY_MS);
+    else this.lanes.close(error);
+    this.#hangUp(error);
   }
 
   #checkSilence(): void {
@@ -189,6 +226,7 @@ export class SocketClient extends Client {
     this.#attempt?.socket?.close();
     this.#attempt = undefined;
     this.#silence.clear();
+    this.#expiry.clear();
     this.#line = this.#newLine();
     this.#grains.clear();
     this.lanes.close();

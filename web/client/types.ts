@@ -6,7 +6,7 @@ import type { Live } from '../live/live-store.js';
 
 export interface ClientOptions {
   /** Asked before each connection, and given to the server's `authenticate`. It is never put in a URL. */
-  token?: () => string | undefined | Promise<string | undefined>;
+  token?: () => string | null | undefined | Promise<string | null | undefined>;
   /** Error classes that keep `instanceof`. Give `serve` the same ones. */
   errors?: ErrorClasses;
   /** Classes whose instances arrive as instances. Give `serve` the same ones. */

@@ -53,10 +53,13 @@ export interface ToGateway {
 }
 
 export interface ToClient {
-  welcome: [rules: MethodRules, serverTime: number];
+  /** `expiresAt` is on the server's clock too, and may be Infinity. */
+  welcome: [rules: MethodRules, serverTime: number, expiresAt: number];
   /** The last frame of a connection that the server ends. */
   refused: [code: GrainmillError['code'], message: string];
   mark: [mark: string];
+  /** This stream has sent much, and waits for a `consume` as the sign that all of it has arrived. */
+  paused: [id: number];
   /** The live values of this grain must run again. */
   changed: [grain: string];
 }

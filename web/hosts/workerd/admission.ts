@@ -76,6 +76,12 @@ export function apply(
   const label = `${type}/${key}.${name}`;
   const method = exposed.get(type)?.get(name);
   if (!method) throw denied(label, 'the server does not expose it');
+  // A live value's run counts as no change, so a client could hide a write from the others' live values.
+  if (details?.digest !== undefined && !method.isReadOnly)
+    throw new GrainmillError(
+      'INVALID_OPERATION',
+      `A client's live value cannot run ${label}, which may change its grain. If it only reads, declare it 'readOnly' in ${type}.options.methods.`,
+    );
   const tokens: Tokens = { count: 0, observers: new Set(), references: new Map() };
   const args = readValue(packed, codec, tokens);
   const client = details?.context === undefined ? undefined : readAside(details.context, codec, 'A context');

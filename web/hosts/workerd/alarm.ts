@@ -5,7 +5,7 @@ import type { Silo } from '../../activation/silo.js';
 import { within } from '../../platform/countdown.js';
 import type { StorageCommit } from '../../storage/provider.js';
 import { OWN } from '../../storage/record-keys.js';
-import { DUE, timeIn } from '../../storage/reminder-record.js';
+import { DUE, PARKED, timeIn } from '../../storage/reminder-record.js';
 import type { ObjectHost } from './engine.js';
 import type { Sleepers } from './sleepers.js';
 import type { ObjectStorage } from './storage.js';
@@ -15,6 +15,10 @@ const WAKE_RETRY_MS = 5000;
 const UNABLE_RETRY_MS = 3_600_000;
 /** The engine runs one alarm at a time, so a long tick must not keep the next waiting. */
 const LONGEST_WAIT_MS = 1000;
+/** Longer than a reminder's retries last, so that neither these nor what they cause can begin another round. */
+const PARKED_MS = 300_000;
+/** The key of the time at which a reminder last ran out of retries. */
+const PARKED_AT = 'parked at';
 
 interface Alarmed {
   readonly silo: Silo;
@@ -34,9 +38,23 @@ export class Alarm {
   }
 
   noteCommit({ changes }: StorageCommit): void {
+    const { disk, platform } = this.#host;
+    if (changes.some(({ key, record }) => record && key[0] === OWN && key[1].startsWith(PARKED)))
+      disk.kv.put(PARKED_AT, platform.wallClock());
     if (!changes.some(({ key }) => key[0] === OWN && key[1].startsWith(DUE))) return;
     this.#changes++;
     this.set();
+  }
+
+  /** Reminders that have run out of retries get more at a later activation, as they do in a browser at the next start. */
+  resumeParked(): void {
+    const { disk, platform } = this.#host;
+    const { silo } = this.#home;
+    const parkedAt = disk.kv.get(PARKED_AT) as number | undefined;
+    if (parkedAt === undefined || platform.wallClock() - parkedAt < PARKED_MS) return;
+    Promise.resolve(silo.openStore())
+      .then(({ reminders }) => reminders.resume())
+      .catch((error) => silo.reportError('Reminders could not be resumed', [], error));
   }
 
   get #firstDue(): number {

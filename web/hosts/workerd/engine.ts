@@ -57,6 +57,8 @@ export interface Attachment {
   readonly id: string;
   /** What `authenticate` gave, encoded. Undefined until then. */
   context?: Uint8Array;
+  /** If the session expires: when the connection is closed, on the wall clock. */
+  endsAt?: number;
   /** Those that it has been sent and has not read, each with the bytes that it stands for. */
   marks: [mark: string, bytes: number][];
 }

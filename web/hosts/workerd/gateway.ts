@@ -5,6 +5,7 @@
 import { GrainmillError } from '../../base/error.js';
 import { isObject } from '../../base/options.js';
 import { Throttle } from '../../base/throttle.js';
+import type { RequestContext } from '../../calls/types.js';
 import { encode, toCopy } from '../../codec/index.js';
 import { Timer } from '../../platform/timer-queue.js';
 import { PING, PONG, readFrames, VERSION } from '../../remote/socket.js';
@@ -15,6 +16,8 @@ import { Session } from './session.js';
 
 /** For the hello, and for `authenticate`. */
 const GREETING_MS = 10_000;
+/** After its session has expired, a client has this long for the calls that it had made. It then connects anew by itself. */
+const EXPIRY_GRACE_MS = 5000;
 const MOST_HELLO_BYTES = 16_384;
 /** With the marks, it must fit in the 16 KiB that the engine keeps for a socket. */
 const MOST_CONTEXT_BYTES = 8192;
@@ -23,8 +26,36 @@ const BURST_SECONDS = 2;
 const MESSAGE_COST = 10;
 const BYTES_PER_COST = 256;
 
+/** An error's class and where it was thrown. Its message may quote any part of a token or a cookie. */
+function withoutMessage(error: unknown): string {
+  if (!(error instanceof Error)) return 'what is not an error';
+  const { name, message, stack = '' } = error;
+  const head = message ? `: ${message}\n` : '\n';
+  const at = stack.indexOf(head);
+  return at < 0
+    ? name
+    : `${name} ${stack
+        .slice(at + head.length)
+        .split('\n')[0]
+        ?.trim()}`;
+}
+
+/** Throws if this is not what `authenticate` may give. */
+function sessionOf(
+  context: RequestContext,
+  { app, platform }: ObjectHost,
+): [context: Uint8Array, expiresAt: number] {
+  const copy = isObject(context) ? toCopy(encode(context, 'context', app.codec)) : undefined;
+  if (!copy || copy.foreign || copy.bytes.length > MOST_CONTEXT_BYTES)
+    throw new TypeError(`It must be an object of plain data, of up to ${MOST_CONTEXT_BYTES} bytes.`);
+  const { expiresAt = Infinity } = context as { expiresAt?: unknown };
+  const time = expiresAt instanceof Date ? expiresAt.getTime() : expiresAt;
+  if (typeof time === 'number' && time > platform.wallClock()) return [copy.bytes, time];
+  throw new RangeError('Its expiresAt must be in the future, as a Date or in milliseconds since 1970.');
+}
+
 class Visitor {
-  readonly outlet: ClientOutlet;
+  readonly #outlet: ClientOutlet;
   readonly #gateway: Gateway;
   readonly #socket: ClientSocket;
   readonly #attachment: Attachment;
@@ -47,7 +78,7 @@ class Visitor {
     this.#request = request;
     this.#allowance = rate * BURST_SECONDS;
     this.#paidAt = timers.now();
-    this.outlet = new ClientOutlet(host, socket, this.#attachment, () =>
+    this.#outlet = new ClientOutlet(host, socket, this.#attachment, () =>
       this.#disconnect(
         `it has not read ${unreadBytes} bytes that it was sent. Ask for less at once, or raise limits.unreadBytes`,
       ),
@@ -60,11 +91,22 @@ class Visitor {
 
   #begin(): void {
     const { host, reportError } = this.#gateway;
-    this.#session = new Session(host, this.#attachment, this.outlet, reportError);
+    this.#session = new Session(host, this.#attachment, this.#outlet, reportError, () => this.end());
+  }
+
+  /** An idle session has no timer, so its expiry is noticed when it is next used. */
+  #isOver(): boolean {
+    const { endsAt } = this.#attachment;
+    if (endsAt && this.#gateway.host.platform.wallClock() >= endsAt) this.end();
+    return this.#hasEnded;
+  }
+
+  noteChanged(grain: string): void {
+    if (!this.#isOver()) this.#outlet.send('changed', grain);
   }
 
   receive(data: unknown): void {
-    if (this.#hasEnded) return;
+    if (this.#isOver()) return;
     const { rate } = this.#gateway.host.app.limits;
     const now = this.#gateway.host.platform.timers.now();
     this.#allowance = Math.min(this.#allowance + ((now - this.#paidAt) * rate) / 1000, rate * BURST_SECONDS);
@@ -112,29 +154,26 @@ class Visitor {
 
   async #authenticate(request: Request, token: string | undefined): Promise<void> {
     const { host, reportError } = this.#gateway;
+    let context: RequestContext;
+    let expiresAt: number;
     try {
-      const context = await host.app.options.authenticate({ request, token, env: host.env });
-      const encoded = isObject(context) ? encode(context, 'context', host.app.codec) : undefined;
-      if (!encoded || encoded.foreign || encoded.length > MOST_CONTEXT_BYTES)
-        throw new TypeError(
-          `authenticate must give an object of plain data, of up to ${MOST_CONTEXT_BYTES} bytes.`,
-        );
-      if (this.#hasEnded) return;
-      this.#attachment.context = toCopy(encoded).bytes;
+      context = await host.app.options.authenticate({ request, token, env: host.env });
+    } catch (error) {
+      reportError(`authenticate refused a client, by throwing ${withoutMessage(error)}`, undefined);
+      return this.#deny('authenticate did not accept it');
+    }
+    if (this.#hasEnded) return;
+    try {
+      [this.#attachment.context, expiresAt] = sessionOf(context, host);
+      if (expiresAt < Infinity) this.#attachment.endsAt = expiresAt + EXPIRY_GRACE_MS;
       this.#socket.save(this.#attachment);
     } catch (error) {
-      // Only its text, since any part of it may hold the token.
-      const text = error instanceof Error ? `${error.name}: ${error.message}` : 'not an error';
-      reportError(
-        `authenticate refused a client (${token ? text.replaceAll(token, '[token]') : text})`,
-        undefined,
-      );
-      this.#deny('authenticate did not accept it');
-      return;
+      reportError('A client was refused for the context that authenticate gave', error);
+      return this.#deny('authenticate did not accept it');
     }
     this.#greeting.clear();
     this.#begin();
-    this.outlet.send('welcome', host.app.rules, host.platform.wallClock());
+    this.#outlet.send('welcome', host.app.rules, host.platform.wallClock(), expiresAt);
   }
 
   #deny(why: string): void {
@@ -154,7 +193,7 @@ class Visitor {
     this.#hasEnded = true;
     this.#greeting.clear();
     this.#session?.end();
-    this.outlet.close(refusal);
+    this.#outlet.close(refusal);
   }
 }
 
@@ -199,7 +238,7 @@ export class Gateway {
   noteWake({ grain, clients }: Wake): void {
     for (const id of new Set(clients)) {
       const socket = this.#socketOf(id);
-      if (socket) this.#visitorAt(socket).outlet.send('changed', grain);
+      if (socket) this.#visitorAt(socket).noteChanged(grain);
     }
   }
 }

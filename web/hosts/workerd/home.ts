@@ -3,6 +3,7 @@
 
 import type { Activation } from '../../activation/activation.js';
 import type { Group } from '../../activation/group.js';
+import { overrides } from '../../activation/hooks.js';
 import type { Claim } from '../../activation/host.js';
 import type { IncomingCall } from '../../activation/mailbox.js';
 import { PlainTransport } from '../../activation/plain-transport.js';
@@ -37,6 +38,12 @@ const NO_LOCK = {
   noteEnded: ignore,
 };
 
+/** A grain that leaves for its live values' sake would run `onDeactivate`, or miss a timer or an event. */
+const mustStay = (activation: Activation) => activation.owesHook || awaitsEvents(activation);
+
+/** Whether its memory may hold what a new activation would not load. */
+const hasWritten = ({ requests }: Activation) => (requests as ServerRunner).hasWritten;
+
 function isOnlyWatched({ requests, sender }: Activation): boolean {
   const { writers, readers, free, isBusy, isPinned, hasCalls } = requests.load;
   return (
@@ -67,6 +74,8 @@ export class Home implements HomeView {
   readonly #resting: TaskSource;
   #isRestDue = false;
   #hasNewSleepers = false;
+  /** The grain has been activated anew for its live values, and neither a client, the Worker nor the alarm has come since. */
+  #isReloaded = false;
   #dialer: Dialer | undefined;
 
   constructor(host: ObjectHost) {
@@ -80,6 +89,10 @@ export class Home implements HomeView {
     this.receipts = new Receipts(this.silo, (name) => this.#isOwn(name));
     if (this.silo.caller.lines) this.silo.caller.lines = new Lines(this.silo.caller, this.receipts);
     this.silo.claims = { attach: (group) => this.#attach(group), stop: ignore };
+  }
+
+  get leadBytes(): number {
+    return this.#host.app.limits.unreadBytes / 16;
   }
 
   accept(socket: Socket): SocketListener {
@@ -103,18 +116,11 @@ export class Home implements HomeView {
     this.#own = group;
     // A new activation may show something else than the last, if only because its code is newer.
     this.wakeSleepers();
-    this.#resumeReminders();
+    this.alarm.resumeParked();
     const detach = () => {
       this.#own = undefined;
     };
     return { ...NO_LOCK, isHeld: true, forward: () => false, detach };
-  }
-
-  /** Those that have run out of retries get another with each activation, as they do in a browser with each start. */
-  #resumeReminders(): void {
-    Promise.resolve(this.silo.openStore())
-      .then(({ reminders }) => reminders.resume())
-      .catch((error) => this.silo.reportError('Reminders could not be resumed', [], error));
   }
 
   #forward(group: Group, name: string): boolean | 'done' {
@@ -169,11 +175,13 @@ export class Home implements HomeView {
   #rest(): void {
     const activation = this.#idleActivation;
     this.#isRestDue = false;
-    if (!activation || !isOnlyWatched(activation) || awaitsEvents(activation) || !this.#transport.park())
-      return;
-    if ((activation.requests as ServerRunner).hasWritten) {
-      // Its memory may hold what is not stored. So its live values first run once on what a new activation loads.
-      if (activation.type.persists) activation.leave('requested');
+    if (!activation || !isOnlyWatched(activation) || mustStay(activation) || !this.#transport.park()) return;
+    if (hasWritten(activation)) {
+      // Its live values first run on what a new activation loads. But if `onActivate` may be what led to the
+      // writes, as by a timer, that would go on for ever.
+      if (!activation.type.persists || (this.#isReloaded && overrides(activation, 'onActivate'))) return;
+      this.#isReloaded = true;
+      activation.leave('requested');
       return;
     }
     const links = [...this.links];
@@ -181,8 +189,18 @@ export class Home implements HomeView {
     // Its own calls must sleep first, or it would miss a change in a grain that its live values have read.
     if ([...this.#lines.values()].map((line) => line.putToSleep()).includes(false)) return;
     for (const link of links) link.sleepAll();
-    this.#hasNewSleepers = false;
+    this.#hasNewSleepers = this.#isReloaded = false;
     activation.leave('requested');
+  }
+
+  /** Nobody tells a sleeper when this object is dropped. So it takes one early only while that would change nothing. */
+  get takesSleepers(): boolean {
+    const activation = this.#own?.activation;
+    return activation !== undefined && !mustStay(activation) && !hasWritten(activation);
+  }
+
+  noteOutsideCall(): void {
+    this.#isReloaded = false;
   }
 
   /** Sleepers that came while the grain was active hear of a change a moment later, when the object may have been lost. */
@@ -209,6 +227,7 @@ export class Home implements HomeView {
   }
 
   ring(): Promise<void> {
+    this.noteOutsideCall();
     for (const link of this.links) link.forgetAsleep();
     return this.alarm.ring();
   }

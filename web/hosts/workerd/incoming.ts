@@ -23,6 +23,7 @@ import type { ToHome } from './engine.js';
 import { BAR, FORGET, type Receipts } from './receipts.js';
 import type { Sleeper } from './sleepers.js';
 import { withoutStacks } from './stacks.js';
+import { StreamLead } from './stream-lead.js';
 
 /** A socket has one grain. */
 const OFFER = 0;
@@ -49,10 +50,16 @@ const errors: LinkErrors = {
 export interface HomeView {
   readonly silo: Silo;
   readonly receipts: Receipts;
+  /** How many bytes a stream may send a client before it waits to hear of their arrival. */
+  readonly leadBytes: number;
   /** Those that are open, or have calls that sleep. */
   readonly links: Set<IncomingLink>;
   /** Has the writer flushed when the silo has done what it can. */
   flushSoon(writer: FrameWriter): void;
+  /** Whether a caller may put its call to sleep while the grain is still active. */
+  readonly takesSleepers: boolean;
+  /** A client or the app's own Worker has made a call, other than a live value's. */
+  noteOutsideCall(): void;
   addSleeper(sleeper: Sleeper): void;
   wakeSleepers(): void;
 }
@@ -67,6 +74,8 @@ export class IncomingLink implements Link, SocketListener {
   readonly #asleep = new Set<number>();
   /** The runs of live values, and whether each has given its outcome and only waits for a change. */
   readonly #live = new Map<number, boolean>();
+  /** Of a client's streams. */
+  readonly #leads = new Map<number, StreamLead>();
   readonly #forgotten: string[] = [];
   #paused: AnyFrame[] | undefined;
   #type: TypeInfo | undefined;
@@ -84,10 +93,12 @@ export class IncomingLink implements Link, SocketListener {
       (message) => socket.send(message),
       () => home.flushSoon(this.#writer),
     );
-    const own: Handlers<ToHome & Pick<ToResponder, 'call' | 'cancel'>> = {
+    const own: Handlers<ToHome & Pick<ToResponder, 'call' | 'cancel' | 'consume'>> = {
       hello: (...parts) => this.#hello(...parts),
-      sleep: (id) => this.#sleep(id),
+      // If it may not, it hears when the grain falls asleep itself.
+      sleep: (id) => home.takesSleepers && this.#sleep(id),
       cancel: (id) => this.#cancel(id),
+      consume: (id, items) => this.#consume(id, items),
       forget: (id) => this.#forget([id], FORGOTTEN_AT_ONCE),
       call: (id, _grain, name, args, details) => this.#call(id, name, args, details),
     };
@@ -157,10 +168,13 @@ export class IncomingLink implements Link, SocketListener {
     };
     const call = () => {
       if (digest !== undefined) this.#live.set(id, false);
+      else if (details.isStream && this.#context) this.#leads.set(id, new StreamLead(this.#home.leadBytes));
       this.#responder.handlers.call(id, OFFER, name, args, details);
     };
+    const isFromGrain = this.#sleeper !== undefined && !this.#context;
+    if (!isFromGrain && digest === undefined) this.#home.noteOutsideCall();
     // Another grain's ticket is whole. Any other caller only says which run this is.
-    if (!ticket || (this.#sleeper && !this.#context)) {
+    if (!ticket || isFromGrain) {
       call();
       return;
     }
@@ -201,6 +215,12 @@ export class IncomingLink implements Link, SocketListener {
     else if (!this.#context) this.#write(['bounce', id]);
   }
 
+  #consume(id: number, items: number): void {
+    const lead = this.#leads.get(id);
+    lead?.noteConsumed(items);
+    this.#responder.handlers.consume(id, lead?.consumed ?? items);
+  }
+
   /** Deleting each receipt at once would double a transaction's writes. */
   #forget(ids: string[], least: number): void {
     if (this.#forgotten.push(...ids) >= least) this.#home.receipts.forgetOwn(this.#forgotten.splice(0));
@@ -233,11 +253,20 @@ export class IncomingLink implements Link, SocketListener {
     }
     if (isEnd) this.#live.delete(id);
     else if (kind === 'item' && this.#live.has(id)) this.#live.set(id, true);
-    this.#write(this.#context ? withoutStacks(this.#home.silo, this.#label, frame) : frame);
+    const bytes = this.#write(this.#context ? withoutStacks(this.#home.silo, this.#label, frame) : frame);
+    const lead = kind === 'item' ? this.#leads.get(id) : undefined;
+    if (isEnd) this.#leads.delete(id);
+    if (!lead?.noteItem(bytes)) return;
+    this.#responder.handlers.consume(id, lead.consumed);
+    this.#write(['paused', id]);
   }
 
-  #write(frame: AnyFrame): void {
-    if (!this.#isClosed) this.#writer.add(encodeFrame(frame, MOST_SERVER_FRAME_BYTES));
+  /** Gives its length. */
+  #write(frame: AnyFrame): number {
+    if (this.#isClosed) return 0;
+    const packet = encodeFrame(frame, MOST_SERVER_FRAME_BYTES);
+    this.#writer.add(packet);
+    return packet.length;
   }
 
   // Sleep.

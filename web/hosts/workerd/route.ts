@@ -7,13 +7,19 @@ import type { Packet } from '../../protocol/header.js';
 import { encodeFrame, FrameWriter, type Socket, type SocketListener } from '../../remote/socket.js';
 import type { Objects, ToHome } from './engine.js';
 
+export interface RoutedObserver {
+  readonly id: number;
+  /** The calls that have brought it to the grain, or still may. */
+  uses: number;
+}
+
 /** A call of a client, from its arrival at the gateway until its answer. */
 export interface Passing {
   readonly id: number;
   readonly label: string;
   readonly route: Route;
   readonly isSubscription: boolean;
-  readonly observers: Set<number>;
+  readonly observers: RoutedObserver[];
   /** What its frames count for. */
   bytes: number;
   verdict: 'awaited' | 'allowed' | 'refused';
@@ -27,8 +33,8 @@ export class Route {
   readonly name: string;
   readonly grain: [type: string, key: string];
   readonly calls = new Set<Passing>();
-  /** The ids of the client's observers that the grain has been sent. */
-  readonly observers = new Set<number>();
+  /** By id, the client's observers that the grain has been sent, or may be. */
+  readonly observers = new Map<number, RoutedObserver>();
   readonly #waiting = new Fifo<{ readonly verdict: Passing['verdict'] | 'follows'; held: Passing['held'] }>();
   readonly #open: () => Promise<Socket>;
   readonly #hello: ToHome['hello'];

@@ -1,5 +1,5 @@
 // How requests run differently on a server: each keeps its context across every `await`, none is taken for a reader
-// on a client's word, and a grain leaves soon after the last.
+// on its caller's word, and a grain leaves soon after the last.
 
 import type { Activation } from '../../activation/activation.js';
 import { IdleClock } from '../../activation/idle-clock.js';
@@ -26,8 +26,8 @@ export class ServerRunner extends RequestRunner {
   #idle: IdleClock | undefined;
 
   /**
-   * Any method can be run as a live value, which in a browser makes it a reader. A client could so have a method that
-   * writes interleave with itself, or a transaction run as none.
+   * A live value's run may call any method, which in a browser makes that a reader. A client, which starts the run,
+   * could so have a method that writes interleave with itself, or a transaction run as none.
    */
   override classify(call: IncomingCall): Access | undefined {
     const { method, isLive, label } = call;

@@ -31,6 +31,8 @@ export class Session implements Judge {
   /** Routes that have become idle since the last sweep, and before it. */
   #idle: [Set<Route>, Set<Route>] = [new Set(), new Set()];
   readonly #sweeper: Timer;
+  /** It is set only while there are routes, since a timer keeps the gateway awake. */
+  readonly #expiry: Timer;
   #lastTicket = 0;
   #bytes = 0;
   #subscriptions = 0;
@@ -42,6 +44,7 @@ export class Session implements Judge {
     attachment: Attachment,
     outlet: ClientOutlet,
     reportError: Judge['reportError'],
+    onExpired: () => void,
   ) {
     this.app = host.app;
     this.reportError = reportError;
@@ -49,6 +52,7 @@ export class Session implements Judge {
     this.#attachment = attachment;
     this.#outlet = outlet;
     this.#sweeper = new Timer(host.platform.timers, () => this.#sweep(), true);
+    this.#expiry = new Timer(host.platform.timers, onExpired, true);
   }
 
   readContext(): RequestContext {
@@ -107,12 +111,12 @@ export class Session implements Judge {
         label,
         route,
         isSubscription,
-        observers,
+        observers: [],
         bytes,
         verdict: 'awaited',
         held: [],
       };
-      this.#admit(call);
+      this.#admit(call, observers);
       route.send(['call', id, 0, methodName, args, details], call);
       const verdict = decide();
       if (verdict instanceof Promise) void verdict.then((late) => this.#conclude(call, late));
@@ -127,19 +131,17 @@ export class Session implements Judge {
     return new GrainmillError('NOT_COPYABLE', `${label}: the server could not read the arguments.`);
   }
 
-  #admit(call: Passing): void {
+  #admit(call: Passing, observers: Set<number>): void {
     const { route } = call;
     this.#calls.set(call.id, call);
     this.#bytes += call.bytes;
     this.#subscriptions += Number(call.isSubscription);
     route.add(call);
-    for (const id of call.observers) {
-      // Only those that this call brings are taken back if it is refused.
-      if (route.observers.has(id)) {
-        call.observers.delete(id);
-        continue;
-      }
-      route.observers.add(id);
+    for (const id of observers) {
+      const routed = route.observers.get(id) ?? { id, uses: 0 };
+      call.observers.push(routed);
+      if (routed.uses++ > 0) continue;
+      route.observers.set(id, routed);
       this.#observers.set(id, (this.#observers.get(id) ?? new Set()).add(route));
       this.#subscriptions++;
     }
@@ -162,8 +164,8 @@ export class Session implements Judge {
   /** For a call that has not left. */
   #withdraw(call: Passing): void {
     const { route } = call;
-    // A later call may bring the same observer, which then stays until the client disposes of it.
-    if (route.calls.size === 1) for (const id of call.observers) this.#forgetObserver(id, route);
+    for (const each of call.observers)
+      if (--each.uses === 0 && route.observers.get(each.id) === each) this.#forgetObserver(each.id, route);
     this.#forget(call);
   }
 
@@ -236,7 +238,8 @@ export class Session implements Judge {
   // From the grains.
 
   #newRoute(name: string, grain: Route['grain']): Route {
-    const { gateway, id, context } = this.#attachment;
+    const { gateway, id, context, endsAt } = this.#attachment;
+    if (endsAt && !this.#expiry.isSet) this.#expiry.set(endsAt - this.#host.platform.wallClock());
     const route: Route = new Route(this.#host.objects, grain, [name, gateway, id, context], {
       onMessage: (data) => readFrames(data, (source, start, end) => this.#pass(route, source, start, end)),
       onClosed: () => this.#lose(route),
@@ -274,7 +277,7 @@ export class Session implements Judge {
       this.#forget(call);
       this.#fail(call.id, disconnected(call.label));
     }
-    for (const id of route.observers) {
+    for (const id of route.observers.keys()) {
       this.#forgetObserver(id, route);
       this.#outlet.send('disposed', id);
     }
@@ -326,6 +329,7 @@ export class Session implements Judge {
 
   #close(route: Route): void {
     if (this.#routes.get(route.name) === route) this.#routes.delete(route.name);
+    if (this.#routes.size === 0) this.#expiry.clear();
     route.close();
   }
 

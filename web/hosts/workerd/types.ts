@@ -43,7 +43,10 @@ export interface ServeOptions<G extends App['grains'] = App['grains'], E = Expos
   grains: G;
   /** The methods that clients may call, by type. No other can be reached from outside, or appears in a client's types. */
   expose: E;
-  /** Once for each connection. It gives the `requestContext` of all its calls, or throws to refuse it. */
+  /**
+   * Once for each connection. It gives the `requestContext` of all its calls, or throws to refuse it. If that has an
+   * `expiresAt`, a Date or milliseconds since 1970, the connection ends then, and the client makes another.
+   */
   authenticate(client: {
     request: Request;
     token?: string;

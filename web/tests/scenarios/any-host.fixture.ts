@@ -6,7 +6,7 @@ import { classes, errors, Point, SoldOut } from './any-host-values.fixture.js';
 const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
 export class Counter extends Grain {
-  static options = { autoSave: true, methods: { get: 'readOnly' } };
+  static options = { autoSave: true, methods: { get: 'readOnly', doubled: 'readOnly' } };
   state = { count: 0, rings: [] };
   activation = Math.random();
 
@@ -43,7 +43,7 @@ export class Counter extends Grain {
 }
 
 export class Draft extends Grain {
-  static options = { persistent: true };
+  static options = { persistent: true, methods: { text: 'readOnly' } };
   state = { text: '', at: new Point(0, 0), owner: undefined };
 
   edit(text) {
@@ -106,7 +106,15 @@ export class Wallet extends Grain {
 }
 
 export class Desk extends Grain {
-  static options = { methods: { look: 'readOnly', peek: 'alwaysInterleave', wait: 'alwaysInterleave' } };
+  static options = {
+    methods: {
+      look: 'readOnly',
+      fail: 'readOnly',
+      sumOf: 'readOnly',
+      peek: 'alwaysInterleave',
+      wait: 'alwaysInterleave',
+    },
+  };
   log = [];
   watchers = new Set();
 

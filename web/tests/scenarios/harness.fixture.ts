@@ -93,7 +93,7 @@ function createContext(seed: number, isolated: boolean, time: VirtualTime, defer
 }
 
 /** Returns what went wrong, the first failure first. */
-async function runOnce(body, seed: number, isolated: boolean) {
+async function runOnce(body, seed: number, isolated: boolean, limitMs: number) {
   const failures = [];
   const cleanUps = [];
   const time = new VirtualTime();
@@ -109,7 +109,7 @@ async function runOnce(body, seed: number, isolated: boolean) {
       interrupt = resolve;
       Promise.resolve().then(step).then(resolve, reject);
     });
-    await time.run(work, FAKE_LIMIT_MS).catch(fail);
+    await time.run(work, limitMs).catch(fail);
     clearTimeout(timer);
   }
 
@@ -128,12 +128,16 @@ async function runOnce(body, seed: number, isolated: boolean) {
 }
 
 /** `seeds` is the number of runs in each mode. `needs` says why it cannot run without isolation. */
-export function scenario(title: string, body, { seeds = DEFAULT_SEEDS, needs = '' } = {}): void {
+export function scenario(
+  title: string,
+  body,
+  { seeds = DEFAULT_SEEDS, needs = '', limitMs = FAKE_LIMIT_MS } = {},
+): void {
   for (const isolated of needs ? [true] : [true, false]) {
     const mode = isolated ? 'isolated' : 'not isolated';
     test(`${title} (${mode})`, { timeout: 0 }, async () => {
       for (const seed of seedsFor(seeds)) {
-        const { failures, diagnostics } = await runOnce(body, seed, isolated);
+        const { failures, diagnostics } = await runOnce(body, seed, isolated, limitMs);
         if (failures.length === 0) continue;
         const lines = [
           `Failed when ${mode}. Repeat with GRAINMILL_SEED=${seed}`,

@@ -87,17 +87,18 @@ serverScenario(
       good: () => ({}),
       nothing() {},
       no: () => false,
+      past: () => ({ expiresAt: Date.now() - 1 }),
       vast: () => ({ a: 'x'.repeat(9000) }),
     };
     const authenticate = ({ token, request, env }) => {
       if (request.headers.get('cookie') === env.COOKIE) return {};
       return (
         outcomes[token]?.() ??
-        (token in outcomes ? undefined : Promise.reject(new Error(`bad token ${token}`)))
+        (token in outcomes ? undefined : Promise.reject(new URIError(`bad token ${token.slice(1)}`)))
       );
     };
     const host = t.serve(served({ authenticate }), { env: { COOKIE: 'a=1' } });
-    const tokens = ['nothing', 'no', 'vast', 's3cret', 'x'.repeat(20_000)];
+    const tokens = ['nothing', 'no', 'past', 'vast', 's3cret', 'x'.repeat(20_000)];
     const add = (options) =>
       host
         .connect({ callTimeoutMs: 1000, ...options })
@@ -110,7 +111,7 @@ serverScenario(
       ['TIMEOUT'],
     );
     expect(grainsOnDisk(host)).toEqual([]);
-    expect(JSON.stringify(t.diagnostics)).toMatch(/^(?!.*s3cret).*bad token \[token\]/);
+    expect(JSON.stringify(t.diagnostics)).toMatch(/^(?!.*3cret).*by throwing URIError at .*server-guards/);
     expect([await add({ token: () => 'good' }), await add({ headers: { cookie: 'a=1' } })]).toEqual([1, 2]);
   },
 );
@@ -243,16 +244,27 @@ serverScenario(
   },
 );
 
-serverScenario(
-  'a method that writes does not interleave when a client runs it as a live value',
-  async (t) => {
-    const host = t.serve(served());
-    const client = await rawClient(host);
-    for (const id of [1, 2]) client.send('call', id, '["Desk","a"]', 'work', [id, 10], { digest: 0 });
-    await sleep(100);
-    expect(await host.grain('Desk', 'a').peek()).toEqual(['1 begins', '1 ends', '2 begins', '2 ends']);
-  },
-);
+serverScenario("a client's live value runs only a method that is declared to read", async (t) => {
+  const host = t.serve(served());
+  const counter = host.connect().grain('Counter', 'a');
+  const store = live(counter).add();
+  store.subscribe(() => {});
+  expect(await until(() => store.current.error)).toMatchObject({
+    code: 'INVALID_OPERATION',
+    message: expect.stringMatching(/Counter\/a\.add.*declare it 'readOnly' in Counter\.options\.methods/),
+  });
+  expect([grainsOnDisk(host), await counter.get()]).toEqual([[], 0]);
+});
+
+serverScenario('a method that writes does not interleave when it is run as a live value', async (t) => {
+  const desk = t.serve(served()).grain('Desk', 'a');
+  for (const id of [1, 2])
+    live(desk)
+      .work(id, 10)
+      .subscribe(() => {});
+  await sleep(100);
+  expect(await desk.peek()).toEqual(['1 begins', '1 ends', '2 begins', '2 ends']);
+});
 
 serverScenario("what only the server's own code may say of a call is left out", async (t) => {
   const host = t.serve(served());
@@ -429,4 +441,53 @@ serverScenario(
     expect(client.frames.filter(([kind]) => kind === 'reply').length).toBeLessThan(14);
   },
   1,
+);
+
+serverScenario('an observer counts only while a call may bring it to the grain', async (t) => {
+  const authorize = ({ args }) => sleep(5).then(() => args[1] !== 'refuse');
+  const desk = t
+    .serve(served({ limits: { subscriptions: 2 }, authorize }))
+    .connect()
+    .grain('Desk', 'a');
+  void failureOf(desk.wait(new AbortController().signal));
+  for (const _ of range(4)) {
+    const watcher = observer(() => {});
+    expect(await codesOf([0, 1].map(() => desk.subscribe(watcher, 'refuse')))).toEqual(['DENIED', 'DENIED']);
+  }
+  for (const order of [
+    ['refuse', 'allow'],
+    ['allow', 'refuse'],
+  ]) {
+    const watcher = observer(() => {});
+    await codesOf(order.map((verdict) => desk.subscribe(watcher, verdict)));
+  }
+  expect(await codesOf([desk.subscribe(observer(() => {}))])).toEqual(['OVERLOADED']);
+  expect(await desk.publish()).toBe(2);
+});
+
+serverScenario(
+  'a stream of large items does not cost a reader on a slow network its connection',
+  async (t) => {
+    class Film extends Counter {
+      async *frames(count, length) {
+        for (const at of range(count)) yield new Uint8Array(length).fill(at);
+      }
+    }
+    const host = t.serve(served({ grains: { Film }, limits: { unreadBytes: 2 ** 20 } }));
+    const accept = host.engine.accept.bind(host.engine);
+    host.engine.accept = (request) => {
+      const socket = accept(request);
+      const { onMessage, onClosed } = socket.listeners[1];
+      socket.listeners[1] = { onMessage: (data) => void sleep(100).then(() => onMessage(data)), onClosed };
+      return socket;
+    };
+    const film = host.connect().grain('Film', 'a');
+    // The larger are to this limit nearly what the largest item is to the default.
+    for (const length of [20_000, 100_000, 500_000]) {
+      const firsts = [];
+      for await (const frame of film.frames(40, length)) firsts.push(frame[0]);
+      expect(firsts).toEqual(range(40));
+    }
+  },
+  2,
 );

@@ -1,6 +1,6 @@
 // Objects hibernate while clients follow them, and reminders ride on their alarms.
 
-import { live } from 'grainmill/client';
+import { live, oneWay } from 'grainmill/client';
 import { Grain } from 'grainmill/server';
 import { expect } from 'vitest';
 import { Counter } from './any-host.fixture.js';
@@ -25,6 +25,7 @@ class Friend extends Grain {
 }
 
 class Room extends Grain {
+  static options = { methods: { count: 'readOnly' } };
   guests = 0;
 
   enter() {
@@ -272,3 +273,107 @@ serverScenario(
   },
   1,
 );
+
+/** Lets objects hibernate as often as they can, for some minutes. */
+async function idleFor(host, minutes) {
+  for (const _ of range(3 * minutes)) {
+    await sleep(20_000);
+    await host.hibernate();
+  }
+}
+
+const lasting = (title, body) => serverScenario(title, body, 1, 1_000_000);
+
+lasting(
+  'a reminder that keeps failing is given up under a live value, and tried again much later',
+  async (t) => {
+    Flaky.fails = 100;
+    const host = t.serve(served({ grains: { Flaky }, expose: { Flaky: ['get'] } }));
+    const shows = follow(live(host.connect().grain('Flaky', 'a')).get());
+    await host.grain('Flaky', 'a').remind(10);
+    await idleFor(host, 8);
+    expect([100 - Flaky.fails, [...host.engine.instances.keys()]]).toEqual([7, []]);
+    Flaky.fails = 0;
+    await host.grain('Flaky', 'a').get();
+    await shows(1);
+  },
+);
+
+lasting('a followed grain that has an onDeactivate stays, as in a browser', async (t) => {
+  const hooks = [];
+  class Guest extends Friend {
+    async onActivate() {
+      hooks.push('came');
+      await this.ctx.grain(Friend, 'lobby').feel('visited');
+    }
+    async onDeactivate() {
+      hooks.push('left');
+      this.state.mood = 'gone';
+      await this.ctx.grain(Friend, 'lobby').feel('alone');
+    }
+  }
+  const host = t.serve(served({ grains: { Friend, Guest }, expose: { Guest: ['mood', 'moodOf'] } }));
+  const client = host.connect();
+  const guest = client.grain('Guest', 'a');
+  const [own, lobby] = [follow(live(guest).mood()), follow(live(guest).moodOf('lobby'))];
+  await idleFor(host, 3);
+  await Promise.all([own(await guest.mood()), lobby('visited')]);
+  expect(hooks).toEqual(['came']);
+  client.close();
+  await hibernateAll(host);
+  expect(hooks).toEqual(['came', 'left']);
+});
+
+const causes = {
+  'tells a grain that it reads': (ctx) => ctx.grain(Friend, 'lobby').feel(Math.random()),
+  'sets a timer': (ctx) => ctx.setTimer('feel', { dueMs: 100 }),
+  'calls its own grain': (ctx) => oneWay(ctx.self()).feel('fresh'),
+};
+
+for (const [what, cause] of Object.entries(causes))
+  lasting(`a followed grain whose onActivate ${what} comes to rest`, async (t) => {
+    let activations = 0;
+    class Eager extends Friend {
+      onActivate() {
+        activations++;
+        return cause(this.ctx);
+      }
+    }
+    const host = t.serve(served({ grains: { Friend, Eager }, expose: { Eager: ['moodOf'] } }));
+    const shows = follow(live(host.connect().grain('Eager', 'a')).moodOf('lobby'));
+    await idleFor(host, 3);
+    expect(activations).toBeLessThanOrEqual(2);
+    await shows(await host.grain('Friend', 'lobby').mood());
+  });
+
+lasting('a grain with an onActivate falls asleep after each write from outside', async (t) => {
+  class Ready extends Counter {
+    onActivate() {}
+  }
+  const host = t.serve(served({ grains: { Ready }, expose: { Ready: ['get', 'add'] } }));
+  const ready = host.connect().grain('Ready', 'a');
+  const shows = follow(live(ready).get());
+  for (const count of [1, 2, 3]) {
+    await ready.add();
+    await shows(count);
+    await sleep(15_000);
+  }
+  await hibernateAll(host);
+});
+
+lasting('a live value does not sleep on memory that another object may lose', async (t) => {
+  class Porter extends Grain {
+    static options = { autoSave: true, methods: { count: 'readOnly' } };
+    state = {};
+    count() {
+      return this.ctx.grain(Room, 'a').count();
+    }
+  }
+  const host = t.serve(served({ grains: { Room, Porter } }));
+  await host.grain('Room', 'a').enter();
+  const shows = follow(live(host.connect().grain('Porter', 'a')).count());
+  await idleFor(host, 1);
+  await shows(1);
+  host.engine.instances.get('["Room","a"]').thread.end();
+  await shows(0);
+});

@@ -163,7 +163,7 @@ serverScenario('receipts are deleted once their callers have the results', async
 });
 
 serverScenario('a transaction covers one grain, and no live value runs one', async (t) => {
-  const { grain } = t.serve(server).connect();
+  const { grain } = t.serve(server);
   const ledger = grain('Ledger', 'a');
   expect(await failureOf(ledger.reach())).toMatchObject({
     code: 'INVALID_OPERATION',
@@ -183,6 +183,7 @@ serverScenario('a transaction covers one grain, and no live value runs one', asy
 
 serverScenario('a live value over grains that keep changing holds them still, and so goes on', async (t) => {
   class Viewer extends Grain {
+    static options = { methods: { pair: 'readOnly' } };
     async pair() {
       const first = await this.ctx.grain(Counter, 'a').get();
       await this.ctx.delay(10);

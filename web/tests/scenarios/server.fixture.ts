@@ -6,7 +6,8 @@ import { ALL_INLINE, encodeFrame, FrameWriter, readFrames, VERSION } from '../..
 import { app, everyMethodOf } from './any-host.fixture.js';
 import { scenario, until } from './harness.fixture.js';
 
-export const serverScenario = (title, body, seeds = 4) => scenario(title, body, { seeds, needs: 'no page' });
+export const serverScenario = (title, body, seeds = 4, limitMs = undefined) =>
+  scenario(title, body, { seeds, limitMs, needs: 'no page' });
 
 export const failureOf = (promise) => promise.then(() => undefined).catch((error) => error);
 export const range = (length) => Array.from({ length }, (_, at) => at);
