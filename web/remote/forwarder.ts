@@ -186,7 +186,8 @@ export class Forwarder {
   #exporterFor(forwarded: Forwarded): Exporter {
     let signals = 0;
     const exportValue = (value: object): ArgumentToken | object | undefined => {
-      if (isObserver(value)) return ['observer', this.#share(value, forwarded)];
+      if (isObserver(value))
+        return ['observer', this.#share(value, forwarded), this.#thread.observerNames?.nameOf(value)];
       if (typeof value === 'function') {
         forwarded.callbacks ??= [];
         return ['callback', forwarded.callbacks.push(value as () => unknown) - 1];

@@ -67,4 +67,4 @@ export type Frame = FrameOf<ToResponder & ToForwarder>;
 export type ArgumentToken =
   | [kind: 'callback', index: number]
   | [kind: 'signal', index: number, reasonIfAborted?: [WireValue]]
-  | [kind: 'observer', id: number];
+  | [kind: 'observer', id: number, name?: string];

@@ -5,6 +5,7 @@
 import type { Permits } from '../calls/call-chain.js';
 import type { Caller } from '../calls/caller.js';
 import type { CallingThread } from '../calls/thread.js';
+import type { Observer } from '../calls/types.js';
 import type { CodecOptions } from '../codec/index.js';
 import type { StopStage } from '../protocol/settings.js';
 import type { Frame } from './frames.js';
@@ -15,6 +16,8 @@ export interface Link {
   readonly peer: string;
   /** Throws if the frame cannot travel. Does nothing once the peer is gone. */
   send(...frame: Frame): void;
+  /** For a thread that an observer can reach over several links: what to use in place of this link's stand-in. */
+  unite?(standIn: Observer<unknown[]>, id: number, name: string | undefined): Observer<unknown[]>;
   onFrame?(frame: unknown): void;
   /** Called once, after the last frame that will arrive. */
   onGone?(): void;
@@ -26,6 +29,8 @@ export interface LinkThread extends Pick<CallingThread, 'importReference' | 'rep
   /** Reads the stored epoch, and so finds a clear that this thread has not heard of. */
   checkEpoch?(): Promise<void>;
   readonly codec: CodecOptions;
+  /** Gives the name that the peer's `unite` gets. */
+  readonly observerNames?: { nameOf(observer: Observer<unknown[]>): string };
   /** Undefined until the runtime stops. */
   readonly stage: StopStage | undefined;
 }

@@ -222,7 +222,10 @@ export class Responder {
   }
 
   #standInFor(token: ArgumentToken, received: Received): unknown {
-    if (token[0] === 'observer') return this.#observerOf(token[1]);
+    if (token[0] === 'observer') {
+      const standIn = this.#observerOf(token[1]);
+      return this.#link.unite?.(standIn, token[1], token[2]) ?? standIn;
+    }
     if (token[0] === 'callback') return this.#callbackOf(received, token[1]);
     const controller = new AbortController();
     if (token[2]) controller.abort(unpack(this.#thread, token[2][0], received.offer.sender));

@@ -8,7 +8,6 @@ import type { Claim } from '../../activation/host.js';
 import type { IncomingCall } from '../../activation/mailbox.js';
 import { PlainTransport } from '../../activation/plain-transport.js';
 import type { Classifier } from '../../activation/request-queue.js';
-import type { Silo } from '../../activation/silo.js';
 import { GrainmillError } from '../../base/error.js';
 import { RuntimeSender } from '../../calls/runtime-sender.js';
 import type { TaskSource } from '../../platform/platform.js';
@@ -22,7 +21,7 @@ import { type HomeView, IncomingLink } from './incoming.js';
 import { type Dialer, OutgoingLine } from './outgoing.js';
 import { Receipts } from './receipts.js';
 import { awaitsEvents, type ServerRunner } from './runner.js';
-import { createSilo, MAILBOX_BYTES } from './silo.js';
+import { createSilo, MAILBOX_BYTES, type ObjectSilo } from './silo.js';
 import { type Sleeper, Sleepers } from './sleepers.js';
 import { ObjectStorage } from './storage.js';
 
@@ -56,7 +55,7 @@ function isOnlyWatched({ requests, sender }: Activation): boolean {
 }
 
 export class Home implements HomeView {
-  readonly silo: Silo;
+  readonly silo: ObjectSilo;
   readonly storage: ObjectStorage;
   readonly sleepers: Sleepers;
   readonly alarm: Alarm;

@@ -1,8 +1,8 @@
 // A grain's end of one socket: from a gateway for one client, from another grain, or from the app's own Worker. All
 // three are the server's own code. Yet what goes to a client must not show that code.
 
-import type { Silo } from '../../activation/silo.js';
 import { GrainmillError } from '../../base/error.js';
+import type { Observer } from '../../calls/types.js';
 import { type Copy, decode } from '../../codec/index.js';
 import type { TypeInfo } from '../../protocol/manifest.js';
 import type { CallDetails, Handlers, ToResponder, WireValue } from '../../remote/frames.js';
@@ -21,6 +21,7 @@ import {
 import { pack, unpack } from '../../remote/values.js';
 import type { ToHome } from './engine.js';
 import { BAR, FORGET, type Receipts } from './receipts.js';
+import type { ObjectSilo } from './silo.js';
 import type { Sleeper } from './sleepers.js';
 import { withoutStacks } from './stacks.js';
 import { StreamLead } from './stream-lead.js';
@@ -48,7 +49,7 @@ const errors: LinkErrors = {
 
 /** A grain's object, as its sockets see it. */
 export interface HomeView {
-  readonly silo: Silo;
+  readonly silo: ObjectSilo;
   readonly receipts: Receipts;
   /** How many bytes a stream may send a client before it waits to hear of their arrival. */
   readonly leadBytes: number;
@@ -213,6 +214,12 @@ export class IncomingLink implements Link, SocketListener {
   #cancel(id: number): void {
     if (this.#responder.has(id) && !this.#asleep.has(id)) this.#responder.cancel(id);
     else if (!this.#context) this.#write(['bounce', id]);
+  }
+
+  /** A client's observer is named here, whatever the client says. */
+  unite(standIn: Observer<unknown[]>, id: number, name: string | undefined): Observer<unknown[]> {
+    const own = `${this.#sleeper?.client ?? this.peer} ${id}`;
+    return this.#home.silo.observerNames.unite(standIn, this.#context ? own : (name ?? own));
   }
 
   #consume(id: number, items: number): void {

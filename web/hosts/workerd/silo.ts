@@ -21,6 +21,7 @@ import type { StorageHost } from '../../storage/records.js';
 import { Store } from '../../storage/store.js';
 import * as transactions from '../../transactions/index.js';
 import type { ObjectHost } from './engine.js';
+import { ObserverNames } from './observer-names.js';
 import { runnerClassOf } from './runner.js';
 
 /** For the calls that wait for one grain, from all its callers. Cloudflare gives an isolate 128 MB. */
@@ -43,7 +44,9 @@ class ObjectStore extends Store {
   }
 }
 
-class ObjectSilo extends Silo {
+export class ObjectSilo extends Silo {
+  readonly observerNames = new ObserverNames(this.observers, this.settings.id);
+
   override importReference(token: unknown, from: CallingActivation | undefined): Ref {
     const [, typeName, key] = token as ReferenceToken;
     return this.reference(typeName.replace(ON_SERVER, ''), key, from);
@@ -56,7 +59,7 @@ export function createSilo(
   transport: PlainTransport,
   provider: StorageProvider,
   pause: () => void,
-): Silo {
+): ObjectSilo {
   const { app, platform, env } = host;
   const settings: Settings = {
     name: 'GRAINS',

@@ -1,9 +1,10 @@
 // What a server can carry and store, and how it refuses the rest.
 
-import { live } from 'grainmill/client';
+import { live, observer } from 'grainmill/client';
 import { Grain } from 'grainmill/server';
 import { expect, test } from 'vitest';
 import { ObjectStorage } from '../../hosts/workerd/storage.js';
+import { Desk } from './any-host.fixture.js';
 import { until } from './harness.fixture.js';
 import { sleep } from './helpers.fixture.js';
 import { failureOf, range, served, serverScenario, storedKeys } from './server.fixture.js';
@@ -127,3 +128,39 @@ serverScenario(
   },
   1,
 );
+
+serverScenario('an observer is one function to a grain, by whichever ways it has come', async (t) => {
+  class Relay extends Grain {
+    heard = [];
+    pass(watcher) {
+      return this.ctx.grain(Desk, 'a').subscribe(watcher);
+    }
+    async listen() {
+      const watcher = observer((news) => this.heard.push(news));
+      await Promise.all([this.pass(watcher), this.ctx.grain(Relay, 'b').pass(watcher)]);
+    }
+    news() {
+      return this.heard;
+    }
+  }
+  const host = t.serve(served({ grains: { Relay } }));
+  const heard = [];
+  const watchers = [];
+  for (const { grain } of [host.connect(), host.connect()]) {
+    const watcher = observer((news) => heard.push(news));
+    const relayed = ['a', 'b'].map((key) => grain('Relay', key).pass(watcher));
+    await Promise.all([...relayed, grain('Desk', 'a').subscribe(watcher)]);
+    watchers.push(watcher);
+  }
+  await host.grain('Relay', 'c').listen();
+  expect(await host.grain('Desk', 'a').publish(1)).toBe(3);
+  await sleep(100);
+  watchers[0].dispose();
+  await sleep(100);
+  expect(await host.grain('Desk', 'a').publish(2)).toBe(2);
+  await sleep(100);
+  expect([heard, await host.grain('Relay', 'c').news()]).toEqual([
+    [1, 1, 2],
+    [1, 2],
+  ]);
+});
