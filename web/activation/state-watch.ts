@@ -18,6 +18,7 @@ const SMALL_BYTES = 65_536;
 interface Watched extends Pick<ActivationView, 'host' | 'behaviour' | 'gate' | 'changes'> {
   readonly requests: { readonly isAccountedFor: boolean; readonly isReading: boolean };
   noteUse(): void;
+  whenWritten(): Promise<unknown> | undefined;
 }
 
 /** An activation has one if it is persistent, or once a live value has run. */
@@ -90,8 +91,11 @@ export class StateWatch {
     if (this.#lookMs < LAST_LOOK_MS) this.#nextLook.set(this.#lookMs);
     // While changes keep coming, the live values run anyway.
     const isQuiet = changes?.isWatched && changes.count === this.#countAtLook;
+    const count = changes?.count;
     if (behaviour.autoSave || isQuiet) this.#compare();
     this.#countAtLook = changes?.count;
+    // Whatever has changed it through a variable may do so again.
+    if (this.#countAtLook !== count || this.#activation.whenWritten()) this.touch();
   }
 
   end(): void {

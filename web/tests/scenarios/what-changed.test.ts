@@ -197,6 +197,17 @@ scenario('a change through an alias is stored before a reader shows it, and at a
   expect(stored(t, 'Tally').n).toBe(14);
 });
 
+scenario(
+  'changes that keep coming through an alias keep being stored',
+  async (t) => {
+    const tally = (await start(t)).runtime.grain('Tally', '');
+    for (const round of range(6)) await tally.addLater(round * 15_000 + 10);
+    await sleep(110_000);
+    expect(stored(t, 'Tally').n).toBe(42);
+  },
+  few,
+);
+
 scenario("a 'readOnly' method's change is stored, also where many readers share a comparison", async (t) => {
   const { runtime } = await start(t);
   const tally = runtime.grain('Tally', '');
