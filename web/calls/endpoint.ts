@@ -104,6 +104,8 @@ export abstract class Endpoint implements Receiver, CallingThread {
   }
 
   reportError(what: string, grains: string[], error: unknown): void {
+    // The app has asked for that work to end, and no code of its could have prevented the error.
+    if (error instanceof GrainmillError && error.code === 'STATE_CLEARED') return;
     const cause =
       error instanceof Error ? `${error.name}: ${error.message}` : typeof error === 'string' ? error : '';
     this.report({ kind: 'unhandled-error', message: `${what}${cause ? `: ${cause}` : '.'}`, grains, error });

@@ -94,6 +94,7 @@ scenario(
     expect(await later).toEqual(['new']);
     await sleep(2000);
     expect(storedOf(t, 'List', 'a').state).toEqual(['new']);
+    expect(t.diagnostics).toEqual([]);
   },
   few,
 );
