@@ -4,12 +4,16 @@
 // no real time, and one seed is one run.
 
 import { test, vi } from 'vitest';
+import { compileCore } from '../../region/load.js';
 import { simulateServer } from '../../testing/serve-in-process.js';
 import { simulate, siteOf } from '../../testing/simulate.js';
 import { sleep, thread } from './helpers.fixture.js';
 import { nextRealTask, VirtualTime } from './virtual-time.fixture.js';
 
 const { setTimeout, clearTimeout } = globalThis;
+
+// Or the fake clock would run on while the first runtime waits for it.
+await compileCore();
 
 const DEFAULT_SEEDS = 10;
 const FAKE_LIMIT_MS = 120_000;

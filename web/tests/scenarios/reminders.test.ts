@@ -1,13 +1,9 @@
 import { startInProcess } from 'grainmill/testing';
 import { Grain, host } from 'grainmill/worker';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { compileCore } from '../../region/load.js';
 import { scenario, until } from './harness.fixture.js';
 import { gate, outcome, range, sleep } from './helpers.fixture.js';
 import { storedKeys, tap } from './saving-page.fixture.js';
-
-// Or the fake clock would run on while the first runtime waits for it.
-await compileCore();
 
 const few = { seeds: 2 };
 const once = { seeds: 1 };

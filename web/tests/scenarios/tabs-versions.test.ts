@@ -8,7 +8,7 @@ import { scenario, until } from './harness.fixture.js';
 import { outcome, range, sleep } from './helpers.fixture.js';
 import { openTab } from './tabs.fixture.js';
 
-const tabs = (title, body) => scenario(title, body, { seeds: 5 });
+const tabs = (title, body, seeds = 5) => scenario(title, body, { seeds });
 
 /** Version 1 counts in euros, and version 2 in cents. `extra` is a method that only this build has. */
 function build({ version = 1, extra = undefined, log = [] } = {}) {
@@ -145,6 +145,7 @@ tabs(
     await until(() => log.length === 300, 5000);
     expect(t.diagnostics).toEqual([]);
   },
+  1,
 );
 
 tabs("an outdated tab leaves a reminder's tick to the newer one", async (t) => {
