@@ -20,7 +20,7 @@ import {
   toCopy,
 } from '../codec/index.js';
 import { type LiveOutcome, RETRY } from '../protocol/envelope.js';
-import { ORDINARY, SHARED } from '../protocol/manifest.js';
+import { type MethodInfo, ORDINARY, SHARED } from '../protocol/manifest.js';
 import { rerunError } from '../protocol/ticket.js';
 import {
   INCOMPLETE,
@@ -62,6 +62,9 @@ function digestOf(value: unknown, hasFailed: boolean, codec: CodecOptions): numb
 /** By activation, resolves when the last of the ordinary methods that runs have called there has ended. */
 const latestOrdinary = new WeakMap<Activation, PromiseLike<unknown>>();
 
+/** Methods after which a run has found the state changed. */
+const mayWrite = new WeakSet<MethodInfo>();
+
 class Run implements LiveRun {
   readonly #activation: Activation;
   readonly #call: IncomingCall;
@@ -70,6 +73,7 @@ class Run implements LiveRun {
   // As they were before the run.
   readonly #count: number;
   readonly #stamp: number;
+  readonly #wasCompared: boolean;
   #watches: Watches | undefined;
   #unwatch: (() => void) | undefined;
   #isAnswered = false;
@@ -81,6 +85,8 @@ class Run implements LiveRun {
     this.#changes = activation.changes as Changes;
     // One that holds its grains gives way as a transaction does.
     this.#reading = new Reading(host.platform, call.ticket ? undefined : () => this.#isInTheWay);
+    this.#wasCompared = mayWrite.has(call.method);
+    if (this.#wasCompared) activation.gate?.saveUnlessFailed();
     this.#count = this.#changes.count;
     this.#stamp = stampOf(this.#changes, host.platform);
     underWay.set(requests, (underWay.get(requests) ?? new Map()).set(call, this.#reading));
@@ -140,8 +146,24 @@ class Run implements LiveRun {
   #report(hasFailed: boolean, value: unknown): Report {
     const { type, key } = this.#activation;
     const reading = this.#reading;
-    if (type.placement !== SHARED) reading.add([[type.name, key, this.#stamp]], 0);
+    const isRead = type.placement !== SHARED && !(value === undefined && this.#hasWritten());
+    if (isRead) reading.add([[type.name, key, this.#stamp]], 0);
     return [hasFailed, value, [...reading.reads.values()], reading.flaws, reading.listings];
+  }
+
+  /**
+   * A call that changes its grain and returns nothing, as one that counts views, has read nothing. To follow it would
+   * repeat it without end. The change is known to be its own only if the state was also compared before the call.
+   */
+  #hasWritten(): boolean {
+    const { gate, requests, host } = this.#activation;
+    const { method } = this.#call;
+    if (method.isReadOnly || requests.queue.free > 0) return false;
+    const stamp = stampOf(this.#changes, host.platform);
+    gate?.saveUnlessFailed();
+    if (stampOf(this.#changes, host.platform) === stamp) return false;
+    mayWrite.add(method);
+    return this.#wasCompared && stamp === this.#stamp;
   }
 
   settle(hasFailed: boolean, value: unknown): boolean {

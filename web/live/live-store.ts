@@ -46,7 +46,7 @@ const SHORTEST_HOLD_MS = 100;
 /** After this many in a row that have lost a grain, that is shown as a failure. */
 const MOST_LOSSES = 20;
 /** The grain is elsewhere or has other state now, and the next run shows which. */
-const PASSING = ['WORKER_LOST', 'STATE_CLEARED', 'STATE_CONFLICT', 'DISCONNECTED'];
+const PASSING = ['WORKER_LOST', 'STATE_CLEARED', 'DISCONNECTED'];
 
 const PENDING = /* @__PURE__ */ Object.freeze({ status: 'pending', value: undefined });
 
@@ -250,7 +250,8 @@ export class LiveStore implements Live<unknown> {
     this.#holding?.clear();
     const { outcome } = run;
     const code = hasFailed ? (value as { code?: string } | undefined)?.code : undefined;
-    const rerun = hasFailed ? rerunCauseOf(value) : undefined;
+    // A conflict is no fault of a reader's: an undone transaction, or another tab's write, has ended its activation.
+    const rerun = code === 'STATE_CONFLICT' ? (rerunCauseOf(value) ?? 'lost') : undefined;
     if (outcome) {
       this.#spoiled = this.#losses = this.#holdMs = 0;
       this.#ticket = this.#alwaysHolds ? this.#newTicket() : undefined;

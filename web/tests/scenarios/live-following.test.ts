@@ -296,3 +296,29 @@ scenario(
   },
   few,
 );
+
+scenario(
+  'a live value comes to rest though it counts its runs in another grain, or has that fill in its state',
+  async (t) => {
+    const { a, b, c, desk } = await openBank(t);
+    const counting = script(async (_, ctx) => {
+      await ctx.grain(Account, 'b').deposit(1);
+      return ctx.grain(Account, 'a').cents();
+    });
+    const opening = script((self) => {
+      self.state.opened ??= self.state.cents;
+      return self.state.cents;
+    });
+    const asking = script((_, ctx) => ctx.grain(Account, 'c').plainly(opening));
+    const values = [counting, asking].map((each) => watch(t, live(desk).look(each)));
+    values.push(watch(t, live(desk).plainly(counting)));
+    await sleep(5000);
+    const counted = await b.cents();
+    await sleep(5000);
+    expect(await b.cents()).toBe(counted);
+    await Promise.all([a.deposit(1), c.deposit(1)]);
+    await sleep(5000);
+    expect(values.map((each) => each.at(-1))).toEqual([101, 101, 101]);
+  },
+  few,
+);
