@@ -142,6 +142,7 @@ export class SocketClient extends Client {
     const offer = nameOfGrain(type.name, key);
     const grain: RemoteGrain = this.#grains.get(offer) ?? {
       offer,
+      hasOnlyListed: true,
       out: new Set(),
       parked: 0,
       bounced: [],

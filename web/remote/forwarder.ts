@@ -32,6 +32,8 @@ export interface RemoteGrain {
   offer: number | string;
   /** Owns the references and observers that its calls carry. A client has none. */
   readonly sender?: RuntimeSender | undefined;
+  /** The peer serves only methods that it lists, so a call need not say that this build does not. */
+  readonly hasOnlyListed?: boolean;
   readonly out: Set<Forwarded>;
   /** How many of `out` are live values that only wait for a change. */
   parked: number;
@@ -130,7 +132,7 @@ export class Forwarder {
       const args = packArguments(this.#thread, call.open(grain.sender), this.#exporterFor(forwarded));
       const { epoch } = this.#thread.settings;
       if (epoch === undefined && grain.sender?.type.persists) void this.#thread.checkEpoch?.();
-      let details = this.#detailsOf(call);
+      let details = this.#detailsOf(call, grain);
       if (epoch !== this.#epoch) details = { ...details, epoch: epoch ?? null };
       if (details) this.#link.send('call', id, grain.offer, call.method.name, args, details);
       else this.#link.send('call', id, grain.offer, call.method.name, args);
@@ -152,17 +154,12 @@ export class Forwarder {
     if (call.isCancelled) onChange();
   }
 
-  #detailsOf({
-    method,
-    context,
-    chain,
-    digest,
-    dueAt,
-    reading,
-    ticket,
-  }: Forwardable): CallDetails | undefined {
+  #detailsOf(
+    { method, context, chain, digest, dueAt, reading, ticket }: Forwardable,
+    grain: RemoteGrain,
+  ): CallDetails | undefined {
     const { isStream } = method;
-    const isUnlisted = method.index === BY_NAME;
+    const isUnlisted = method.index === BY_NAME && !grain.hasOnlyListed;
     if (
       !isStream &&
       !isUnlisted &&

@@ -119,8 +119,11 @@ export class FrameWriter {
   #bytes = new Uint8Array(256);
   #length = 0;
 
-  /** `flushSoon` is called for the first frame of each message. */
-  constructor(send: Socket['send'], flushSoon = () => queueMicrotask(() => this.flush())) {
+  /** `flushSoon` is called for the first frame of each message. In workerd, `queueMicrotask` costs far more than a promise. */
+  constructor(
+    send: Socket['send'],
+    flushSoon: () => void = () => void Promise.resolve().then(() => this.flush()),
+  ) {
     this.#send = send;
     this.#flushSoon = flushSoon;
   }
