@@ -5,7 +5,7 @@ import { step } from './harness/step.js';
 import { bin, checkout, run } from './packaging/commands.js';
 import { eventually, INSTALL_TIMEOUT_MS, test } from './packaging/fixtures.js';
 import { app, appWithVite, tarball } from './packaging/installed.js';
-import { blocksOf, filesOf, pageFor, promisedLogs, writeFiles } from './packaging/manual.js';
+import { blocksOf, filesOf, filesOfApp, pageFor, promisedLogs, writeFiles } from './packaging/manual.js';
 
 test.describe.configure({ timeout: INSTALL_TIMEOUT_MS });
 
@@ -193,10 +193,10 @@ test.describe('an app that installed the tarball', () => {
     await eventually(tab, 'window.report', isolated ? refusal : toured(false));
   });
 
-  test("runs the recipe whose lazy module imports the worker's entry, under the dev server", {
+  test("runs an app whose lazy module imports the worker's entry, under the dev server", {
     tag: '@webkit',
   }, async ({ tab, viteDev }) => {
-    const lazy = filesOf('docs/recipes.md', 'Lazy imports');
+    const lazy = filesOfApp('lazy-import');
     const root = join(await app(), 'recipes', `lazy-${test.info().testId}`);
     // With the plugin and without it, 'grainmill/worker' is a different entry.
     for (const [name, config] of Object.entries({

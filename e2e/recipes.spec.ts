@@ -3,7 +3,7 @@ import { expect } from './harness/fixtures.js';
 import { bin, checkout, run } from './packaging/commands.js';
 import { eventually, INSTALL_TIMEOUT_MS, test } from './packaging/fixtures.js';
 import { app } from './packaging/installed.js';
-import { type Files, filesOf, pageFor, promisedLogs, writeFiles } from './packaging/manual.js';
+import { type Files, filesOf, filesOfApp, pageFor, promisedLogs, writeFiles } from './packaging/manual.js';
 
 test.describe.configure({ timeout: INSTALL_TIMEOUT_MS });
 
@@ -11,7 +11,6 @@ const recipe = (heading: string) => filesOf('docs/recipes.md', heading);
 const hotReload = recipe('Hot reload');
 const ui = recipe('Live values in a UI');
 const react = { ...ui, ...recipe('React') };
-const comlink = { ...recipe('With Comlink'), ...recipe('With grainmill') };
 
 /** Writes the files, with the manual's Vite configuration, into a new folder of the installed app. */
 async function write(name: string, files: Files): Promise<[project: string, root: string]> {
@@ -23,7 +22,7 @@ async function write(name: string, files: Files): Promise<[project: string, root
 
 test('the recipes type-check against the installed package', async () => {
   const sources: string[] = [];
-  for (const [name, files] of Object.entries({ hotReload, react, comlink })) {
+  for (const [name, files] of Object.entries({ hotReload, react })) {
     const [, root] = await write(name, files);
     sources.push(...Object.keys(files).map((file) => join(root, file)));
   }
@@ -174,13 +173,8 @@ test('React, Vue and Svelte render their placeholders on a server', async () => 
   expect(html.match(/<button disabled(="")?>…<\/button>/g)).toHaveLength(3);
 });
 
-test('the Comlink example prints the same before and after the move', async ({ tab, viteDev }) => {
-  const pages = { 'before.html': pageFor('page.ts'), 'after.html': pageFor('main.ts') };
-  const url = await viteDev(...(await write('comlink', { ...comlink, ...pages })));
-  const promised = promisedLogs(comlink['page.ts']);
-  expect(promisedLogs(comlink['main.ts'])).toEqual(promised);
-  for (const page of Object.keys(pages)) {
-    await tab.goto(url + page);
-    await eventually(tab, 'logs', promised);
-  }
+test('one entry serves both Comlink and grainmill', async ({ tab, viteDev }) => {
+  const files = filesOfApp('beside-comlink');
+  await tab.goto(await viteDev(...(await write('comlink', { ...files, 'index.html': pageFor('main.ts') }))));
+  await eventually(tab, 'logs', promisedLogs(files['main.ts']));
 });

@@ -1,6 +1,6 @@
 // Turns the code in the README and the manual into projects.
 
-import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { checkout } from './commands.js';
 
@@ -32,6 +32,14 @@ export function filesOf(page: string, heading?: string): Files {
   }
   if (Object.keys(files).length === 0) throw new Error(`${page} has no files under "${heading ?? '#'}".`);
   return files;
+}
+
+/** The files of a small app in `e2e/apps/`, which is written as the manual's examples are. */
+export function filesOfApp(name: string): Files {
+  const folder = join(checkout, 'e2e/apps', name);
+  return Object.fromEntries(
+    readdirSync(folder).map((file) => [file, readFileSync(join(folder, file), 'utf8')]),
+  );
 }
 
 /** What the comments after `console.log(...);` promise. */
