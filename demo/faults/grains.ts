@@ -3,7 +3,7 @@ import { Grain, type GrainOptions, host } from 'grainmill/worker';
 class Counter extends Grain {
   state = { count: 0 };
 
-  async add() {
+  add() {
     this.state.count++;
   }
 
@@ -13,18 +13,7 @@ class Counter extends Grain {
 }
 
 class SavedCounter extends Counter {
-  static options: GrainOptions = { persistent: true };
-
-  override async add() {
-    this.state.count++;
-    try {
-      await this.ctx.writeState();
-    } catch (error) {
-      // Or read() would give a count that is not saved.
-      this.state.count--;
-      throw error;
-    }
-  }
+  static options: GrainOptions = { autoSave: true };
 }
 
 class Saboteur extends Grain {
