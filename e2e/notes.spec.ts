@@ -77,6 +77,35 @@ test('two tabs type in one note, and one goes on when the host closes', async ({
   await openNote(guest, 'Plan', `${merged} one two three`);
 });
 
+test('a word that is being composed, and undo, outlast a change from another tab', async ({
+  site,
+  serve,
+  newProfile,
+}) => {
+  const [profile, url] = [await newProfile(), await serve(site)];
+  const page = await openNotes(profile, url);
+  await writeNote(page, 'Trip', '|');
+  const other = await openNotes(profile, url);
+  await openNote(other, 'Trip', '|');
+  await other.keyboard.press('Home');
+  async function expectInBoth(text: string) {
+    for (const each of [page, other]) await expect(textOf(each)).toHaveValue(text);
+  }
+
+  const ime = await profile.newCDPSession(page);
+  await ime.send('Input.imeSetComposition', { text: 'とう', selectionStart: 2, selectionEnd: 2 });
+  await expectInBoth('|とう');
+  await other.keyboard.insertText('to');
+  await expect(page.locator('.results li')).toContainText('to|とう');
+  await ime.send('Input.insertText', { text: '東京' });
+  await expectInBoth('to|東京');
+
+  await other.keyboard.press('Control+z');
+  await expectInBoth('|東京');
+  await other.keyboard.press('Control+Shift+z');
+  await expectInBoth('to|東京');
+});
+
 test('files are read as they were saved, and an erase stops an import in another tab', async ({
   site,
   serve,

@@ -12,18 +12,35 @@ export function useDrafts(runtime: Notes) {
   /** By note, why its last save failed, as on a full disk. */
   const [failures, setFailures] = useState<Record<string, string>>({});
 
-  // The whole document goes, so a save that succeeds makes up for all that have failed.
-  const save = useCallback(
-    (id: string) => {
+  /** The notes that are being saved, and whether each has changed since that began. */
+  const [saving] = useState(() => new Map<string, boolean>());
+
+  // The whole document goes, so one save makes up for all that have failed or waited.
+  const send = useCallback(
+    (id: string) =>
       runtime
         .grain('Notebook', 'mine')
         .save(id, Y.encodeStateAsUpdate(docs.get(id) ?? new Y.Doc()))
         .then(
           () => setFailures(({ [id]: _, ...others }) => others),
           (error) => setFailures((others) => ({ ...others, [id]: messageOf(error) })),
-        );
-    },
+        ),
     [runtime, docs],
+  );
+
+  // One at a time, or the saves of a long note would fall ever further behind the keys.
+  const save = useCallback(
+    async (id: string) => {
+      const isUnderWay = saving.has(id);
+      saving.set(id, true);
+      if (isUnderWay) return;
+      while (saving.get(id)) {
+        saving.set(id, false);
+        await send(id);
+      }
+      saving.delete(id);
+    },
+    [saving, send],
   );
 
   function docOf(id: string): Y.Doc {
@@ -45,9 +62,15 @@ export function useDrafts(runtime: Notes) {
     function askToStay(event: Event) {
       if (problem || runtime.unsaved.current.value) event.preventDefault();
     }
-    addEventListener('beforeunload', askToStay);
-    return () => removeEventListener('beforeunload', askToStay);
-  }, [runtime, problem]);
+    // Phones do not ask. A page that is ending runs no more of `save`, but waits a moment for its calls.
+    function sendTheRest() {
+      for (const [id, hasChanged] of saving) if (hasChanged) send(id);
+    }
+    const listening = new AbortController();
+    addEventListener('beforeunload', askToStay, listening);
+    addEventListener('pagehide', sendTheRest, listening);
+    return () => listening.abort();
+  }, [runtime, problem, saving, send]);
 
   return { docOf, save, problem, isSaved: !useLive(runtime.unsaved).value };
 }

@@ -1,6 +1,6 @@
 import { type GrainRef, live } from 'grainmill';
 import { useLive } from 'grainmill/react';
-import { useCallback, useEffect, useLayoutEffect, useRef, useSyncExternalStore } from 'react';
+import { useCallback, useEffect, useLayoutEffect, useRef, useState, useSyncExternalStore } from 'react';
 import * as Y from 'yjs';
 import { bindField } from './field.js';
 import { settingsOf, textOf, titleOf } from './note.js';
@@ -39,9 +39,11 @@ interface Props {
 
 export function Editor({ notebook, open, doc, onClose }: Props) {
   const stored = useLive(live(notebook).read(open.id));
+  // A change to a field in which an input method is composing a word would leave that word there twice.
+  const [isComposing, setComposing] = useState(false);
   useEffect(() => {
-    if (stored.value) Y.applyUpdate(doc, stored.value);
-  }, [doc, stored.value]);
+    if (stored.value && !isComposing) Y.applyUpdate(doc, stored.value);
+  }, [doc, stored.value, isComposing]);
 
   const title = useField<HTMLInputElement>(titleOf(doc));
   const text = useField<HTMLTextAreaElement>(textOf(doc));
@@ -58,7 +60,12 @@ export function Editor({ notebook, open, doc, onClose }: Props) {
   }
 
   return (
-    <section className="pane editor" aria-label="Note">
+    <section
+      className="pane editor"
+      aria-label="Note"
+      onCompositionStart={() => setComposing(true)}
+      onCompositionEnd={() => setComposing(false)}
+    >
       <div className="row">
         <button type="button" onClick={onClose}>
           ← All notes

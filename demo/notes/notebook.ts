@@ -1,7 +1,7 @@
 import { type GrainOptions, oneWay } from 'grainmill/worker';
 import { type Content, contentOf, decode, hash, type Note, noteOf } from './note.js';
 import { type Excerpt, excerptOf, searchable, wordsOf } from './search.js';
-import { notesOf, Shelf } from './shelf.js';
+import { LONGEST_SENT, notesOf, Shelf } from './shelf.js';
 import { Sync } from './sync.js';
 import { OldNote } from './version-1.js';
 
@@ -14,6 +14,8 @@ interface Summary {
   /** None for a note that was deleted for good. */
   place: Place | undefined;
   remindAt: number | undefined;
+  /** To be sent to the server. An index takes no boolean. */
+  isTooLong?: 1;
 }
 
 type Searchable = Summary & { id: string; text: string; folded: string };
@@ -47,10 +49,11 @@ export class Notebook extends Shelf {
       adopt: 'transaction',
       find: 'readOnly',
       due: 'readOnly',
+      tooLong: 'readOnly',
     },
   };
   #summaries = this.ctx.table<Summary>('summaries', {
-    indexes: { byPlace: ['place', 'editedAt'], byReminder: 'remindAt' },
+    indexes: { byPlace: ['place', 'editedAt'], byReminder: 'remindAt', byTooLong: 'isTooLong' },
   });
   /** All the text, in memory from the first search on. */
   #searchables: Promise<Map<string, Searchable>> | undefined;
@@ -121,6 +124,12 @@ export class Notebook extends Shelf {
     return rows.map(([id, { title }]) => ({ id: id as string, title }));
   }
 
+  /** The title of a note that sync leaves out, if there is one. */
+  async tooLong(): Promise<string | undefined> {
+    const [first] = await this.#summaries.list({ index: 'byTooLong', limit: 1 });
+    return first && (first[1].title || 'Untitled');
+  }
+
   /** Sets the reminder for the next note that comes due. Its tick also makes the live value of `due` run again. */
   async ring(): Promise<void> {
     const now = Date.now();
@@ -132,7 +141,9 @@ export class Notebook extends Shelf {
     const merged = await super.merge(note);
     if (!merged) return;
     const content = contentOf(merged.doc);
-    this.#summaries.put(note.id, summaryOf(content, merged.editedAt));
+    const summary = summaryOf(content, merged.editedAt);
+    if (merged.size > LONGEST_SENT) summary.isTooLong = 1;
+    this.#summaries.put(note.id, summary);
     (await this.#searchables)?.set(note.id, searchableOf(note.id, content, merged.editedAt));
     if (content.remindAt) await this.ring();
     oneWay(this.ctx.grain(Sync, 'mine')).wake();

@@ -8,6 +8,7 @@ import { makeCode, readCode, shelfKeyOf } from './code.js';
 import app from './grains.js';
 import { contentOf, decode, settingsOf, textOf, titleOf } from './note.js';
 import server from './server.js';
+import { LONGEST_SENT } from './shelf.js';
 import { copy } from './sync.js';
 
 /** As the first version's Back up made it. Its lines are also what that version stored. */
@@ -73,6 +74,8 @@ test('search finds parts of words, in any script, and follows edits and deletion
   ])
     expect(await titles(query), query).toEqual(found);
   expect((await hits('creme'))[0].excerpt).toEqual(['', 'Crème', ', wheat FLOUR']);
+  await add({ Smiles: `${'😀'.repeat(20)} joy` });
+  expect((await hits('joy'))[0].excerpt).toEqual([`…${'😀'.repeat(11)} `, 'joy', '']);
 
   await edit('Bread', append(' spelt'));
   await edit('Café', set('isTrashed', true));
@@ -215,7 +218,7 @@ function startServer() {
 }
 
 async function syncAll(shelf, ...devices) {
-  for (const { notebook } of devices) await copy(notebook, shelf);
+  for (const { notebook } of devices) await copy(notebook, shelf, LONGEST_SENT);
   for (const { notebook } of devices) await copy(shelf, notebook);
 }
 
@@ -235,6 +238,23 @@ test('devices merge their edits, double nothing that both imported, and then com
   const before = await heads();
   await syncAll(shelf, home, work);
   expect(await heads()).toEqual(before);
+});
+
+test('a note that is too long to send holds up no other, and follows once it is shortened', async () => {
+  const shelf = startServer()(makeCode());
+  const [home, work] = [await openTab('home'), await openTab('work')];
+  await home.add({ Long: 'kept' });
+  await home.edit('Long', append('x'.repeat(4_500_000)));
+  await home.add({ Short: 'sent' });
+  await syncAll(shelf, home, work);
+  expect([await home.notebook.tooLong(), await work.texts()]).toEqual(['Long', { Short: 'sent' }]);
+
+  await home.edit('Long', (doc) => textOf(doc).delete(4, 4_500_000));
+  await syncAll(shelf, home, work);
+  expect([await home.notebook.tooLong(), await work.texts()]).toEqual([
+    undefined,
+    { Long: 'kept', Short: 'sent' },
+  ]);
 });
 
 test('a device that was erased, and a server that lost its data, get everything again', async () => {

@@ -19,13 +19,16 @@ export const searchable = ({ title, text }: Writing) => fold(`${title}\n${text}`
 /** Each is looked for anywhere in a note, since many languages put no space between words. */
 export const wordsOf = (query: string) => fold(query).match(/\S+/g) ?? [];
 
+/** Leaves no half of an emoji at either end. */
+const cut = (text: string, from: number, to: number) => text.slice(from, to).replace(/\p{Surrogate}/gu, '');
+
 export function excerptOf(original: string, words: string[] = []): Excerpt {
   const folded = words.length > 0 ? fold(original) : '';
   const word = words.find((each) => folded.includes(each));
-  if (!word) return [original.slice(0, EXCERPT), '', ''];
+  if (!word) return [cut(original, 0, EXCERPT), '', ''];
   const text = original.normalize();
   const from = folded.indexOf(word);
   const to = from + word.length;
-  const lead = from > LEAD ? `…${text.slice(from - LEAD, from)}` : text.slice(0, from);
-  return [lead, text.slice(from, to), text.slice(to, to + EXCERPT)];
+  const lead = from > LEAD ? `…${cut(text, from - LEAD, from)}` : text.slice(0, from);
+  return [lead, text.slice(from, to), cut(text, to, to + EXCERPT)];
 }

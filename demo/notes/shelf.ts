@@ -7,6 +7,8 @@ import { decode, type Note } from './note.js';
 /** A row holds at most 1 MB, so a long note takes several. */
 const PART_BYTES = 500_000;
 const PAGE_NOTES = 200;
+/** A call to the server holds 4 MiB, and a page may have one more part than its last note. */
+export const LONGEST_SENT = 3_000_000;
 
 export interface Change extends Note {
   number: number;
@@ -62,11 +64,9 @@ export class Shelf extends Grain {
     return this.state.received.get(shelfId) ?? 0;
   }
 
-  async receive(shelfId: string, changes: Change[]): Promise<void> {
-    for (const change of changes) {
-      await this.merge(change);
-      this.state.received.set(shelfId, change.number);
-    }
+  async receive(shelfId: string, notes: Note[], last: number): Promise<void> {
+    for (const note of notes) await this.merge(note);
+    this.state.received.set(shelfId, last);
   }
 
   /** Gives the merged document, unless the note brought nothing new. */
@@ -74,7 +74,7 @@ export class Shelf extends Grain {
     id,
     bytes,
     editedAt,
-  }: Note): Promise<{ doc: Y.Doc; editedAt: number } | undefined> {
+  }: Note): Promise<{ doc: Y.Doc; editedAt: number; size: number } | undefined> {
     const stamp = await this.#stamps.get(id);
     const stored = stamp && (await this.#join(stamp.number));
     const doc = decode(stored);
@@ -91,7 +91,7 @@ export class Shelf extends Grain {
       this.#parts.put([number, at], merged.slice(at, at + PART_BYTES));
     editedAt = Math.max(editedAt, stamp?.editedAt ?? 0);
     this.#stamps.put(id, { number, editedAt });
-    return { doc, editedAt };
+    return { doc, editedAt, size: merged.length };
   }
 
   async #join(number: number): Promise<Uint8Array> {

@@ -16,7 +16,10 @@ function describe(state: LiveState<Awaited<ReturnType<Sync['status']>>>): string
   if (!status) return 'Sync is off';
   if (!status.isOnline) return 'Offline. It will catch up';
   if (status.problem) return `Not synced. ${status.problem}`;
-  return status.isSynced ? 'Synced' : 'Syncing…';
+  if (!status.isSynced) return 'Syncing…';
+  return status.tooLong
+    ? `Not synced: “${status.tooLong}” is over 3 MB. Split it into shorter notes.`
+    : 'Synced';
 }
 
 export function SyncPanel({ runtime }: { runtime: Notes }) {

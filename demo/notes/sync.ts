@@ -1,9 +1,9 @@
 import { type Connection, connect, type GrainRef, live } from 'grainmill/client';
-import { Grain, GrainmillError, type GrainOptions, oneWay } from 'grainmill/worker';
+import { Grain, type GrainOptions, oneWay } from 'grainmill/worker';
 import { readCode, shelfKeyOf } from './code.js';
 import { Notebook } from './notebook.js';
 import type server from './server.js';
-import type { Shelf } from './shelf.js';
+import { type Change, LONGEST_SENT, type Shelf } from './shelf.js';
 import { messageOf } from './words.js';
 
 const GATHER_MS = 50;
@@ -21,14 +21,15 @@ interface Link {
 
 const isOnline = ({ connection }: Link) => connection.status.current.value === 'connected';
 
-/** Merges into one shelf what it lacks of another. Gives the number of the last change that it now has. */
-export async function copy(from: AnyShelf, to: AnyShelf): Promise<number> {
+/** Merges into one shelf what it lacks of another, but no note over `longest`. Gives the number of the last change. */
+export async function copy(from: AnyShelf, to: AnyShelf, longest = Infinity): Promise<number> {
   const { id } = await from.head();
   for (;;) {
     const last = await to.received(id);
     const changes = await from.changesAfter(last);
     if (changes.length === 0) return last;
-    await to.receive(id, changes);
+    const notes = changes.filter(({ bytes }) => bytes.length <= longest);
+    await to.receive(id, notes, (changes.at(-1) as Change).number);
   }
 }
 
@@ -65,7 +66,7 @@ export class Sync extends Grain {
 
   /** As a live value, this also follows the notebook. */
   async status() {
-    const { changes } = await this.#notebook.head();
+    const [{ changes }, tooLong] = await Promise.all([this.#notebook.head(), this.#notebook.tooLong()]);
     const link = this.#link;
     return (
       link && {
@@ -73,6 +74,7 @@ export class Sync extends Grain {
         isOnline: isOnline(link),
         isSynced: link.sent === changes,
         problem: link.problem,
+        tooLong,
       }
     );
   }
@@ -87,11 +89,10 @@ export class Sync extends Grain {
     if (!link || !isOnline(link)) return;
     try {
       await copy(link.shelf, this.#notebook);
-      link.sent = await copy(this.#notebook, link.shelf);
+      link.sent = await copy(this.#notebook, link.shelf, LONGEST_SENT);
       link.problem = undefined;
     } catch (error) {
-      const isTooLong = error instanceof GrainmillError && error.code === 'NOT_COPYABLE';
-      link.problem = isTooLong ? 'A note is over 3 MB. Split it into shorter ones.' : messageOf(error);
+      link.problem = messageOf(error);
       if (link === this.#link) this.ctx.setTimer('exchange', { dueMs: RETRY_MS });
     }
   }
