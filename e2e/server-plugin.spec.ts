@@ -18,7 +18,7 @@ const files = {
   'server.js': `import { Grain, serve } from 'grainmill/server';
 import { unit } from './unit.js';
 class Basket extends Grain {
-  static options = { autoSave: true };
+  static options = { autoSave: true, methods: { label: 'readOnly' } };
   state = { count: 0 };
   add() { console.log('adding for', this.ctx.config.owner); this.state.count++; }
   label() { return this.state.count + ' ' + unit; }
@@ -111,12 +111,14 @@ test("neither the dev server nor the preview hands out the server's data, settin
         ...['.env.server.local', 'wrangler.json', '.dev.vars', 'key.pem', 'server.js'],
         ...['dist-server/index.js', 'dist-server/wrangler.json'],
       ].flatMap((path) => [path, `${path}?raw`, `${path}?import&raw`, `@fs${root}/${path}`]);
-      const shown: string[] = [];
-      for (const path of paths)
-        for (const headers of [{}, { accept: 'text/html', 'sec-fetch-dest': 'document' }] as HeadersInit[])
-          if (/SQLite format|OWNER/.test(await (await fetch(origin + path, { headers })).text()))
-            shown.push(path);
-      expect(shown).toEqual([]);
+      const isShown = async (path: string, headers = {}) =>
+        /SQLite format|OWNER/.test(await (await fetch(origin + path, { headers })).text());
+      // Vite treats a document apart from a module.
+      const asDocument = { accept: 'text/html', 'sec-fetch-dest': 'document' };
+      const shown = await Promise.all(
+        paths.map(async (path) => (await isShown(path)) || isShown(path, asDocument)),
+      );
+      expect(paths.filter((_, at) => shown[at])).toEqual([]);
       if (start === preview) continue;
       expect((await fetch(`${origin}.grainmill/${data[0]}`)).status).toBe(403);
       expect(await (await fetch(`${origin}unit.js`)).text()).toContain('apples');

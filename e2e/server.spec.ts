@@ -72,7 +72,36 @@ test("the provider passes the providers' contract on the engine's storage", asyn
   expect([cases > 5, failures]).toEqual([true, {}]);
 });
 
-test('two profiles share a grain live, across hibernation and SIGKILL', async ({ driven, app, client }) => {
+/** On a server of its own. */
+async function bearLoad(): Promise<void> {
+  const app = await previewApp(test.info().outputPath('loaded'));
+  const clients = range(501).map(() =>
+    connect({ url: `${app.url}grains`, token: () => 'ann', callTimeoutMs: 60_000 }),
+  );
+  const [{ grain }, ...followers] = clients as [Connection, ...Connection[]];
+  try {
+    expect(await Promise.all(range(1000).map((at) => grain('Counter', `${at}`).add(at)))).toEqual(
+      range(1000),
+    );
+    const stores = followers.map((each) =>
+      live<GrainRef<{ get(): number }>>(each.grain('Counter', 'followed')).get(),
+    );
+    for (const store of stores) store.subscribe(() => {});
+    for (let count = 0; count < 3; count++) {
+      await expect.poll(() => stores.filter(({ current }) => current.value === count).length, soon).toBe(500);
+      await grain('Counter', 'followed').add();
+    }
+  } finally {
+    for (const client of clients) client.close();
+    await app.close();
+  }
+}
+
+test('two profiles share a grain live, across hibernation and SIGKILL, while another server bears a load', async ({
+  driven,
+  app,
+  client,
+}) => {
   const profiles = await Promise.all([driven.newContext(), driven.newContext()]);
   const pages = await Promise.all(profiles.map((profile) => profile.newPage()));
   const inEach = (code: string) => Promise.all(pages.map((page) => page.evaluate(code)));
@@ -90,8 +119,12 @@ test('two profiles share a grain live, across hibernation and SIGKILL', async ({
 
     // Nothing but its alarm wakes this one.
     await call(0, 'asleep', `remind(${HIBERNATION_MS + 1000})`);
-    await sleep(HIBERNATION_MS);
     const before = await app.constructed();
+    // The load only makes use of the wait.
+    await Promise.all([
+      sleep(HIBERNATION_MS),
+      test.step('one client calls 1,000 grains, and 500 clients follow one live value', bearLoad),
+    ]);
     await call(0, 'shared', 'add()');
     await expectShown({ shared: 3, asleep: 1 });
     const after = await app.constructed();
@@ -195,18 +228,4 @@ test('each request keeps its own context, a large state is stored, and too large
   expect(await probe.text(15_000_000)).toHaveLength(15_000_000);
   await expect(probe.text(17_000_000)).rejects.toMatchObject({ code: 'NOT_COPYABLE' });
   expect(await probe.greeting()).toBe('Hello, from the server alone');
-});
-
-test('one client calls 1,000 grains, and 500 clients follow one live value', async ({ client }) => {
-  const { grain } = client({ callTimeoutMs: 60_000 });
-  expect(await Promise.all(range(1000).map((at) => grain('Counter', `${at}`).add(at)))).toEqual(range(1000));
-
-  const stores = range(500).map(() =>
-    live<GrainRef<{ get(): number }>>(client().grain('Counter', 'followed')).get(),
-  );
-  for (const store of stores) store.subscribe(() => {});
-  for (let count = 0; count < 3; count++) {
-    await expect.poll(() => stores.filter(({ current }) => current.value === count).length, soon).toBe(500);
-    await grain('Counter', 'followed').add();
-  }
 });
