@@ -22,6 +22,12 @@ function watchFrameRate(): number[] {
   return readings;
 }
 
+/** In the page. At a new place the fractal begins empty, and its corners come last. */
+function isFractalWhole(): boolean {
+  const canvas = document.getElementById('fractal') as HTMLCanvasElement;
+  return Boolean(canvas.getContext('2d')?.getImageData(0, 0, 1, 1).data[3]);
+}
+
 if (file) {
   test('the screenshot shows a smooth page, and is small enough for the README', async ({
     demo,
@@ -44,6 +50,7 @@ if (file) {
     expect(median, 'The page is not smooth. Is the machine busy?').toBeGreaterThanOrEqual(LEAST_FPS);
 
     for (let shots = 0; shots < MOST_SHOTS; shots++) {
+      await demo.waitForFunction(isFractalWhole, undefined, { polling: 500 });
       const shownBefore = (await watched.jsonValue()).length - 1;
       const shot = await demo.screenshot();
       // The picture has one of these readings.
