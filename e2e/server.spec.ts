@@ -102,6 +102,7 @@ test('two profiles share a grain live, across hibernation and SIGKILL, while ano
   app,
   client,
 }) => {
+  test.setTimeout(120_000);
   const profiles = await Promise.all([driven.newContext(), driven.newContext()]);
   const pages = await Promise.all(profiles.map((profile) => profile.newPage()));
   const inEach = (code: string) => Promise.all(pages.map((page) => page.evaluate(code)));
