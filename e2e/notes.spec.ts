@@ -186,6 +186,7 @@ test('two profiles share a note, and one that was offline catches up', async ({ 
   flaky.setOnline(false);
   await type('during');
   await expectSaved(train);
+  await expect(train.locator('#sync')).toContainText('Offline');
   await expect(home.locator('#sync')).toHaveText('Synced');
   await expect(textOf(train)).not.toHaveValue(/during \|/);
   flaky.setOnline(true);
@@ -194,6 +195,4 @@ test('two profiles share a note, and one that was offline catches up', async ({ 
     await expect(textOf(page)).toHaveValue('before during after | before during after');
     await expect(page.locator('#sync')).toHaveText('Synced');
   }
-  flaky.setOnline(false);
-  await expect(train.locator('#sync')).toContainText('Offline');
 });
