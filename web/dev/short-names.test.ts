@@ -1,6 +1,7 @@
+import { readFileSync } from 'node:fs';
 import { runInNewContext } from 'node:vm';
 import { expect, test } from 'vitest';
-import { chooseNames, shorten } from './short-names.js';
+import { chooseNames, shorten, shortenExports } from './short-names.js';
 
 const sources = {
   'index.ts': "export { open } from './calls/open.js';",
@@ -28,4 +29,11 @@ test('shortened code does the same, on the same lines', () => {
   expect(short).not.toMatch(/ownMethod|\.ownField/);
   expect(short.split('\n')).toHaveLength(3);
   expect(runInNewContext(short)).toBe(4);
+});
+
+test("the core's exports get their short names, and stay in their order", () => {
+  const namesIn = (wasm) => WebAssembly.Module.exports(new WebAssembly.Module(wasm)).map(({ name }) => name);
+  const core = readFileSync(new URL('../../build/core.wasm', import.meta.url));
+  const short = chooseNames(new Map(), namesIn(core));
+  expect(namesIn(shortenExports(core, short))).toEqual(namesIn(core).map((name) => short.get(name)));
 });

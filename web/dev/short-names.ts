@@ -1,6 +1,6 @@
 // A minifier cannot shorten the name of a property, since it does not know who else uses it. Our build does know, and
-// gives short names to the members of the runtime's own classes. It goes by name alone, so a name is left as it is,
-// everywhere, if anything outside this build could ever see it:
+// gives short names to the members of the runtime's own classes, and to the core's exports. It goes by name alone, so a
+// name is left as it is, everywhere, if anything outside this build could ever see it:
 //
 // - the public types have it, or those of JavaScript and the DOM;
 // - a string has it, or an object literal as a key. That is all that is stored, or sent to another thread;
@@ -10,24 +10,15 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { arch, platform } from 'node:os';
 import { dirname, join, posix } from 'node:path';
-import { parseAst } from 'rolldown/parseAst';
 import { normalizePath } from 'vite';
+import { plainFields } from './plain-fields.js';
+import { type Edit, edit, type Node, parse, walk } from './syntax.js';
 
 const NOT_RUNTIME = /^tests\/|\.(test|test-d|fixture|check)\.ts$|^dev\/(?!hot-)/;
 const INWARD_FOLDERS = /^(base|platform|calls|activation|region)\//;
+const EXPORT_SECTION = 7;
 const LETTERS = 'etnrisoaclupdfhmgvbywxkjqzETNRISOACLUPDFHMGVBYWXKJQZ';
 
-// biome-ignore lint/suspicious/noExplicitAny: a node of any kind
-type Node = any;
-
-/** Goes into a node's children unless `visit` returns false. */
-function walk(node: Node, visit: (node: Node, parent: Node) => unknown, parent?: Node): void {
-  if (Array.isArray(node)) for (const each of node) walk(each, visit, parent);
-  else if (node?.type && visit(node, parent) !== false)
-    for (const child of Object.values(node)) if (typeof child === 'object') walk(child, visit, node);
-}
-
-const parse = (code: string) => parseAst(code, { lang: 'ts' });
 const isMember = ({ type }: Node) => /^(TSAbstract)?(Method|Property)Definition$/.test(type);
 
 /** The identifier with which this node names a property, if it does. */
@@ -76,12 +67,12 @@ function publicNames(programs: Map<string, Node>): Set<string> {
   return names;
 }
 
-/** The short name of each property that may have one, given the sources by their paths in web/. */
-export function chooseNames(sources: Map<string, string>): Map<string, string> {
+/** The short name of each property that may have one, given the sources by their paths in web/, and the core's exports. */
+export function chooseNames(sources: Map<string, string>, operations: string[] = []): Map<string, string> {
   const programs = new Map([...sources].map(([file, code]) => [file, parse(code)]));
   const kept = new Set([...platformNames(), ...publicNames(programs)]);
-  const members = new Set<string>();
-  const uses = new Map<string, number>();
+  const members = new Set(operations);
+  const uses = new Map(operations.map((name) => [name, 0]));
   for (const [file, program] of programs)
     walk(program, (node, parent) => {
       if (node.type === 'Literal') kept.add(node.value);
@@ -101,23 +92,50 @@ export function chooseNames(sources: Map<string, string>): Map<string, string> {
   return new Map(byUse.map((name, index) => [name, free[index] as string]));
 }
 
-/** Every line stays where it is, so source maps still lead to the right one. */
 export function shorten(code: string, names: Map<string, string>): string {
-  const edits: [start: number, end: number, text: string][] = [];
+  const edits: Edit[] = [];
   walk(parse(code), (node) => {
     const { name, start } = propertyOf(node) ?? {};
     const short = names.get(name);
     if (short) edits.push([start, start + name.length, node.shorthand ? `${short}: ${name}` : short]);
   });
-  return edits
-    .sort(([a], [b]) => b - a)
-    .reduce((edited, [start, end, text]) => edited.slice(0, start) + text + edited.slice(end), code);
+  return edit(code, edits);
+}
+
+/** A length as Wasm writes it, and where it ends. */
+function lengthAt(wasm: Buffer, start: number): [length: number, end: number] {
+  const byte = wasm[start] as number;
+  if (byte < 128) return [byte, start + 1];
+  const [higher, end] = lengthAt(wasm, start + 1);
+  return [byte - 128 + higher * 128, end];
+}
+
+/** Gives the core's exports their short names. */
+export function shortenExports(wasm: Buffer, names: Map<string, string>): Buffer {
+  let [size, start] = [0, 8];
+  for (let id = 0; id !== EXPORT_SECTION; ) {
+    id = wasm[start + size] as number;
+    [size, start] = lengthAt(wasm, start + size + 1);
+  }
+  let section = wasm.toString('latin1', start, start + size);
+  const withLength = (name: string) => String.fromCharCode(name.length) + name;
+  for (const [name, short] of names) section = section.replace(withLength(name), withLength(short));
+  // Its size takes two bytes, before and after.
+  const head = Buffer.from([128 + (section.length % 128), section.length >> 7]);
+  const parts = [
+    wasm.subarray(0, start - 2),
+    head,
+    Buffer.from(section, 'latin1'),
+    wasm.subarray(start + size),
+  ];
+  return Buffer.concat(parts);
 }
 
 /** `folder` is web/, with its last slash. */
 export function shortNames(folder: string) {
   const sources = new Map<string, string>();
   let names: Map<string, string> | undefined;
+  const core = () => readFileSync(`${folder}../build/core.wasm`);
   return {
     name: 'grainmill:short-names',
     apply: 'build' as const,
@@ -126,13 +144,21 @@ export function shortNames(folder: string) {
       for (const file of readdirSync(folder, { recursive: true, encoding: 'utf8' }).map(normalizePath).sort())
         if (file.endsWith('.ts') && !NOT_RUNTIME.test(file))
           sources.set(file, readFileSync(folder + file, 'utf8'));
-      names = chooseNames(sources);
+      const exported = WebAssembly.Module.exports(new WebAssembly.Module(core()));
+      names = chooseNames(
+        sources,
+        exported.map(({ name }) => name),
+      );
     },
     transform: {
       order: 'pre' as const,
       handler(code: string, id: string) {
-        const isRuntime = sources.has(normalizePath(id).replace(folder, ''));
-        return names && isRuntime ? { code: shorten(code, names), map: null } : null;
+        if (names && normalizePath(id).endsWith('/build/core-hex.js'))
+          return { code: `export default '${shortenExports(core(), names).toString('hex')}';`, map: null };
+        const file = normalizePath(id).replace(folder, '');
+        if (!names || !sources.has(file)) return null;
+        const isOnCallPath = INWARD_FOLDERS.test(file) || file.startsWith('codec/');
+        return { code: shorten(isOnCallPath ? plainFields(code) : code, names), map: null };
       },
     },
   };
