@@ -1,5 +1,6 @@
 // The code that an activation needs only in some apps. Its host loads it.
 
+import type { runBatch } from '../calls/batch.js';
 import type { Caller } from '../calls/caller.js';
 import type { Detour } from '../calls/detour.js';
 import type { Endpoint } from '../calls/endpoint.js';
@@ -8,13 +9,16 @@ import type { OutputGate } from '../state/output-gate.js';
 import type * as tables from '../state/tables/index.js';
 import type { Records } from '../storage/records.js';
 import type * as storage from '../storage/store.js';
+import type { Changes } from './changes.js';
 import type { TransactionLock } from './host.js';
 import type { Keeper } from './keeper.js';
 import type { IncomingCall } from './mailbox.js';
+import type { StateWatch } from './state-watch.js';
 
 export interface StateModule {
   Keeper: typeof Keeper;
   OutputGate: typeof OutputGate;
+  StateWatch: typeof StateWatch;
 }
 
 /** A request that is a run of a live value, or a part of one. */
@@ -29,6 +33,8 @@ export interface LiveRun {
 
 /** See live/live-run.ts. */
 export interface LiveModule {
+  Changes: typeof Changes;
+  StateWatch: typeof StateWatch;
   beginRun(activation: never, call: IncomingCall): LiveRun;
   /** For a `RequestRunner` in which live runs are under way. */
   detourOf(requests: unknown): Detour | undefined;
@@ -44,7 +50,7 @@ export interface TransactionsModule {
 }
 
 /** The modules that load when the first call needs them. */
-export type OnDemand = 'live' | 'transactions';
+export type OnDemand = 'batch' | 'live' | 'transactions';
 
 export interface ActivationModules<State extends StateModule = StateModule> {
   /** There if the app has filters. */
@@ -56,10 +62,11 @@ export interface ActivationModules<State extends StateModule = StateModule> {
     activation: never,
     queue: never,
   ) => unknown;
+  batch?: { runBatch: typeof runBatch };
   live?: LiveModule;
   /** There from the start if a method is a transaction. */
   transactions?: TransactionsModule;
-  load(name: OnDemand): Promise<LiveModule | TransactionsModule>;
+  load(name: OnDemand): Promise<ActivationModules[OnDemand]>;
   loadStorage(): Promise<[typeof storage, State]>;
   loadTables(): Promise<typeof tables>;
 }

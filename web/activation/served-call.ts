@@ -114,8 +114,9 @@ export class ServedCall implements IncomingCall, Importer {
   }
 
   get #missingModules(): OnDemand[] {
-    const { live, transactions } = this.#grain.thread.modules;
+    const { batch, live, transactions } = this.#grain.thread.modules;
     const missing: OnDemand[] = this.isLive && !live ? ['live'] : [];
+    if (this.#envelope?.isBatch && !batch) missing.push('batch');
     return this.ticket && !transactions ? [...missing, 'transactions'] : missing;
   }
 
@@ -260,9 +261,15 @@ export class ServedCall implements IncomingCall, Importer {
     this.#payload = undefined;
     // If the thread has been given up meanwhile, the bytes were no longer this call's.
     this.#grain.thread.checkNotFenced();
-    if (this.#liveRun) return this.#liveRun.perform(() => callMethod(activation, this, args));
-    if (this.dueAt === undefined) return callMethod(activation, this, args);
-    return activation.runTick(this.method.name, this.dueAt, () => callMethod(activation, this, args));
+    return this.#envelope ? this.#performEnveloped(activation, args) : callMethod(activation, this, args);
+  }
+
+  #performEnveloped(activation: ActivationView, args: unknown[]): unknown {
+    const { thread } = this.#grain;
+    const call = (given = args) => callMethod(activation, this, given);
+    if (this.#liveRun) return this.#liveRun.perform(call);
+    if (this.#envelope?.isBatch) return thread.modules.batch?.runBatch(args[0] as Uint8Array, thread, call);
+    return this.dueAt === undefined ? call() : activation.runTick(this.method.name, this.dueAt, call);
   }
 
   noteSuspended(): void {

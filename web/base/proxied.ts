@@ -1,10 +1,10 @@
 // Frameworks put proxies around what they are given. A proxy has no private fields and is in no WeakMap, but
 // it does pass on a function, which can give the object itself.
 
-const ITSELF = Symbol();
+export const ITSELF = Symbol();
 
 export function allowProxies<T extends object>(value: T): T {
-  return Object.defineProperty(value, ITSELF, { value: () => value, writable: true });
+  return Object.defineProperty(value, ITSELF, { value: () => value, writable: true, enumerable: false });
 }
 
 /** The object behind any proxies, if that has allowed them. */

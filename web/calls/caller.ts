@@ -177,6 +177,7 @@ export class Caller {
     if (clears > 0) call.extend().envelope = { ...call.extras?.envelope, clears };
     if (options?.dueAt !== undefined)
       call.extend().envelope = { ...call.extras?.envelope, dueAt: options.dueAt };
+    if (options?.isBatch) call.extend().envelope = { ...call.extras?.envelope, isBatch: true };
     // Before the arguments: it encodes the context, which would overwrite their bytes.
     if (options || from?.chain || from?.requests.context) wrap(call, options, codec);
     const encoded = encode(args, 'arguments', codec, call);

@@ -1,6 +1,6 @@
 import { GrainmillError } from '../base/error.js';
 import { aBoolean, anObject, aPositiveDuration, checkOptions, isObject, type Rule } from '../base/options.js';
-import { allowProxies, unproxied } from '../base/proxied.js';
+import { allowProxies, ITSELF, unproxied } from '../base/proxied.js';
 import type { Exporter } from '../codec/index.js';
 import { REFERENCE, type ReferenceToken } from '../protocol/envelope.js';
 import { type Address, type MethodInfo, type TypeInfo, unlisted } from '../protocol/manifest.js';
@@ -19,6 +19,8 @@ export interface SendOptions extends CallOptions {
   clears?: number;
   /** For a reminder's tick: as in its envelope. */
   dueAt?: number | undefined;
+  /** As in its envelope. */
+  isBatch?: boolean;
   /** It counts in `runtime.unsaved`, though it is not for a persistent grain. */
   isUnsaved?: boolean;
   /** It is sent though the runtime is stopping. */
@@ -89,6 +91,7 @@ const labelOf = (reference: Reference) => targetOf(reference)?.label as string;
 class Reference {
   readonly #target: Target;
   readonly #options: SendOptions | undefined;
+  readonly [ITSELF] = () => this;
 
   static {
     targetOf = (value) => {
@@ -101,7 +104,8 @@ class Reference {
   constructor(target: Target, options: SendOptions | undefined) {
     this.#target = target;
     this.#options = options;
-    allowProxies(this);
+    // That hides the property, and takes longer than all the rest. Grains make many references, and the page few.
+    if (!target.from) allowProxies(this);
   }
 
   toJSON(): object {

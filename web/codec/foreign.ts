@@ -17,6 +17,8 @@ export function transfer<T extends object>(value: T, transferables: Transferable
   return value;
 }
 
+export const hasMarks = (): boolean => markCount > 0;
+
 export function takeMark(value: object): Transferable[] | undefined {
   const mark = markCount ? marks.get(value) : undefined;
   if (mark) {

@@ -127,6 +127,7 @@ export class Switchboard {
         const options = {
           signal: call.options?.signal,
           timeoutMs: call.options?.timeoutMs,
+          isBatch: call.options?.isBatch,
           wholeContext: context && (decodeCopy({ bytes: context }, codec, importer) as object),
         };
         this.#resend(caller, call, endpoint.read(flags, source, offset, importer) as unknown[], options);

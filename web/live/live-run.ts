@@ -37,6 +37,8 @@ import {
 } from './reading.js';
 import { Watches } from './watches.js';
 
+export { Changes } from '../activation/changes.js';
+export { StateWatch } from '../activation/state-watch.js';
 export { detourOf } from './reading.js';
 
 /** Stops the encoding of a value that is not all bytes: `checkSize` is called only then, before anything is moved. */

@@ -20,6 +20,8 @@ export interface Envelope {
   ticket?: Ticket;
   /** For a reminder's tick: the time that it was due. */
   dueAt?: number;
+  /** Its one argument is a pack of a task's inputs. */
+  isBatch?: boolean;
   /** The count of clears that it was made under, unless that is 0. */
   clears?: number;
   /** For a call of another tab, whose count means nothing here: the epoch that it was made under. */

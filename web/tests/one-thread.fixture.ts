@@ -31,7 +31,7 @@ export function startSilo(app, records) {
   const reportError = (error) => void Promise.reject(error);
   const timers = new TimerQueue(systemClock, reportError);
   const taskSource = (run) => ({ request: () => setImmediate(run), close: ignore });
-  const state = { Keeper, OutputGate };
+  const state = { Keeper, OutputGate, StateWatch: live.StateWatch };
   const storage = { Store, defaultStorage: () => new MemoryStorage(records, async () => {}) };
   const transport = new PlainTransport(timers, 1, settings.memoryBytes);
   const listener = { beginTurn: ignore, endTurn: ignore, noteGroup: ignore, idle: ignore, pause: ignore };

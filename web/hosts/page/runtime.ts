@@ -35,12 +35,18 @@ export function createRuntime(
   }
 
   /** The tasks go through `through.run`, which under a dev server follows a hot reload. */
-  async function* map(
-    through: Runtime<HostedApp>,
-    ...[task, inputs, options]: Parameters<typeof runtime.map>
-  ) {
+  function map(through: Runtime<HostedApp>, ...[task, inputs, options]: Parameters<typeof runtime.map>) {
     const run = (args: unknown, taskOptions: TaskOptions) => through.run(task, args as never, taskOptions);
-    yield* (await features.map()).map(endpoint, run, inputs, options);
+    let results: AsyncGenerator | undefined;
+    // Not a generator with `yield*`, which would double the cost of each result.
+    const step = (name: 'next' | 'return') => (): Promise<IteratorResult<unknown>> =>
+      results?.[name](undefined) ??
+      features.map().then((loaded) => {
+        results ??= loaded.map(endpoint, task, run, inputs, options);
+        return results[name](undefined);
+      });
+    const iterator = { next: step('next'), return: step('return'), [Symbol.asyncIterator]: () => iterator };
+    return iterator;
   }
 
   const runtime: Runtime<HostedApp> = {

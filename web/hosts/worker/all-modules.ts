@@ -1,5 +1,6 @@
+import { runBatch } from '../../calls/batch.js';
 import { incoming, outgoing } from '../../calls/filters/index.js';
-import { beginRun, detourOf } from '../../live/live-run.js';
+import { beginRun, Changes, detourOf, StateWatch } from '../../live/live-run.js';
 import { exportRows, importRows, Tables } from '../../state/tables/index.js';
 import { defaultStorage, Store } from '../../storage/store.js';
 import { beforeLoad, linesOf, lockOf, receiptsIn } from '../../transactions/index.js';
@@ -9,9 +10,10 @@ import * as state from './state.js';
 
 /** For where nothing can be loaded later. */
 export const allModules = {
+  batch: { runBatch },
   filters: { incoming, outgoing },
   plain: { plainKind },
-  live: { beginRun, detourOf },
+  live: { beginRun, Changes, detourOf, StateWatch },
   state,
   storage: { defaultStorage, Store },
   tables: { exportRows, importRows, Tables },

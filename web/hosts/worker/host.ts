@@ -22,6 +22,7 @@ function addCopy(original: Hosted, copy: Hosted): void {
 
 /** worker-whole.ts replaces these. */
 export const loaders: Loaders = {
+  batch: () => import('../../calls/batch.js'),
   filters: () => import('../../calls/filters/index.js'),
   plain: () => import('./plain-silo.js'),
   live: () => import('../../live/live-run.js'),

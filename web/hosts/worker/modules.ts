@@ -7,7 +7,7 @@ import type { allModules } from './all-modules.js';
 
 type AllModules = typeof allModules;
 /** Those that must be there before the first call. */
-type Early = Omit<AllModules, 'storage' | 'tables' | 'live'>;
+type Early = Omit<AllModules, 'batch' | 'storage' | 'tables' | 'live'>;
 
 export type Modules = Omit<Partial<Early>, 'transactions'> &
   ActivationModules<AllModules['state']> & { loadPlain: Loaders['plain'] };

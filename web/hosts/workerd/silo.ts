@@ -28,7 +28,7 @@ import { runnerClassOf } from './runner.js';
 export const MAILBOX_BYTES = 64 * 2 ** 20;
 
 const ignore = () => {};
-const state = { Keeper, OutputGate };
+const state = { Keeper, OutputGate, StateWatch: live.StateWatch };
 
 class ObjectStore extends Store {
   constructor(host: StorageHost, provider: StorageProvider) {

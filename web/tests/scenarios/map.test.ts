@@ -1,8 +1,9 @@
 import { transfer } from 'grainmill';
 import { host } from 'grainmill/worker';
-import { expect } from 'vitest';
+import { expect, vi } from 'vitest';
+import { Scheduler } from '../../testing/scheduler.js';
 import { scenario, until } from './harness.fixture.js';
-import { collect, range, sleep, withWorkers } from './helpers.fixture.js';
+import { collect, range, sleep, thread, withWorkers } from './helpers.fixture.js';
 
 const seen = { started: [], running: 0, most: 0 };
 
@@ -15,7 +16,21 @@ async function slowly(value, ms = 0) {
   return value;
 }
 
-const app = host({ tasks: { slowly, sizeOf: (buffer) => buffer.byteLength, async *items() {} } });
+const answer = { n: 0 };
+
+/** It gives the same object every time, unless it is told to be odd. */
+function quickly({ n }, odd, extra) {
+  seen.started.push(n);
+  if (odd === 'throws') throw new RangeError('a bad input');
+  if (odd === 'callback') return extra();
+  if (odd === 'waits') return sleep(5).then(() => odd);
+  if (odd === 'burns') thread.burn(10);
+  const buffer = odd === 'gives' && new ArrayBuffer(3);
+  if (buffer) return transfer(buffer, [buffer]);
+  return odd ? (extra?.byteLength ?? extra?.length ?? odd) : Object.assign(answer, { n });
+}
+
+const app = host({ tasks: { quickly, slowly, sizeOf: (buffer) => buffer.byteLength, async *items() {} } });
 const few = { seeds: 3 };
 
 function begin(t) {
@@ -156,4 +171,97 @@ scenario(
     expect(sizes).toEqual(Array(40).fill(12e6));
   },
   { seeds: 1 },
+);
+
+// Quick tasks go several to a call.
+
+/** A simulated step takes so long that no task would count as quick. */
+function hurry(t) {
+  const spy = vi.spyOn(Scheduler.prototype, 'step').mockImplementation(function () {
+    this.now += 0.002;
+    return this.now;
+  });
+  t.defer(() => spy.mockRestore());
+  t.makeWorkInstant();
+}
+
+/** Gives the results, and how many calls took them. */
+async function mapQuickly(t, task, inputs, runtime = undefined) {
+  hurry(t);
+  runtime ??= await begin(t);
+  const results = [];
+  let error: unknown;
+  try {
+    for await (const result of runtime.map(task, inputs)) results.push(result);
+  } catch (thrown) {
+    error = thrown;
+  }
+  return { results, error, calls: (await runtime.inspect()).schedulers[0].completed };
+}
+
+scenario(
+  'quick tasks share calls, and each input and result is still copied at its own moment',
+  async (t) => {
+    const reused = { n: 0 };
+    function* source() {
+      for (; reused.n < 900; reused.n++) yield [reused];
+    }
+    async function* later() {
+      reused.n = 0;
+      yield* source();
+    }
+    for (const inputs of [source(), later()]) {
+      const { results, calls } = await mapQuickly(t, 'quickly', inputs);
+      expect(results).toEqual(range(900).map((n) => ({ n })));
+      expect(calls).toBeLessThan(900 / 2);
+    }
+  },
+  few,
+);
+
+scenario(
+  'whatever needs a call to itself gets one in the midst of quick tasks, and no task runs twice',
+  async (t) => {
+    for (const odd of ['callback', 'transfer', 'long', 'waits', 'gives', 'burns']) {
+      const buffer = new ArrayBuffer(8);
+      const extra = { callback: () => 'called', long: 'x'.repeat(5000) }[odd];
+      function* source() {
+        for (const n of range(900))
+          yield n === 700 ? [{ n }, odd, odd === 'transfer' ? transfer(buffer, [buffer]) : extra] : [{ n }];
+      }
+      const { results } = await mapQuickly(t, 'quickly', source());
+      const expected = { callback: 'called', transfer: 8, long: 5000, gives: new ArrayBuffer(3) }[odd] ?? odd;
+      expect(results, odd).toEqual(range(900).map((n) => (n === 700 ? expected : { n })));
+      expect(seen.started.toSorted((a, b) => a - b)).toEqual(range(900));
+      expect(buffer.byteLength).toBe(odd === 'transfer' ? 0 : 8);
+    }
+  },
+  { seeds: 1 },
+);
+
+scenario(
+  'a failure among quick tasks comes after the results before it',
+  async (t) => {
+    const runtime = await t.start(app, withWorkers(1));
+    seen.started = [];
+    const inputs = range(900).map((n) => [{ n }, n === 700 && 'throws']);
+    const { results, error } = await mapQuickly(t, 'quickly', inputs, runtime);
+    expect([results.length, error]).toEqual([700, new RangeError('a bad input')]);
+  },
+  few,
+);
+
+scenario(
+  'quick inputs do not wait for a source that falls silent',
+  async (t) => {
+    hurry(t);
+    const runtime = await begin(t);
+    async function* source() {
+      for (const n of range(701)) yield [{ n }];
+      await new Promise(() => {});
+    }
+    for await (const { n } of runtime.map('quickly', source())) if (n === 700) break;
+    expect(seen.started).toHaveLength(701);
+  },
+  few,
 );
