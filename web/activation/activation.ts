@@ -40,7 +40,7 @@ import type { ActivationView } from './request.js';
 import type { RequestQueue } from './request-queue.js';
 import { RequestRunner } from './request-runner.js';
 import { Sender } from './sender.js';
-import { StateWatch } from './state-watch.js';
+import type { StateWatch } from './state-watch.js';
 import { StorageQueue } from './storage-queue.js';
 import { GrainTimers } from './timers.js';
 
@@ -121,7 +121,9 @@ export class Activation implements ActivationView {
   }
 
   watchState(): StateWatch | undefined {
-    if (this.instance) this.stateWatch ??= new StateWatch(this, this.instance);
+    const { state, live } = this.host.modules;
+    if (this.instance)
+      this.stateWatch ??= new ((state ?? live) as StateModule).StateWatch(this, this.instance);
     return this.stateWatch;
   }
 

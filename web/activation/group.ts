@@ -25,6 +25,7 @@ export interface Dispatcher extends Work {
 export type GroupHost = ServingThread &
   Activation['host'] & {
     readonly dispatcher: Dispatcher;
+    readonly pulse: { readonly surveyed: Set<Group> };
     behaviourOf(type: TypeInfo): Behaviour;
     /** Only if a grain type has the scope 'origin'. */
     readonly claims: { attach(group: Group): Claim & { detach(): void } } | undefined;
@@ -44,6 +45,7 @@ export class Group<M extends Mailbox = Mailbox> implements WorkItemGroup {
   isDue = false;
   readonly #host: GroupHost;
   #hasLeft = false;
+  #isSurveyed = false;
   /** How many runs in a row have ended with work left. */
   #overruns = 0;
 
@@ -72,7 +74,10 @@ export class Group<M extends Mailbox = Mailbox> implements WorkItemGroup {
   /** Does one thing. False if there was nothing to do. */
   step(): boolean {
     this.isDue = false;
-    return this.activation.isDisposed ? !this.isWriting : this.activation.step();
+    const hasWorked = this.activation.isDisposed ? !this.isWriting : this.activation.step();
+    // One that is not active and has something to do waits only for this worker.
+    if (!hasWorked && !this.activation.isActive) this.setSurveyed(true);
+    return hasWorked;
   }
 
   /** Its activation has ended, and so have that one's writes. */
@@ -101,6 +106,7 @@ export class Group<M extends Mailbox = Mailbox> implements WorkItemGroup {
 
   /** It is not this thread's any more. */
   leave(): void {
+    this.setSurveyed(false);
     this.#hasLeft = true;
     this.claim?.detach();
   }
@@ -122,7 +128,9 @@ export class Group<M extends Mailbox = Mailbox> implements WorkItemGroup {
   }
 
   yield(): void {
-    if (this.isRunning) this.#host.dispatcher.turns.mustYield = true;
+    const { turns } = this.#host.dispatcher;
+    // A call from its own worker may have started in another group's run.
+    if (this.isRunning || turns.latest === this.activation) turns.mustYield = true;
   }
 
   endedAtOnce(): void {
@@ -132,6 +140,12 @@ export class Group<M extends Mailbox = Mailbox> implements WorkItemGroup {
 
   countRequests(change: 1 | -1): void {
     this.#host.dispatcher.countRequests?.(change);
+  }
+
+  setSurveyed(isSurveyed: boolean): void {
+    if (isSurveyed === this.#isSurveyed || this.#hasLeft) return;
+    this.#isSurveyed = isSurveyed;
+    this.#host.pulse.surveyed[isSurveyed ? 'add' : 'delete'](this);
   }
 
   reconsider(): void {}
@@ -145,6 +159,7 @@ export class Group<M extends Mailbox = Mailbox> implements WorkItemGroup {
   noteEnded(writing: Promise<unknown> | undefined): void {
     this.isWriting = writing !== undefined;
     if (writing) {
+      this.setSurveyed(true);
       writing.then(() => this.noteEnded(undefined)).catch((error) => this.#host.platform.reportError(error));
       return;
     }

@@ -82,7 +82,8 @@ export function callOnActivate(
 
 /** For a new instance: gives it the state that it brought or has stored, then calls `onActivate`. */
 export function loadAndActivate(activation: Hooked): Promise<unknown> | undefined {
-  if (!activation.behaviour.persistence) return arrive(activation);
+  const { persistence, isMovable, carrier } = activation.behaviour;
+  if (!persistence) return isMovable || carrier ? arrive(activation) : callOnActivate(activation, 'created');
   activation.keeper.takeInitial();
   const { transactions } = activation.host.modules;
   if (!transactions) return arrive(activation);

@@ -141,6 +141,8 @@ export interface WorkItemGroup {
   endedAtOnce(): void;
   /** Requests and hooks that have outlasted their first turn, which keep the worker watched. */
   countRequests(change: 1 | -1): void;
+  /** Has the silo's pulses look at it, until it is active and nothing in it is suspended. */
+  setSurveyed(isSurveyed: true): void;
   /** Calls that could not start before may be able to now. */
   reconsider(): void;
   /** A call that waits may carry a permit which it did not know when it was classified. */

@@ -42,7 +42,8 @@ const [CREATING, ACTIVATING, DRAINING, DEACTIVATING] = [
   inEveryCase('draining'),
   inEveryCase('deactivating'),
 ];
-const because = (states: State[], reason: State['reason']) => states[REASONS.indexOf(reason)] as State;
+const because = (states: State[], reason: State['reason']) =>
+  states[reason ? REASONS.indexOf(reason) : 0] as State;
 
 export const CREATED = because(CREATING, undefined);
 export const ACTIVE: State = { phase: 'active', reason: undefined };
@@ -50,24 +51,28 @@ const MIGRATING: State = { phase: 'migrating', reason: 'moved' };
 const FAILED: State = { phase: 'failed', reason: undefined };
 export const DISPOSED: State = { phase: 'disposed', reason: undefined };
 
+/** The state among `states` for this event, if it is a stronger reason to leave. */
+function asked(states: State[], state: State, event: LifecycleEvent): State {
+  const strength = REASONS.indexOf(event as DeactivationReason);
+  return strength > REASONS.indexOf(state.reason) ? (states[strength] as State) : state;
+}
+
 /** An event that means nothing in a state leaves it as it is. */
 export function transition(state: State, event: LifecycleEvent): State {
   if (event === 'ended') return DISPOSED;
   const { phase, reason } = state;
-  const isStronger = REASONS.indexOf(event as DeactivationReason) > REASONS.indexOf(reason);
-  const asked = (states: State[]) => (isStronger ? because(states, event as DeactivationReason) : state);
   switch (phase) {
     case 'created':
-      return event === 'started' ? because(ACTIVATING, reason) : asked(CREATING);
+      return event === 'started' ? because(ACTIVATING, reason) : asked(CREATING, state, event);
     case 'activating':
       if (event === 'activated') return reason ? because(DRAINING, reason) : ACTIVE;
-      return event === 'failed' ? FAILED : asked(ACTIVATING);
+      return event === 'failed' ? FAILED : asked(ACTIVATING, state, event);
     case 'active':
-      return asked(DRAINING);
+      return asked(DRAINING, state, event);
     case 'draining':
       if (event === 'used' && reason === 'idle') return ACTIVE;
       if (event === 'dropped' && reason === 'moved') return because(DEACTIVATING, 'idle');
-      return event === 'drained' ? because(DEACTIVATING, reason) : asked(DRAINING);
+      return event === 'drained' ? because(DEACTIVATING, reason) : asked(DRAINING, state, event);
     case 'deactivating':
       if (event !== 'deactivated') return state;
       return reason === 'moved' ? MIGRATING : DISPOSED;

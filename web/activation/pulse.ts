@@ -5,7 +5,7 @@ import type { Caller } from '../calls/caller.js';
 import { Timer } from '../platform/timer-queue.js';
 import type { Pulse } from '../protocol/diagnostic.js';
 import { FREE, type TypeInfo } from '../protocol/manifest.js';
-import type { Dispatcher } from './group.js';
+import type { Group } from './group.js';
 import type { Awaiting } from './request.js';
 
 const PULSES_PER_TIMEOUT = 16;
@@ -17,8 +17,9 @@ type Running = Pick<Awaiting, 'noteRunning'>;
 export class PulseSender {
   /** Calls whose replies wait for an output gate, and since when. */
   readonly gated = new Map<Running, number>();
+  /** The groups that may be holding their queue. Most grains are at rest, and a survey must not visit them all. */
+  readonly surveyed = new Set<Group>();
   readonly #caller: Caller;
-  readonly #dispatcher: Dispatcher;
   readonly #send: (pulse: Pulse) => void;
   readonly #isFenced: () => boolean;
   readonly #periodMs: number;
@@ -32,10 +33,9 @@ export class PulseSender {
   /** Whether the latest survey found a queue held. */
   #wasHeld = false;
 
-  constructor(caller: Caller, dispatcher: Dispatcher, send: (pulse: Pulse) => void, isFenced: () => boolean) {
+  constructor(caller: Caller, send: (pulse: Pulse) => void, isFenced: () => boolean) {
     const { platform, settings } = caller.thread;
     this.#caller = caller;
-    this.#dispatcher = dispatcher;
     this.#send = send;
     this.#isFenced = isFenced;
     this.#periodMs = settings.callTimeoutMs / PULSES_PER_TIMEOUT;
@@ -91,7 +91,9 @@ export class PulseSender {
     const excused = this.#awaitingQueues(now);
     const held = new Map<string, number>();
     const inactive: Inactive = new Map();
-    for (const { activation, isDue } of this.#dispatcher.groups()) {
+    for (const group of this.surveyed) {
+      const { activation, isDue } = group;
+      if (activation.isActive && !activation.requests.hasSuspended) group.setSurveyed(false);
       let heldSince: number | undefined;
       for (let each = activation.requests.oldestSuspended; each; each = each.later) {
         const { beganAt } = each;

@@ -95,13 +95,7 @@ export class RequestQueue {
     const pick = this.#picks++;
     if (intake !== 'all' || (pick & 1 && this.#interleaving?.length)) return this.#interleaving?.shift();
     // Mostly nothing waits, unless looking at the fresh calls has just made it so.
-    if (
-      !this.#lanes &&
-      !this.#line &&
-      !this.#interleaving &&
-      !this.mayHoldPermit &&
-      this.#mailbox.waiting === 0
-    )
+    if (this.#isClear)
       return (
         this.#takeFresh(classifier) ??
         (this.#lanes || this.#mailbox.waiting > 0 ? this.next(classifier, intake) : undefined)
@@ -115,6 +109,16 @@ export class RequestQueue {
       (this.#lanes && this.#takeArrived(classifier)) ||
       this.#interleaving?.shift()
     );
+  }
+
+  /** Nothing waits but fresh calls. */
+  get #isClear(): boolean {
+    return !this.#lanes && !this.#interleaving?.length && !this.mayHoldPermit && !this.hasWaiting;
+  }
+
+  /** For a call that is ahead of all fresh ones. */
+  admitsAtOnce(access: Access): boolean {
+    return this.#isClear && this.#admits(access, false);
   }
 
   /** Ordinary and read-only requests start strictly in order, so a reader never passes a waiting writer. */

@@ -9,12 +9,12 @@ import type { Detour } from '../calls/detour.js';
 import type { RequestContext } from '../calls/types.js';
 import { type Access, FREE, type MethodInfo, ORDINARY, READ_ONLY } from '../protocol/manifest.js';
 import type { OutputGate } from '../state/output-gate.js';
-import { Changes } from './changes.js';
+import type { Changes } from './changes.js';
 import { ON_ACTIVATE } from './hooks.js';
 import { invoke } from './invoke.js';
 import type { Intake, Load, Phase } from './lifecycle.js';
 import type { IncomingCall } from './mailbox.js';
-import type { ActivationModules } from './modules.js';
+import type { ActivationModules, LiveModule } from './modules.js';
 import type { ActivationView, Awaiting, Request, Requests, TransactionMember } from './request.js';
 import type { Classifier, RequestQueue } from './request-queue.js';
 import type { StateWatch } from './state-watch.js';
@@ -324,6 +324,7 @@ export class RequestRunner implements Requests, Cause, Classifier {
 
   #followChanges(): Changes {
     this.activation.watchState();
+    const { Changes } = this.activation.host.modules.live as LiveModule;
     this.changes ??= new Changes(() => this.activation.isDisposed || this.activation.noteUse());
     return this.changes;
   }
@@ -347,6 +348,7 @@ export class RequestRunner implements Requests, Cause, Classifier {
   }
 
   suspend(request: Awaiting, fail?: (error: unknown) => void): Suspended {
+    this.activation.group.setSurveyed(true);
     this.#suspended ??= new SuspendedList(this.activation);
     return this.#suspended.watch(request, fail);
   }

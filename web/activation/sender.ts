@@ -67,13 +67,14 @@ export class Sender implements CallingActivation {
   release(cause: Cause | undefined): void {
     const activation = this.#activation;
     if (cause) cause.awaits--;
-    const release = () => {
-      if (--this.retained === 0) activation.noteReleased();
-    };
     // Outside a request, the resumed code may be many microtasks away from its next call or delay.
     if (this.retained === 1 && !activation.isServing)
-      new Timer(activation.host.platform.pacing, release).set(1);
-    else release();
+      new Timer(activation.host.platform.pacing, () => this.#letGo()).set(1);
+    else this.#letGo();
+  }
+
+  #letGo(): void {
+    if (--this.retained === 0) this.#activation.noteReleased();
   }
 
   adopt(observer: Ending, isOwn: boolean): void {

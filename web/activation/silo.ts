@@ -151,7 +151,6 @@ export class Silo extends Endpoint implements GroupHost {
     this.dispatcher = options.createDispatcher(this);
     this.pulse = new PulseSender(
       this.caller,
-      this.dispatcher,
       (pulse) => this.#surroundings.sendPulse?.(pulse),
       () => this.isFenced(),
     );

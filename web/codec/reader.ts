@@ -10,7 +10,7 @@ const unitsByLength = Array.from({ length: F.SHORT_STRING }, (_, length) =>
   new Array<number>(length).fill(0),
 );
 
-/** Short keys by hash. A string made afresh must be interned before each use as a property name. */
+/** Short ASCII keys by hash. A string made afresh must be interned before each use as a property name. */
 const knownKeys = new Array<string>(1024).fill('');
 
 /** Reads what `Writer` wrote. */
@@ -83,19 +83,21 @@ export class Reader {
   #newKey(): string {
     const length = this.byte();
     if (length >= F.SHORT_STRING) return this.string(length);
-    const start = this.at;
+    const { bytes, at } = this;
     let hash = length;
-    for (let i = 0; i < length; i++) hash = (hash * 31 + this.count()) & 1023;
-    this.at = start;
+    for (let i = 0; i < length; i++) hash = (hash * 31 + (bytes[at + i] as number)) & 1023;
     const known = knownKeys[hash] as string;
     if (known.length === length) {
       let i = 0;
-      while (i < length && known.charCodeAt(i) === this.count()) i++;
-      if (i === length) return known;
-      this.at = start;
+      while (i < length && known.charCodeAt(i) === bytes[at + i]) i++;
+      if (i === length) {
+        this.at += length;
+        return known;
+      }
     }
     const key = this.string(length);
-    knownKeys[hash] = key;
+    // Only in ASCII is each unit one byte.
+    if (this.at === at + length) knownKeys[hash] = key;
     return key;
   }
 
