@@ -34,13 +34,14 @@ import {
   T_REQUESTS,
   WAITING,
 } from './layout';
-import { cancel, defer, glanceFresh, peekFresh, peekWaiting, send, start, wakeOwner } from './mailbox';
+import { adopt, cancel, defer, glanceFresh, peekFresh, peekWaiting, send, start, wakeOwner } from './mailbox';
 import { createMessage, freeMessage } from './message';
 import {
   deactivateProcessor,
   hasGroups,
   hasSharedWork,
   interrupt,
+  markBusy,
   park,
   poll,
   searchAgain,
@@ -125,7 +126,7 @@ export function anyResolvedGeneration(): i32 {
   return resolvedGeneration;
 }
 
-/** Until `anySend`, `anyAbort`, `anyDiscard` or `ownerHandOver`. */
+/** Until `anySend`, `anyAbort`, `anyDiscard`, `ownerAdopt` or `ownerHandOver`. */
 export function anyOpenMessage(id: i32, method: i32, flags: i32, length: i32, urgent: bool): i32 {
   enter();
   const message = createMessage(CALL, length, urgent);
@@ -242,6 +243,13 @@ export function workerSchedule(entry: i32, mayClaim: bool): bool {
   return isClaimed;
 }
 
+/** For work that it has not taken from a queue. */
+export function workerMarkBusy(): void {
+  enter();
+  markBusy(read(self + T_PROCESSOR));
+  leave();
+}
+
 export function workerWithdrawRefusal(entry: i32): void {
   enter();
   withdrawRefusal(entry, read(self + T_PROCESSOR));
@@ -298,6 +306,11 @@ export function ownerDefer(entry: i32, access: i32): void {
 export function ownerStart(entry: i32, call: i32): bool {
   enter();
   return <bool>leaveWith(<i32>start(entry, call));
+}
+
+export function ownerAdopt(entry: i32, call: i32, scheduler: i32, hasStarted: bool): void {
+  adopt(entry, call, scheduler, hasStarted);
+  leave();
 }
 
 /** For a started call whose arguments have been read. */

@@ -15,6 +15,7 @@ import {
   E_FRESH,
   E_INBOX,
   E_KEY,
+  E_PINS,
   E_PROCESSOR,
   E_WAITING,
   E_WAITING_COUNT,
@@ -184,6 +185,23 @@ export function defer(entry: i32, access: i32): void {
   set(entry + E_WAITING_TAIL, call);
   set(entry + E_WAITING_COUNT, get(entry + E_WAITING_COUNT) + 1);
   set(entry + E_DEFERRED, get(entry + E_DEFERRED) + 1);
+}
+
+/**
+ * For a call that its worker has made to one of its own grains, and has kept outside the region so far. One that has not
+ * started was made while the mailbox was empty, and so goes first. The worker must then schedule the group.
+ */
+export function adopt(entry: i32, call: i32, scheduler: i32, hasStarted: bool): void {
+  set(call + M_ENTRY, entry);
+  store<u8>(call + M_ACCOUNT, scheduler * 2);
+  if (hasStarted) {
+    set(call + M_STATE, STARTED | (selfId << SERVER_SHIFT));
+    addStarted(call);
+  } else {
+    atomic.add<i64>(entry + E_PINS, 1);
+    set(call + M_NEXT, get(entry + E_FRESH));
+    set(entry + E_FRESH, call);
+  }
 }
 
 /** Takes the oldest fresh call, or any waiting one. False if its caller cancelled it first. */

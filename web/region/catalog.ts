@@ -3,6 +3,7 @@ import { Slots } from '../base/slots.js';
 import type { Address, TypeInfo } from '../protocol/manifest.js';
 import { PRIVATE } from './index.js';
 import type { Mover } from './migration.js';
+import type { WorkerTransport } from './near-calls.js';
 import type { OwnerView } from './owner-view.js';
 import { RegionGroup } from './region-group.js';
 import { RegionMailbox, SharedMailbox } from './region-mailbox.js';
@@ -75,6 +76,7 @@ export class Catalog {
     if (isOwner) core.wasm.ownerSetLocal(group.entry, 0);
     this.#groups.delete(group.local);
     group.leave();
+    (this.#silo.transport as WorkerTransport).neighbours[group.type.index]?.delete(group.key);
     if (!shared) return;
     shared.withdrawRefusal();
     this.#stateless[group.type.index]?.delete(group.key);

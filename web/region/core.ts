@@ -28,7 +28,7 @@ export class Core {
   readonly capacity: number;
   /** This thread's record. */
   readonly self: number;
-  /** Whether the next call may claim its grain's group, if that is on this worker and has nothing to do. */
+  /** From a run until the loop pauses, a call may claim its grain's group, if that is on this worker and has nothing to do. */
   mayClaim = false;
   /** The entries of the groups that this worker has claimed and not yet run. */
   readonly claimed: number[] = [];
@@ -95,7 +95,7 @@ export class Core {
   }
 
   /** Movable grains that wait behind others must be in the run queue, where the page sees that they need a worker. */
-  protected mayClaimFor({ placement }: Address['type']): boolean {
+  mayClaimFor({ placement }: Address['type']): boolean {
     return this.mayClaim && this.claimed.length < (placement === L.MOVABLE ? 1 : MOST_CLAIMED);
   }
 
@@ -141,12 +141,16 @@ export class Core {
     return this.wasm.anyFindRun(((L.M_PAYLOAD + bytes) >> 12) + 1) >= 0;
   }
 
+  /** Also true for a thread that is fenced. */
+  hasReplies(): boolean {
+    const { self } = this;
+    return (this.get(self + L.T_HEAD) | this.get(self + L.T_INBOX) | this.get(self + L.T_GUARD)) !== 0;
+  }
+
   /** This thread's oldest reply or notice, left in place; or 0, or AGAIN. */
   peekReply(): number {
-    const { self } = this;
     // Each step of a worker begins here, so a fenced one traps even if there is none.
-    const isDue = this.get(self + L.T_HEAD) | this.get(self + L.T_INBOX) | this.get(self + L.T_GUARD);
-    return isDue && this.wasm.anyPeekReply();
+    return this.hasReplies() ? this.wasm.anyPeekReply() : 0;
   }
 
   /** The id of the worker that has started the call and not yet answered, or 0. */

@@ -10,6 +10,7 @@ import type { SchedulerSettings } from '../protocol/settings.js';
 import { Catalog } from './catalog.js';
 import type { OwnerView } from './index.js';
 import type { Mover } from './migration.js';
+import type { WorkerTransport } from './near-calls.js';
 import type { RegionGroup } from './region-group.js';
 import { RegionMailbox } from './region-mailbox.js';
 
@@ -35,6 +36,7 @@ export interface RegionListener
  *
  * A call or a reply for one of its own groups that has nothing else to do claims that group, which then runs next and
  * skips the run queue. It only gets the rest of the quantum, so grains that keep calling each other count as one.
+ * The same goes for a call that skips the region too, as near-calls.ts describes.
  */
 export class RegionDispatcher implements Dispatcher, TurnListener, Mover {
   readonly turns: Turns;
@@ -44,6 +46,7 @@ export class RegionDispatcher implements Dispatcher, TurnListener, Mover {
   readonly #silo: Silo;
   readonly #core: OwnerView;
   readonly #catalog: Catalog;
+  readonly #transport: WorkerTransport;
   readonly #listener: RegionListener;
   /** The sum of all turns. Waits are measured on it, since only other grains' turns are a reason to move. */
   #busyMs = 0;
@@ -73,6 +76,9 @@ export class RegionDispatcher implements Dispatcher, TurnListener, Mover {
     this.#silo = silo;
     this.#core = core;
     this.#catalog = new Catalog(silo, core, this);
+    this.#transport = silo.transport as WorkerTransport;
+    this.#transport.caller = silo.caller;
+    this.#transport.groupAt = (entry) => this.#catalog.ofOwn(entry);
     this.#listener = listener;
     this.#inactiveMs = settings.schedulers.length > 1 ? INACTIVE_MS : INACTIVE_ALONE_MS;
     this.#inactivity = new Timer(platform.pacing, () => this.#checkInactivity());
@@ -104,7 +110,7 @@ export class RegionDispatcher implements Dispatcher, TurnListener, Mover {
 
   endTurn(activation: TurnTaker, at: number, durationMs: number): void {
     this.#busyMs += durationMs;
-    if (!this.running) this.#core.setRunning(0);
+    this.#core.setRunning(this.running ? this.running.entry : 0);
     this.#listener.endTurn(activation, at, durationMs);
   }
 
@@ -139,13 +145,18 @@ export class RegionDispatcher implements Dispatcher, TurnListener, Mover {
     if (silo.transport.receive(silo)) turns.progress = WORKED;
     silo.platform.pacing.ringDue(now);
 
+    if (this.#isIdle && (this.#transport.pending || core.claimed.length > 0)) {
+      core.wasm.workerMarkBusy();
+      turns.beginRun();
+    }
     const hasRun =
+      (this.#transport.pending !== undefined && this.#startNear()) ||
       (this.running !== undefined && this.#continueRun(this.running)) ||
       this.#runClaimed() ||
       this.#startRun();
     if (!hasRun && !this.#isIdle) core.markIdle();
     this.#isIdle = !hasRun;
-    core.mayClaim = hasRun;
+    core.mayClaim ||= hasRun;
     if (!hasRun) {
       this.#busyAtRunStart = Infinity;
       return turns.progress;
@@ -156,6 +167,7 @@ export class RegionDispatcher implements Dispatcher, TurnListener, Mover {
 
   pause(now: number): void {
     this.turns.end(now);
+    this.#transport.pause();
     if (this.running) this.#endRun(this.running, true);
     this.#core.queueClaimed();
     this.#core.mayClaim = false;
@@ -186,6 +198,12 @@ export class RegionDispatcher implements Dispatcher, TurnListener, Mover {
     this.#core.setRunning(group ? group.entry : 0);
   }
 
+  /** The running group stays so, since it mostly awaits this call. */
+  #startNear(): boolean {
+    this.running?.activation.gate?.endSharing();
+    return this.#transport.dispatch(!this.turns.isRunOver);
+  }
+
   #runClaimed(): boolean {
     const core = this.#core;
     if (this.turns.isRunOver) core.queueClaimed();
@@ -205,12 +223,14 @@ export class RegionDispatcher implements Dispatcher, TurnListener, Mover {
     if (entry === 0) return this.#serveShared();
     this.#isSharedNext = true;
     this.turns.beginRun();
+    core.mayClaim = true;
     this.#busyAtRunStart = this.#busyMs;
     this.#run(entry, true);
     return true;
   }
 
   #run(entry: number, wasQueued: boolean): void {
+    this.#transport.dispatch(false);
     this.#runningSince = this.#busyMs;
     let group = this.#catalog.ofOwn(entry);
     const type = group?.type ?? (this.#silo.types[this.#core.typeOf(entry)] as TypeInfo);
@@ -294,6 +314,7 @@ export class RegionDispatcher implements Dispatcher, TurnListener, Mover {
   /** For a running group whose activation has ended. */
   #succeed(group: RegionGroup): void {
     this.#isBalancing = false;
+    this.#transport.dispatch(false);
     if (!group.renew()) {
       if (group === this.#visited) this.#visited = undefined;
       this.#catalog.remove(group, true);

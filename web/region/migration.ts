@@ -94,6 +94,11 @@ export class RegionMigration implements Migration {
     return this.#pull >= ENOUGH_PULL && now >= this.settledAt ? caller : 0;
   }
 
+  /** A call from its own worker that starts without a run. */
+  noteNearCall(): void {
+    if (this.#pull > 0) this.#pull -= 2;
+  }
+
   #settle(): void {
     this.toward = this.#pull = 0;
     this.settledAt = this.#mailbox.thread.platform.pacing.now() + SETTLING_MS;

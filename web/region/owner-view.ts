@@ -1,4 +1,5 @@
 import * as L from '../../core-as/layout.js';
+import type { CallHeader } from '../activation/mailbox.js';
 import type { Packet } from '../protocol/header.js';
 import type { Address } from '../protocol/manifest.js';
 import { Core } from './core.js';
@@ -131,6 +132,12 @@ export class OwnerView extends Core {
     );
   }
 
+  /** Whether its mailbox has no call, but for one that comes just now. */
+  isEmpty(entry: number): boolean {
+    const inbox = this.get(entry + L.E_INBOX) & ~L.STATE_BITS;
+    return (inbox | this.get(entry + L.E_FRESH) | this.get(entry + L.E_WAITING)) === 0;
+  }
+
   /** The oldest call in the mailbox, or 0. */
   peekAny(entry: number): number {
     const fresh = this.wasm.ownerPeekFresh(entry);
@@ -146,6 +153,27 @@ export class OwnerView extends Core {
   }
 
   // Calls that it serves.
+
+  /** For a call that has no block: as `count` in core-as/counters.ts. */
+  count(counter: number, { scheduler }: Address['type']): void {
+    const address = this.self + L.T_COUNTERS + (counter * L.MAX_SCHEDULERS + scheduler) * 8;
+    this.set(address, this.get(address) + 1);
+  }
+
+  /** Gives a block to such a call, which this worker has made. Returns that, or 0 if there is no room. */
+  adopt(
+    { entry, type }: Pick<Address, 'entry' | 'type'>,
+    { id, method, sender }: CallHeader,
+    packet: Packet,
+    hasStarted: boolean,
+  ): number {
+    const call = this.wasm.anyOpenMessage(id, method, 0, packet.length, hasStarted);
+    if (call === 0) return 0;
+    this.fill(call, packet);
+    this.units[(call + L.M_SENDER) >> 1] = sender;
+    this.wasm.ownerAdopt(entry, call, type.scheduler, hasStarted);
+    return call;
+  }
 
   methodOf(call: number): number {
     return this.units[(call + L.M_METHOD) >> 1] as number;

@@ -1,7 +1,7 @@
 import { Group } from '../activation/group.js';
 import type { IncomingCall } from '../activation/mailbox.js';
 import type { Silo } from '../activation/silo.js';
-import { FREE } from '../protocol/manifest.js';
+import { type Access, FREE } from '../protocol/manifest.js';
 import type { Mover, RegionMigration } from './migration.js';
 import type { RegionMailbox, SharedMailbox } from './region-mailbox.js';
 
@@ -40,6 +40,19 @@ export class RegionGroup extends Group<RegionMailbox> {
   override notePermit(): void {
     if (this.shared) this.shared.mayHoldPermit = true;
     super.notePermit();
+  }
+
+  /** Whether a plain call to its empty mailbox would be the next to start, and would do so now. */
+  startsAtOnce(access: Access): boolean {
+    const { activation } = this;
+    return (
+      activation.isActive &&
+      !this.transactionLock &&
+      !activation.behaviour.mayInterleave &&
+      !activation.requests.streams?.size &&
+      this.queue.admitsAtOnce(access) &&
+      !this.claim?.mustWait()
+    );
   }
 
   /** For a stateless activation that owns `shared` just now. Takes at most one call, and returns it if it starts at once. */

@@ -9,9 +9,13 @@ import type { Access, Address, TypeInfo } from '../protocol/manifest.js';
 import type { OwnerView } from './owner-view.js';
 
 /** A call's block in the region. Its header is copied, since the reply overwrites it. */
-class Block implements Delivery {
+class Block implements Delivery, CallHeader {
   readonly handle: number;
-  readonly header: CallHeader;
+  readonly id: number;
+  readonly callerId: number;
+  readonly sender: number;
+  readonly method: number;
+  readonly flags: number;
   readonly source: OwnerView;
   readonly offset: number;
   readonly #mailbox: RegionMailbox;
@@ -19,16 +23,18 @@ class Block implements Delivery {
   constructor(mailbox: RegionMailbox, handle: number) {
     const { core } = mailbox;
     this.handle = handle;
-    this.header = {
-      id: core.idOf(handle),
-      callerId: core.callerOf(handle),
-      sender: core.units[(handle + L.M_SENDER) >> 1] as number,
-      method: core.methodOf(handle),
-      flags: core.flagsOf(handle),
-    };
+    this.id = core.idOf(handle);
+    this.callerId = core.callerOf(handle);
+    this.sender = core.units[(handle + L.M_SENDER) >> 1] as number;
+    this.method = core.methodOf(handle);
+    this.flags = core.flagsOf(handle);
     this.source = core;
     this.offset = core.payloadOf(handle);
     this.#mailbox = mailbox;
+  }
+
+  get header(): CallHeader {
+    return this;
   }
 
   get isCancelled(): boolean {

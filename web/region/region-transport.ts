@@ -23,7 +23,7 @@ const NAP_MS = 1;
 
 /** Calls and replies through the region. */
 export class RegionTransport implements ServingTransport {
-  readonly #core: Core;
+  readonly core: Core;
   /** It spins only while no more threads than this are awake. */
   readonly #mostAwake: number;
   readonly outboxes: Outboxes;
@@ -37,47 +37,47 @@ export class RegionTransport implements ServingTransport {
   #hasSleptOut = false;
 
   constructor(platform: Platform & { isParallel: boolean; hardwareThreads: number }, core: Core) {
-    this.#core = core;
+    this.core = core;
     this.#mostAwake = platform.isParallel ? platform.hardwareThreads : 0;
     this.#cores = platform.hardwareThreads;
     this.outboxes = new Outboxes(platform.pacing);
   }
 
   send(address: Address, id: number, method: number, flags: number, packet: Packet): number {
-    return this.#core.send(address, id, method, flags, packet);
+    return this.core.send(address, id, method, flags, packet);
   }
 
   cancel(handle: number, address: Address, timeoutMs: number): void {
-    const hasStarted = this.#core.wasm.anyCancel(handle) !== 0;
+    const hasStarted = this.core.wasm.anyCancel(handle) !== 0;
     if (hasStarted) {
       this.#tellServer(handle);
       return;
     }
-    const owner = this.#core.wakeOwner(address);
+    const owner = this.core.wakeOwner(address);
     if (owner > 0 && timeoutMs > 0)
       this.notify(owner, TIMED_OUT, address.entry, 0, encode(timeoutMs, 'timeout', {}));
   }
 
   hasRoomFor(bytes: number): boolean {
-    return !this.#core.wasm.anyIsNearlyFull() && this.#core.hasRunOf(bytes);
+    return !this.core.wasm.anyIsNearlyFull() && this.core.hasRunOf(bytes);
   }
 
   stageOf(handle: number): CallStage {
-    const state = this.#core.read(handle + M_STATE);
+    const state = this.core.read(handle + M_STATE);
     return state === 0 ? 'queued' : state & RETURNED ? 'answered' : 'out';
   }
 
   serverOf(handle: number, address: Address): number {
-    const server = handle && this.#core.serverOf(handle);
-    return server || (address.type.placement === SHARED ? 0 : this.#core.wakeOwner(address));
+    const server = handle && this.core.serverOf(handle);
+    return server || (address.type.placement === SHARED ? 0 : this.core.wakeOwner(address));
   }
 
   abort(handle: number, reason: Packet): void {
     const attach = (packet: Packet) => {
-      const message = this.#core.wasm.anyOpenMessage(0, 0, 0, packet.length, true);
+      const message = this.core.wasm.anyOpenMessage(0, 0, 0, packet.length, true);
       if (message === 0) return false;
-      this.#core.fill(message, packet);
-      this.#core.wasm.anyAbort(handle, message);
+      this.core.fill(message, packet);
+      this.core.wasm.anyAbort(handle, message);
       this.#tellServer(handle);
       return true;
     };
@@ -88,23 +88,23 @@ export class RegionTransport implements ServingTransport {
   }
 
   consume(handle: number, items: number): void {
-    this.#core.wasm.anyConsume(handle, items);
+    this.core.wasm.anyConsume(handle, items);
     this.#tellServer(handle);
   }
 
   // We change the block and then read its server; a server claims the block and then reads it.
   // So a server that is not told has seen the change.
   #tellServer(handle: number): void {
-    const server = this.#core.serverOf(handle);
+    const server = this.core.serverOf(handle);
     if (server !== 0) this.notify(server, CALL_CHANGED, handle, 0, EMPTY);
   }
 
   notify(to: number, kind: number, id: number, flags: number, packet: Packet, sender?: SendingGrain): void {
-    this.outboxes.send(to, sender, packet, (bytes) => this.#core.notify(to, kind, id, flags, bytes));
+    this.outboxes.send(to, sender, packet, (bytes) => this.core.notify(to, kind, id, flags, bytes));
   }
 
   receive(receiver: Receiver): boolean {
-    const core = this.#core;
+    const core = this.core;
     this.#isStalled = false;
     let message = core.peekReply();
     let received = 0;
@@ -122,15 +122,15 @@ export class RegionTransport implements ServingTransport {
   }
 
   poll(times: number): boolean {
-    return Boolean(this.#core.wasm.anyPoll(!this.#isStalled, times));
+    return Boolean(this.core.wasm.anyPoll(!this.#isStalled, times));
   }
 
   maySpin(): boolean {
-    return this.#mostAwake > 0 && this.#core.awakeThreads() <= this.#mostAwake;
+    return this.#mostAwake > 0 && this.core.awakeThreads() <= this.#mostAwake;
   }
 
   park(resume: () => void): boolean {
-    const core = this.#core;
+    const core = this.core;
     if (!this.#isWaiting) this.#isNap = !this.#hasSleptOut && core.awakeThreads() > this.#cores;
     if (!core.wasm.anyPark(!this.#isStalled, this.#isNap ? this.#cores : 0)) return false;
     if (this.#isWaiting) return true;
@@ -146,6 +146,6 @@ export class RegionTransport implements ServingTransport {
   }
 
   unpark(): void {
-    this.#core.wasm.anyUnpark();
+    this.core.wasm.anyUnpark();
   }
 }

@@ -8,8 +8,8 @@ import { type CodecOptions, encode } from '../../codec/index.js';
 import type { Diagnostic } from '../../protocol/diagnostic.js';
 import { PAGE_ID } from '../../protocol/header.js';
 import { RegionDispatcher } from '../../region/dispatcher.js';
+import { WorkerTransport } from '../../region/near-calls.js';
 import { OwnerView } from '../../region/owner-view.js';
-import { RegionTransport } from '../../region/region-transport.js';
 import { TraceRecorder } from '../../trace/recorder.js';
 import { type Boot, post } from '../control.js';
 import type { WorkerPlatform } from '../platform.js';
@@ -26,7 +26,7 @@ function regionKind(
 ): SiloKind {
   const recorder = new TraceRecorder(core, clock);
   return {
-    transport: new RegionTransport(platform, core),
+    transport: new WorkerTransport(platform, core),
     createDispatcher(silo) {
       const waits = new WaitReporter(platform, silo.caller);
       return new RegionDispatcher(silo, core, {

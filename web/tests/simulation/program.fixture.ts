@@ -126,13 +126,14 @@ const actionRows = (inner) => ({
   }),
 });
 
-const stepRows = ({ request, script }) => ({
+const stepRows = ({ request, script }, inner) => ({
   send: [14, { request }],
   burst: [2, { grain, size, count: oneOf(2, 2, 10, 30) }],
   abortedBurst: [1.5, { grain, count: oneOf(3, 10, 10, 30, 200), tasksBefore: tasks }],
   queue: [0.3, { grain }],
   crowd: [2, { rounds: oneOf(2, 8) }],
   converse: [0.7, { grain, other: grain }],
+  chat: [5, { grain, request: inner.request, awaited: list(awaited, 4) }],
   giveUp: [2, { nth }],
   pass: [3, { ms: oneOf(1, 10, 60, 300) }],
   recall: [2, { threads: oneOf(3, 1) }],
@@ -197,12 +198,13 @@ export function programs(seed) {
     });
     return { script, request };
   };
-  const parts = level(level(level(undefined, 2), 3), 5);
+  const inner = level(level(undefined, 2), 3);
+  const parts = level(inner, 5);
   const theme = ['any', 'any', 'any', 'moving', 'moving', 'tabs', 'origin', 'origin'][random.below(8)];
   const hasTabs = theme === 'tabs' || theme === 'origin';
   const step = hasTabs
-    ? choice({ ...stepRows(parts), ...tabRows(parts) }, 'send', { tasks, tab: nth })
-    : choice(stepRows(parts), 'send', { tasks });
+    ? choice({ ...stepRows(parts, inner), ...tabRows(parts) }, 'send', { tasks, tab: nth })
+    : choice(stepRows(parts, inner), 'send', { tasks });
   const isMoving = theme === 'moving';
   const fits = (options) => (isMoving ? options.movable : theme !== 'origin' || isOrigin(options));
   const types = Object.keys(grainTypes).filter((type) => fits(grainTypes[type]));
@@ -211,7 +213,7 @@ export function programs(seed) {
     ...(hasTabs && { otherTabs: fc.array(record(shape), { minLength: 1, maxLength: 2 }) }),
     /** Filters that only pass the call on: outgoing in the page and in workers, and incoming. */
     filtered: oneOf(false, false, true),
-    quantumMs: oneOf(2, 0),
+    quantumMs: oneOf(2, 0, 20),
     /** Mostly none, so that a call which is forgotten hangs, and does not pass for one that timed out. */
     callTimeoutMs: oneOf(...Array(7).fill(Infinity), CALL_TIMEOUT_MS),
     /** Grains then gather on one worker, and have reason to move later. */

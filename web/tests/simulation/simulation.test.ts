@@ -1,4 +1,5 @@
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
+import { WorkerTransport } from '../../region/near-calls.js';
 import { NEVER } from './history.fixture.js';
 import { hasOverrun } from './loss-rules.fixture.js';
 import { programs } from './program.fixture.js';
@@ -33,7 +34,32 @@ function* featuresOf(history) {
   }
 }
 
+/** Gathers the ways that near calls take, which no history shows. */
+function watchNearCalls() {
+  const ways = new Set<string>();
+  const { prototype } = WorkerTransport;
+  const { dispatch, holdReply, pause } = prototype;
+  onTestFinished(() => void Object.assign(prototype, { dispatch, holdReply, pause }));
+  prototype.dispatch = function (mayStart) {
+    const isPending = this.pending !== undefined;
+    const hasStarted = dispatch.call(this, mayStart);
+    if (isPending) ways.add(hasStarted ? 'near start' : 'near call queued');
+    return hasStarted;
+  };
+  prototype.holdReply = function (...args) {
+    const isHeld = holdReply.apply(this, args);
+    if (isHeld) ways.add('near reply');
+    return isHeld;
+  };
+  prototype.pause = function () {
+    if (this.suspended.some(({ handle }) => handle === 0)) ways.add('near call lasted');
+    pause.call(this);
+  };
+  return ways;
+}
+
 const WANTED = [
+  ...['near start', 'near call queued', 'near reply', 'near call lasted'],
   ...['rows read', 'exported rows'],
   ...['call', 'oneWay', 'stream', 'timer', 'task', 'taskStream', 'reminder', 'live', 'event', 'deletion'],
   ...['ok', 'aborted', 'closed', 'TIMEOUT', 'WORKER_LOST', 'STOPPED', 'INVALID_OPERATION', 'stuck-request'],
@@ -50,11 +76,14 @@ fakeTheClock();
 
 test(`the guarantees hold in ${count} generated programs, from seed ${first}`, { timeout: 0 }, async () => {
   const seen = {};
+  const ways = watchNearCalls();
   for (let seed = first; seed < first + count; seed++) {
     const program = programOf(programs(seed), seed);
     const { history, violation } = await runProgram(program, seed);
     if (violation) expect.fail(await explain(programs(seed), runProgram, seed, violation));
-    for (const feature of new Set(featuresOf(history))) if (feature) seen[feature] = (seen[feature] ?? 0) + 1;
+    for (const feature of new Set([...featuresOf(history), ...ways]))
+      if (feature) seen[feature] = (seen[feature] ?? 0) + 1;
+    ways.clear();
   }
   if (process.env.SIMULATION_SEEDS) console.log('Programs in which each thing happened:', seen);
   const missing = WANTED.filter((feature) => !seen[feature]);

@@ -57,6 +57,15 @@ export const steps = {
       script: repeat(24, () => ({ do: 'send', request, awaited: true })),
     });
   },
+  /** A grain calls another several times, in a way that skips the region if they share a worker. */
+  chat(world, tab, { grain, request, awaited }) {
+    const kind = request.kind === 'oneWay' ? 'oneWay' : 'call';
+    const limit = request.limit === 'timeout' ? 'timeout' : 'none';
+    const greeting = { do: 'send', request: { ...plainCall, grain: request.grain }, awaited: true };
+    const plan = { ...request, kind, limit, size: 'small', hasContext: false };
+    const talk = [true, ...awaited].map((each) => ({ do: 'send', request: plan, awaited: each }));
+    world.send(tab, { ...plainCall, grain, script: [greeting, greeting, ...talk] });
+  },
   giveUp({ history }, _tab, { nth }) {
     const open = history.requests.filter(
       ({ giveUp, settledAt, tab }) => giveUp && settledAt === NEVER && !tab.isFrozen,
