@@ -1,6 +1,7 @@
 // The page takes over from a worker that is fenced and out of the core (see guard.ts).
 
 import { emptyCaches } from './allocator';
+import { writeOffNearCalls } from './counters';
 import { retire } from './directory';
 import { placementOf, schedulerOf } from './entry';
 import {
@@ -16,6 +17,7 @@ import {
   GONE,
   LOST,
   M_NEXT,
+  P_SCHEDULER,
   P_STALLED,
   P_THREAD,
   PRIVATE,
@@ -88,6 +90,7 @@ export function recover(workerId: i32): i32 {
   if (processor !== 0) {
     write(processor + P_STALLED, 1);
     write(processor + P_THREAD, 0);
+    writeOffNearCalls(thread, read(processor + P_SCHEDULER));
     forgotten = recoverEntries(processor);
   }
   let call = atomic.xchg<i32>(thread + T_STARTED, 0);

@@ -157,7 +157,13 @@ export class OwnerView extends Core {
   /** For a call that has no block: as `count` in core-as/counters.ts. */
   count(counter: number, { scheduler }: Address['type']): void {
     const address = this.self + L.T_COUNTERS + (counter * L.MAX_SCHEDULERS + scheduler) * 8;
-    this.set(address, this.get(address) + 1);
+    this.#add(address, 1);
+    if (counter !== L.DEQUEUED) this.#add(this.self + L.T_NEAR_OPEN, counter === L.ARRIVED ? 1 : -1);
+    if (counter !== L.COMPLETED) this.#add(this.self + L.T_NEAR_QUEUED, counter === L.ARRIVED ? 1 : -1);
+  }
+
+  #add(address: number, change: number): void {
+    this.set(address, this.get(address) + change);
   }
 
   /** Gives a block to such a call, which this worker has made. Returns that, or 0 if there is no room. */
@@ -172,6 +178,8 @@ export class OwnerView extends Core {
     this.fill(call, packet);
     this.units[(call + L.M_SENDER) >> 1] = sender;
     this.wasm.ownerAdopt(entry, call, type.scheduler, hasStarted);
+    this.#add(this.self + L.T_NEAR_OPEN, -1);
+    if (!hasStarted) this.#add(this.self + L.T_NEAR_QUEUED, -1);
     return call;
   }
 
