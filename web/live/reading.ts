@@ -21,7 +21,7 @@ export type Read = [type: string, key: string, stamp: number];
 export type Report = [hasFailed: boolean, value: unknown, reads: Read[], flaws: number, listings: Listing[]];
 
 // What may be wrong with a run.
-/** A call has failed before it could give a stamp, so nothing would tell when to try again. */
+/** A call has given no stamp, so nothing would tell when to try again. */
 export const INCOMPLETE = 1;
 /** It has read what did not exist together, or has given way. */
 export const SPOILED = 2;
@@ -155,6 +155,15 @@ function isLiveCode(requests: RequestRunner, runs: Map<Request, Reading>): boole
   return true;
 }
 
+/** Whether a run that holds the grain has gone ahead of a request, whose code may resume without the runtime. */
+function hasOvertaken(requests: RequestRunner): boolean {
+  for (let each = requests.oldestSuspended; each; each = each.later) {
+    const { isOvertaken, isLive } = each.request as Request;
+    if (isOvertaken && !isLive) return true;
+  }
+  return false;
+}
+
 /** After an `await`, code could be that of any of the runs that are under way. So its calls count for all of them. */
 export function detourOf(requests: RequestRunner): Detour | undefined {
   const { member, onStack } = requests;
@@ -165,6 +174,10 @@ export function detourOf(requests: RequestRunner): Detour | undefined {
   const readings = known ? [known] : [...runs.values()];
   if (!known && !member && !isLiveCode(requests, runs)) {
     for (const reading of readings) reading.add([], UNSURE);
+    return undefined;
+  }
+  if (!known && member && !runs.has(requests.cause as Request) && hasOvertaken(requests)) {
+    for (const reading of readings) reading.add([], INCOMPLETE);
     return undefined;
   }
   return {

@@ -106,7 +106,7 @@ class Lock implements TransactionLock, Held {
 
   #nextKept(intake: Intake): Request | undefined {
     if (this.#holder && !this.#member) this.#openIfQuiet(this.#holder);
-    if (this.#holder) return this.#member?.next();
+    if (this.#holder) return this.#quiet.isSet ? undefined : this.#member?.next();
     while (intake === 'all' && this.#held.length > 0) {
       const request = this.#keep(this.#held.shift() as Request, -1);
       if (!callOf(request)?.isCancelled) return request;
@@ -203,7 +203,7 @@ class Lock implements TransactionLock, Held {
   #hasSettled(holder: Waiter): boolean {
     const waitedMs = this.#host.platform.timers.now() - this.#heldSince;
     for (let each = this.#group.activation.requests.oldestSuspended; each; each = each.later) {
-      if (this.#mayBeWaitingForIt(each.request as Request, waitedMs)) continue;
+      if (this.#mayBeWaitingForIt(each.request as Request, waitedMs, holder.ticket)) continue;
       for (const waiter of [holder, ...this.#waiters.values()]) this.#tellIfLong(waiter, waitedMs);
       if (!this.#quiet.isSet) this.#quiet.set(Math.max(waitedMs / 2, PATIENCE_MS));
       return false;
@@ -212,11 +212,12 @@ class Lock implements TransactionLock, Held {
   }
 
   /** The turns of such a request are held back. */
-  #mayBeWaitingForIt(request: Request, waitedMs: number): boolean {
+  #mayBeWaitingForIt(request: Request, waitedMs: number, { isReading }: Ticket): boolean {
     const { method, isLive, access, awaits } = request;
     if (isLive && awaits + (this.#group.activation.changes?.awaits ?? 0) > 0) return true;
     if (access !== FREE) return false;
-    if (method.isStream || this.#lasting.has(method)) return true;
+    // One that only reads undoes nothing, so it is not worth keeping the grain still for long.
+    if (method.isStream || this.#lasting.has(method) || (isReading && waitedMs >= PATIENCE_MS)) return true;
     const calls = awaits > 0 ? this.#host.caller.sent.values().filter(({ cause }) => cause === request) : [];
     if (calls.some((call) => call.method.isTransaction)) return true;
     if (calls.length > 0) this.#calling.add(request);
@@ -245,8 +246,12 @@ class Lock implements TransactionLock, Held {
       return;
     }
     first.access = ORDINARY;
-    for (let each = activation.requests.oldestSuspended; each && !holder.ticket.isReading; each = each.later)
-      (each.request as Request).isOvertaken = true;
+    for (let each = activation.requests.oldestSuspended; each; each = each.later) {
+      const request = each.request as Request;
+      request.isOvertaken ||= !(request.isLive && holder.ticket.isReading);
+      // Its last turn may have left a chain of promises, whose code must not pass for the transaction's.
+      if (!request.isLive) this.#quiet.set(1);
+    }
     this.#member = new Member(activation, this, first, holder.ticket);
     for (const request of others) this.#member.requests.add(request);
   }

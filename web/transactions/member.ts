@@ -37,6 +37,7 @@ import {
   UNKNOWN,
   type Verdict,
   WAITS_LONG,
+  WANTED,
 } from './signals.js';
 
 /** How often a grain that cannot be undone looks whether the code of a failed run has ended. */
@@ -267,7 +268,8 @@ export class Member implements TransactionMember {
   reconsider(): void {
     if (this.stage !== 'running' || this.requests.started.size === 0) return;
     const [wait, below, awaited] = this.#branches.news;
-    const claim = Math.max(below, this.#lock?.claim ?? 0);
+    const holdsTurns = this.ticket.isReading && this.#heldTurns.length > 0;
+    const claim = Math.max(below, this.#lock?.claim ?? 0, holdsTurns ? WANTED : 0);
     if (wait + claim >= GIVE_WAY)
       this.abort(rerunError(wait === WAITS_LONG ? 'waited' : 'gave way', awaited));
     else if (wait !== this.#toldWait || claim !== this.#toldClaim)

@@ -322,3 +322,21 @@ scenario(
   },
   few,
 );
+
+scenario(
+  'a live value does not hold up the calls of a reentrant grain to itself',
+  async (t) => {
+    const open = (await openBank(t)).runtime.grain('Open', '');
+    const slow = script((self) => sleep(5).then(() => self.state.cents));
+    const depositing = script(async (_, ctx) => {
+      for (const _ of range(30)) await sleep(1).then(() => ctx.self().deposit(1));
+    });
+    const values = watch(t, live(open).plainly(slow));
+    await until(() => values.length > 0);
+    const began = Date.now();
+    await open.plainly(depositing);
+    expect(Date.now() - began).toBeLessThan(900);
+    await until(() => values.at(-1) === 130);
+  },
+  few,
+);

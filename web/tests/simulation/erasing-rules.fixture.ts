@@ -7,9 +7,10 @@ function rootSentAt(history, { sender, sentAt }) {
   const mayBeServed = ({ starts: [run], finishedAt }) =>
     run?.activation === sender && run.beganAt < sentAt && finishedAt > sentAt;
   const served = sender ? history.requests.filter(mayBeServed) : [];
-  const onActivate = sender?.runs[0];
-  const activatedAt = onActivate?.endedAt > sentAt ? onActivate.beganAt : sentAt;
-  return Math.min(activatedAt, ...served.map((request) => rootSentAt(history, request)));
+  const hook = sender?.runs.find(
+    ({ name, beganAt, endedAt }) => /^on(A|Dea)ctivate$/.test(name) && beganAt < sentAt && endedAt > sentAt,
+  );
+  return Math.min(hook?.beganAt ?? sentAt, ...served.map((request) => rootSentAt(history, request)));
 }
 
 /** A tab with no worker has no connection to be told of a deletion. Its next call finds out, and fails. */

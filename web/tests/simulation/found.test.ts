@@ -26,6 +26,19 @@ const stuckStream = [
 ];
 
 const programs = {
+  'a near call that is lost with its worker does not count as unfinished': {
+    grains: ['Reentrant'],
+    steps: [{ do: 'chat', grain: 0, request: call([{ do: 'closeWorker' }]), awaited: [] }],
+  },
+  "a request's calls do not pass for those of a live run that holds its grain": {
+    seeds: 40,
+    filtered: true,
+    grains: ['ReentrantAutoSave'],
+    steps: [
+      { do: 'watch', grain: 0, ms: 0, tasks: 0 },
+      { do: 'converse', grain: 0, other: 0 },
+    ],
+  },
   "a stop does not wait out its grace for a grain whose onActivate('moved') has failed": {
     seeds: 12,
     workers: 2,
