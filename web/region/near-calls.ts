@@ -142,8 +142,10 @@ export class WorkerTransport extends RegionTransport {
     const { core } = this;
     const { type, key } = address;
     const group = this.neighbours[type.index]?.get(key);
-    // Both then count against the mailbox's limit.
-    if (group && group === this.pending?.group) this.dispatch(false);
+    const { pending } = this;
+    // Both then count against the mailbox's limit. One with no room stays, since its error would be encoded over `packet`.
+    if (pending && pending.group === group && (pending.isCancelled || pending.enterRegion()))
+      this.dispatch(false);
     if (group && !this.pending && flags === 0 && packet.length <= MOST_BYTES && core.mayClaimFor(type)) {
       const call = this.caller.sent.get(id) as Call;
       // Callbacks, signals and streams need the record that caller and server share.

@@ -138,7 +138,12 @@ export async function* map(
       }
       finish(results, values);
     };
-    (answer as Promise<BatchOutcome>).then(receive).catch(fail);
+    const failBatch = (error: unknown) => {
+      // The index is that of `last` in a `BatchOutcome`.
+      if (error instanceof GrainmillError) error.message = error.message.replace('result[2]', 'result');
+      fail(error);
+    };
+    (answer as Promise<BatchOutcome>).then(receive).catch(failBatch);
   }
 
   function flush(): void {

@@ -23,6 +23,7 @@ function quickly({ n }, odd, extra) {
   seen.started.push(n);
   if (odd === 'throws') throw new RangeError('a bad input');
   if (odd === 'callback') return extra();
+  if (odd === 'function') return { f() {} };
   if (odd === 'waits') return sleep(5).then(() => odd);
   if (odd === 'burns') thread.burn(10);
   const buffer = odd === 'gives' && new ArrayBuffer(3);
@@ -247,6 +248,15 @@ scenario(
     const inputs = range(900).map((n) => [{ n }, n === 700 && 'throws']);
     const { results, error } = await mapQuickly(t, 'quickly', inputs, runtime);
     expect([results.length, error]).toEqual([700, new RangeError('a bad input')]);
+  },
+  few,
+);
+
+scenario(
+  'a result among quick ones that cannot be copied is named by its own path',
+  async (t) => {
+    const inputs = range(900).map((n) => [{ n }, n === 700 && 'function']);
+    expect((await mapQuickly(t, 'quickly', inputs)).error.message).toContain('result.f is a function');
   },
   few,
 );
