@@ -10,7 +10,7 @@ import type { StorageCommit, StorageKey } from '../storage/provider.js';
 import { OWN } from '../storage/record-keys.js';
 import { DUE, timeIn } from '../storage/reminder-record.js';
 import { commitWithReceipt, receiptsIn } from './receipts.js';
-import { COMMITTED, STALE, UNDONE, UNKNOWN, type Verdict } from './signals.js';
+import { COMMITTED, STALE, UNKNOWN, type Verdict } from './signals.js';
 
 /** A commit is expected to take less. */
 const COMMIT_MS = 2000;
@@ -71,13 +71,10 @@ export async function commitAll(
       : records.commit(commit, what));
     if (!isStored) return [STALE, rerunError('stale')];
   } catch (error) {
-    // A provider that has lost its connection may fail after it has written.
-    try {
-      if (!kept) throw error;
-      if (!(await receiptsIn((await host.openStore()).records).bar(...kept))) return [UNDONE, error];
-    } catch {
-      return [UNKNOWN, error];
-    }
+    // A provider that has lost its connection may fail after it has written. Even a missing receipt does not rule that
+    // out, since a caller that took this thread for lost may have read and deleted it.
+    const ask = async () => kept && receiptsIn((await host.openStore()).records).bar(...kept);
+    if (!(await ask().catch(() => {}))) return [UNKNOWN, error];
   }
   if (dueAt < Infinity) host.noteDue(dueAt);
   return [COMMITTED];

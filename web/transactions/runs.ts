@@ -141,7 +141,8 @@ export class Runs {
     if (!hasFailed) {
       this.#slot.noteCommitted();
       this.#end(false, outcome);
-    } else if (stage === 'between' || this.#isBeyondAsking(outcome)) {
+    } else if (stage === 'between' || (this.#caller.isStopping && codeOf(outcome) === 'STOPPED')) {
+      // After a stop nobody is left to ask.
       this.#end(true, outcome);
     } else if (stage === 'asking') {
       // A late reply of the run that is being barred says no more than the receipt will.
@@ -152,17 +153,16 @@ export class Runs {
       this.#after(ANSWER_MS, () => void this.#ask());
     } else if (isLoss(outcome)) {
       void this.#ask();
+    } else if (codeOf(outcome) === 'STATE_CLEARED') {
+      // Calls fail as a clear begins, but it may never be stored.
+      this.#abandoned ??= { error: outcome };
+      void this.#ask();
     } else if (rerun) {
       this.#again(rerun, (outcome as { awaited?: string }).awaited);
     } else {
       this.#end(true, (this.#abandoned ?? { error: outcome }).error);
     }
     return true;
-  }
-
-  /** After a stop nobody is left to ask, and a clear erases the run whether it has committed or not. */
-  #isBeyondAsking(error: unknown): boolean {
-    return codeOf(error) === 'STATE_CLEARED' || (this.#caller.isStopping && codeOf(error) === 'STOPPED');
   }
 
   #after(ms: number, ring: () => void): void {

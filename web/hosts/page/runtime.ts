@@ -90,6 +90,7 @@ export function createRuntime(
   };
   const crash = () => {
     stop ??= Promise.resolve();
+    endpoint.caller.isStopping = true;
     endpoint.caller.abandonAll();
     close(cluster);
   };

@@ -18,12 +18,16 @@ import {
 
 const few = { seeds: 3 };
 const centsOf = (...accounts) => Promise.all(accounts.map((account) => account.cents()));
-const slowTransfers = {
+const disconnect = () => Promise.reject(new Error('disconnected'));
+/** A transfer is stored at once, but its commit ends only with `ending`. */
+const transfersEnding = (ending, replaced = {}) => ({
   wrapStorage: (storage) => ({
     ...Object.fromEntries(['read', 'list', 'clear'].map((name) => [name, storage[name].bind(storage)])),
-    commit: (commit) => storage.commit(commit).finally(() => commit.changes.length > 2 && sleep(3000)),
+    commit: (commit) => storage.commit(commit).finally(() => commit.changes.length > 2 && ending()),
+    ...replaced,
   }),
-};
+});
+const slowTransfers = transfersEnding(() => sleep(3000));
 
 scenario('a transfer is stored whole, and one that fails not at all, in memory too', async (t) => {
   const { a, b } = await openBank(t);
@@ -237,6 +241,31 @@ scenario(
   async (t) => {
     const { a } = await openBank(t, {}, slowTransfers);
     expect(await withOptions(a, { timeoutMs: 300 }).pay('b', 5)).toBe(95);
+  },
+  few,
+);
+
+scenario(
+  'a commit that fails after its caller has taken the result is not undone in memory',
+  async (t) => {
+    const failingLate = transfersEnding(() => sleep(3000).then(disconnect));
+    const { a, b } = await openBank(t, {}, failingLate);
+    expect(await withOptions(a, { timeoutMs: 300 }).pay('b', 5)).toBe(95);
+    expect(await centsOf(a, b)).toEqual([95, 105]);
+  },
+  few,
+);
+
+scenario(
+  'a clear that fails does not hide a commit from its caller',
+  async (t) => {
+    const unclearable = transfersEnding(() => sleep(3000), { clear: disconnect });
+    const { runtime, a, b } = await openBank(t, {}, unclearable);
+    const paying = outcome(a.pay('b', 5));
+    await sleep(300);
+    expect(await outcome(runtime.storage.clear())).toBe('STORAGE_FAILED');
+    expect(await paying).toBe(95);
+    expect(await centsOf(a, b)).toEqual([95, 105]);
   },
   few,
 );

@@ -175,6 +175,8 @@ function wrongReport(history) {
     const had = (...kinds) => hadTrouble(history, kinds, at);
     // A grain that moves lets go of its lock, and another tab may then load it.
     if (message.includes('on its way to another worker')) return history.tabs.length > 1;
+    // A commit that takes seconds keeps its request from ending, and the report says just that.
+    if (kind === 'stuck-request' && had('isLate')) return true;
     if (kind === 'worker-lost' || kind === 'stuck-request') return had('loss', 'freeze', 'import', 'clear');
     const codes = {
       WORKER_LOST: ['loss', 'freeze'],
