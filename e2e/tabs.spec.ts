@@ -49,6 +49,7 @@ const test = base.extend<{ url: string; open: Open<Tab>; openUnwatched: Open<Unw
 
 /** Each answer is its call's place among the stored ids, and a tab's calls ran in order. Returns the failures. */
 function checkCalls(calls: Calls, stored: string[]) {
+  expect(stored).toEqual(expect.any(Array));
   const answered = calls.filter((each): each is [string, number] => typeof each[1] === 'number');
   const places = answered.map(([, place]) => place);
   expect(places.map((place) => stored[place - 1])).toEqual(answered.map(([id]) => id));
