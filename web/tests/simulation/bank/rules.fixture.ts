@@ -61,11 +61,31 @@ function unheard(history, account, from, to) {
   });
 }
 
+/**
+ * A deposit changes its grain before it is stored, and a reader that has seen it waits for that write. Other grains may
+ * be stored meanwhile. So an account may be ahead of a snapshot by deposits that were under way then, and are stored by `to`.
+ */
+function isAhead({ snapshots, operations }, seen, account, snapshot, to) {
+  const stored = snapshot.entries[account];
+  const until = snapshots.find(({ at }) => at > snapshot.at)?.at;
+  const isUnderWay = (name) => {
+    const { kind, sentAt, step } = operations.find((each) => each.name === name) ?? {};
+    return kind === 'deposit' && sentAt < until && step?.at <= to;
+  };
+  return (
+    same(seen.slice(0, stored.length), stored) &&
+    seen.slice(stored.length).every(isUnderWay) &&
+    storedBetween({ snapshots }, snapshot.at, to).some(({ entries }) => same(entries[account], seen))
+  );
+}
+
 function existedTogether(history, seen, from, to) {
-  return storedBetween(history, from, to).some(({ entries }) =>
+  return storedBetween(history, from, to).some((snapshot) =>
     seen.every(
       (each, account) =>
-        same(each, entries[account]) || unheard(history, account, from, to).some((old) => same(each, old)),
+        same(each, snapshot.entries[account]) ||
+        isAhead(history, each, account, snapshot, to) ||
+        unheard(history, account, from, to).some((old) => same(each, old)),
     ),
   );
 }
