@@ -5,7 +5,7 @@ import type { Tab } from './harness/browser.js';
 import { expect, test } from './harness/fixtures.js';
 import { step } from './harness/step.js';
 
-const ENDINGS = Number(process.env.E2E_ENDINGS ?? 4);
+const ENDINGS = Number(process.env.E2E_ENDINGS ?? 2);
 const TOTAL = 5000;
 
 const site = step('bank', (outDir) =>

@@ -161,7 +161,7 @@ test.describe(() => {
 
   for (const [how, installed, query] of [
     ['and a filter that waits', app, '?filter'],
-    ['and the oldest Vite', () => appWithVite(5), ''],
+    ['and the oldest Vite @wide', () => appWithVite(5), ''],
   ] as const) {
     test(`edits replace the workers, with the installed package ${how}`, async ({ tab, viteDev }) => {
       const project = await installed();

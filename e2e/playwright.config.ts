@@ -6,7 +6,11 @@ import { runFolder } from './harness/run.js';
 
 // What runs where is decided here. A spec skips a test only where it cannot work.
 
-/** The runtime on real threads, storage and tabs. */
+/** The runtime on real threads. */
+const scenarios = /\bscenarios\.spec\.ts/;
+/** Transactions among tabs that are closed and reloaded. */
+const bank = /\bbank\.spec\.ts/;
+/** Those two, and all else on real storage and tabs. */
 const runtime = /\b(scenarios|bank|durable|tabs)\.spec\.ts/;
 /** A short stop at each feature. */
 const tour = /scenarios\.spec\.ts tour/;
@@ -19,7 +23,7 @@ const apps = /\b(docs|demo|bench)\.spec\.ts/;
 
 const usual = {
   chromium: [/./],
-  'chromium-plain': [runtime, smoke],
+  'chromium-plain': [scenarios, bank, smoke],
   firefox: [runtime, smoke],
   'firefox-plain': [tour, smoke],
   webkit: [runtime, smoke, webkitQuirks],
@@ -28,6 +32,7 @@ const usual = {
 
 const wide = {
   ...usual,
+  'chromium-plain': [runtime, smoke],
   firefox: [runtime, smoke, webkitQuirks, apps],
   'firefox-plain': [runtime, smoke],
   webkit: [runtime, smoke, webkitQuirks, apps],
@@ -47,6 +52,8 @@ export default defineConfig<object, Target>({
   workers: 2,
   retries: 0,
   timeout: 60_000,
+  // Slow variants of other tests, such as with another version of Vite.
+  grepInvert: process.env.E2E_WIDE ? [] : /@wide/,
   forbidOnly: Boolean(process.env.CI),
   reporter: 'list',
   projects: projects.map((project) => ({

@@ -45,7 +45,8 @@ test.describe("an empty Vite project that follows the README's steps", () => {
 });
 
 for (const major of [5, 6, 7]) {
-  test(`the README's example runs on Vite ${major}, built and under its dev server`, async ({
+  const tag = major === 5 ? [] : '@wide';
+  test(`the README's example runs on Vite ${major}, built and under its dev server`, { tag }, async ({
     tab,
     serve,
     viteDev,
