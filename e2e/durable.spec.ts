@@ -191,7 +191,7 @@ test('two tabs that increment one grain, retrying on a conflict, lose no update'
   for (const tab of tabs) expect(await tab.evaluate(counter('reload'))).toBe(2 * rounds);
 });
 
-test('a full quota fails the write that does not fit, and no other', async ({
+test('a full quota fails the write that does not fit, and no other', { tag: '@firefox' }, async ({
   engine,
   isolated,
   launch,

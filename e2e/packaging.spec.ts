@@ -225,11 +225,9 @@ test.describe('an app that installed the tarball', () => {
     await eventually(tab, 'window.report', toured(false));
   });
 
-  test('runs beside the oldest Vite, built with and without the plugin, and under its dev server', async ({
-    tab,
-    serve,
-    viteDev,
-  }) => {
+  test('runs beside the oldest Vite, built with and without the plugin, and under its dev server', {
+    tag: '@wide',
+  }, async ({ tab, serve, viteDev }) => {
     const project = await appWithVite(5);
     writeFiles(project, { 'plain.config.js': "export default { build: { target: 'es2022' } };" });
     await run(project, bin(project, 'vite'), 'build');

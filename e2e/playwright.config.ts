@@ -18,13 +18,15 @@ const tour = /scenarios\.spec\.ts tour/;
 const smoke = /@smoke/;
 /** Packaging and tooling that work around something in WebKit. */
 const webkitQuirks = /@webkit/;
+/** Storage and tabs, where Firefox differs most. */
+const firefoxQuirks = /@firefox/;
 /** Long, and written for an isolated page. */
 const apps = /\b(docs|demo|bench)\.spec\.ts/;
 
 const usual = {
   chromium: [/./],
   'chromium-plain': [scenarios, bank, smoke],
-  firefox: [runtime, smoke],
+  firefox: [scenarios, bank, smoke, firefoxQuirks],
   'firefox-plain': [tour, smoke],
   webkit: [runtime, smoke, webkitQuirks],
   'webkit-plain': [tour, smoke],

@@ -63,7 +63,9 @@ async function untilMoreAreAnswered(tab: Tab) {
   await poll(() => tab.evaluate('app.answered')).toBeGreaterThan(before + 40);
 }
 
-test('three tabs share one counter, while its owner lives, stops and is closed', async ({ open }) => {
+test('three tabs share one counter, while its owner lives, stops and is closed', { tag: '@firefox' }, async ({
+  open,
+}) => {
   const [a, b, c] = [await open('a'), await open('b'), await open('c')];
   const stored = async () => (await call(c, 'Counter', 'all')) as string[];
   const expectNoFailure = async (tab: Tab, ending: string) =>
@@ -158,7 +160,10 @@ test('a value that the browser does not deliver to another tab fails its own cal
   });
 });
 
-test('with site data blocked in Firefox, only the grains that need it fail', async ({ engine, url }) => {
+test('with site data blocked in Firefox, only the grains that need it fail', { tag: '@firefox' }, async ({
+  engine,
+  url,
+}) => {
   const firefox = engine === 'firefox' && findBrowser(engine);
   if (!firefox) return test.skip(true, 'only Firefox refuses channels then');
   const browser = await launchWithPlaywright(engine, firefox, process.env, {

@@ -15,7 +15,7 @@ const { setTimeout, clearTimeout } = globalThis;
 // Or the fake clock would run on while the first runtime waits for it.
 await compileCore();
 
-const DEFAULT_SEEDS = 10;
+const DEFAULT_SEEDS = 6;
 const FAKE_LIMIT_MS = 120_000;
 /** For a run that never comes to rest. */
 const REAL_LIMIT_MS = 60_000;

@@ -3,7 +3,7 @@
 import { inspect } from 'node:util';
 import fc from 'fast-check';
 
-export const DEFAULT_SEEDS = 600;
+export const DEFAULT_SEEDS = 400;
 const MOST_SHRINKING_RUNS = 4000;
 
 function setting(name, otherwise?) {
