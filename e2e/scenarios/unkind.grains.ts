@@ -11,6 +11,14 @@ if (self.name === 'cannot instantiate') {
     throw new TypeError('something else');
   };
 }
+if (self.name === 'oversleeps') {
+  const { waitAsync } = Atomics;
+  const nextMessage = () => new Promise((resolve) => addEventListener('message', resolve, { once: true }));
+  Atomics.waitAsync = (...args) => {
+    const { async, value } = waitAsync(...args);
+    return { async, value: async ? value.then(nextMessage) : value };
+  };
+}
 
 const connections = [];
 const { transaction } = IDBDatabase.prototype;

@@ -1,5 +1,5 @@
 import { wrap } from 'comlink';
-import { ONE_WORKER, outcome, record } from '../../web/tests/scenarios/helpers.fixture.js';
+import { ONE_WORKER, outcome, record, sleep } from '../../web/tests/scenarios/helpers.fixture.js';
 import { expect, scenario } from '../harness/scenario.js';
 import { blockSiteData } from './environment.faults.js';
 import { settled } from './indexeddb.helpers.js';
@@ -32,6 +32,18 @@ scenario('with site data blocked, a lost worker is replaced', async (t) => {
   expect(await counter.add()).toBe(1);
   expect(t.diagnostics.map(({ kind }) => kind)).toEqual(['worker-lost']);
 });
+
+scenario(
+  'a worker whose wait ends only with its next message, as now and then in WebKitGTK, still answers',
+  async (t) => {
+    const counter = (await start(t, 'oversleeps')).grain('Counter', '');
+    for (const count of [1, 2, 3]) {
+      await sleep(100);
+      expect(await counter.add()).toBe(count);
+    }
+  },
+  { needs: 'a wait on shared memory' },
+);
 
 scenario('an empty database that other code has left becomes ours', async (t) => {
   (await settled(indexedDB.open(t.name))).close();

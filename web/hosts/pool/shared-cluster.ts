@@ -124,6 +124,8 @@ export class SharedCluster implements Cluster, Watched {
   ping(worker: PoolWorker, beat: number): void {
     this.#view.markStuck(worker.id, beat);
     this.#view.interrupt(worker.id);
+    // WebKitGTK now and then ends a worker's wait only when its next message comes, though it was notified.
+    worker.ask('nothing').catch(() => {});
   }
 
   suspects(worker: PoolWorker): Suspect[] {
