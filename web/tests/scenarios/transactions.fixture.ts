@@ -128,6 +128,8 @@ export async function openBank(t, options = {}, conditions = {}) {
   return { runtime, a, b, c, desk: runtime.grain('Desk', '') };
 }
 
+export const centsOf = (...accounts) => Promise.all(accounts.map((account) => account.cents()));
+
 export const storedCents = (t, key, type = 'Account') =>
   t.records.byKey.get(JSON.stringify([type, key]))?.state.cents;
 
